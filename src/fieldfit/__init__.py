@@ -1,0 +1,1 @@
+"""Refit a trained image model to the place where it is deployed."""

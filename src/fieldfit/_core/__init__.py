@@ -1,0 +1,1 @@
+"""The types that carry the design, the errors, and plumbing that every layer shares."""
