@@ -1,0 +1,124 @@
+"""How an image file becomes a network's input. It is saved with the weights."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from fieldfit._core.errors import InputError, suggestion
+
+IMAGENET_MEAN = (0.485, 0.456, 0.406)
+IMAGENET_STD = (0.229, 0.224, 0.225)
+RESIZES = ("squash", "crop", "none")
+AUGMENTATIONS = ("crop", "flip", "shift", "rotate", "zoom")
+SIDES = range(8, 4097)
+
+
+@dataclass(frozen=True)
+class Preprocessing:
+    """Resize to `size / crop_share`, cut `size` from the centre, scale to 0..1, standardise.
+
+    `squash` resizes both sides, `crop` resizes the shorter one and keeps the proportions, and
+    `none` leaves a segmenter's frames as they are. Sizes are (height, width).
+    """
+
+    size: tuple[int, int] = (224, 224)
+    resize: str = "squash"
+    crop_share: float = 1.0
+    interpolation: str = "bilinear"
+    mean: tuple[float, ...] = IMAGENET_MEAN
+    std: tuple[float, ...] = IMAGENET_STD
+    # Only a model's trainer knows whether its classes survive a mirror, so none is assumed.
+    augment: tuple[str, ...] = ("crop",)
+    # Segmenters only: the training crop, and the number that an input's sides must divide by.
+    window: tuple[int, int] = (256, 256)
+    side_multiple: int = 1
+
+    @property
+    def channels(self) -> int:
+        return len(self.mean)
+
+    @property
+    def margin(self) -> tuple[int, int]:
+        """Pixels on each side that the centre crop drops, and that random crops may use."""
+        height, width = ((math.floor(side / self.crop_share) - side) // 2 for side in self.size)
+        return height, width
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Preprocessing":
+        fields: dict[str, Any] = {
+            name: tuple(value) if isinstance(value, list) else value
+            for name, value in stored.items()
+        }
+        return cls(**fields)
+
+
+@dataclass(frozen=True)
+class PreprocessingOptions:
+    """What the user asked for in place of a model's own preprocessing; None keeps the model's."""
+
+    image_size: int | str | Sequence[int] | None = None
+    resize: str | None = None
+    mean: float | str | Sequence[float] | None = None
+    std: float | str | Sequence[float] | None = None
+    augment: str | Sequence[str] | None = None
+
+    def applied_to(self, base: Preprocessing) -> Preprocessing:
+        changes: dict[str, Any] = {}
+        if self.image_size is not None:
+            changes["size"] = _size(self.image_size)
+            if base.resize == "none":
+                changes["resize"] = "squash"
+        if self.resize is not None:
+            if self.resize not in RESIZES:
+                raise InputError(
+                    f"--resize '{self.resize}' is unknown. {suggestion(self.resize, RESIZES)}"
+                )
+            changes["resize"] = self.resize
+            if self.resize != "crop":
+                changes["crop_share"] = 1.0
+        for name, value in (("mean", self.mean), ("std", self.std)):
+            if value is not None:
+                changes[name] = _per_channel(name, value, base.channels)
+        if self.augment is not None:
+            changes["augment"] = _augmentations(self.augment)
+        return replace(base, **changes)
+
+
+def _words(value: object) -> list[str]:
+    if isinstance(value, Sequence) and not isinstance(value, str):
+        return [str(item) for item in value]
+    return str(value).lower().replace(",", " ").split()
+
+
+def _size(value: int | str | Sequence[int]) -> tuple[int, int]:
+    words = _words(value.lower().replace("x", " ") if isinstance(value, str) else value)
+    if len(words) not in (1, 2) or not all(w.isdecimal() and int(w) in SIDES for w in words):
+        raise InputError(
+            f"--image-size '{value}' is no size. Give one side, as 224, or HEIGHTxWIDTH, as "
+            f"360x480, each from {SIDES[0]} to {SIDES[-1]}."
+        )
+    return int(words[0]), int(words[-1])
+
+
+def _per_channel(name: str, value: object, channels: int) -> tuple[float, ...]:
+    try:
+        numbers = [float(word) for word in _words(value)]
+    except ValueError:
+        numbers = []
+    usable = all(0 < number <= 1 or (number == 0 and name == "mean") for number in numbers)
+    if len(numbers) not in (1, channels) or not usable:
+        raise InputError(
+            f"--{name} '{value}' does not fit. Give one number, or one for each of the model's "
+            f"{channels} channels, for pixels from 0 to 1: for example 0.5."
+        )
+    return tuple(numbers * (channels // len(numbers)))
+
+
+def _augmentations(value: str | Sequence[str]) -> tuple[str, ...]:
+    words = _words(value)
+    known = (*AUGMENTATIONS, "none")
+    for word in words:
+        if word not in known:
+            raise InputError(f"--augment '{word}' is unknown. {suggestion(word, known)}")
+    return tuple(name for name in AUGMENTATIONS if name in words)

@@ -1,0 +1,118 @@
+"""A method, as data: who labels, which terms are summed, what trains, and for how long."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal
+
+from torch import Tensor, nn
+
+from fieldfit._core.samples import Batch, Outputs, Step, Targets
+from fieldfit._core.task import Stream, Task
+
+if TYPE_CHECKING:
+    from fieldfit._priors import Prior
+
+Part = Literal["backbone", "neck", "head"]
+Optimiser = Literal["mixed", "sgd", "adam"]
+Statistics = Literal["batch", "fresh", "source"]
+
+
+class Labeller:
+    """Watches the target's outputs stream past, settles, then gives targets for any batch.
+
+    A subclass writes `watch`, `settle` and `targets`. What they work out is made again at each
+    round, so only what outlives a round belongs in `state_dict`.
+    """
+
+    def start(self, learner: nn.Module, source: Stream | None) -> None:
+        """Called once, before the first round and before any state is loaded."""
+
+    def judge(self, learner: nn.Module) -> nn.Module:
+        """The network whose outputs are watched, and whose weights the run ends with."""
+        return learner
+
+    def watch(self, batch: Batch, outputs: Outputs) -> None:
+        """See the rows of some images. Every image comes once a round, in index order."""
+        raise NotImplementedError
+
+    def settle(self, round_index: int) -> None:
+        """All images have passed: fix the labels for this round."""
+        raise NotImplementedError
+
+    def targets(self, batch: Batch) -> Targets:
+        raise NotImplementedError
+
+    def centres(self, indices: Tensor) -> Tensor | None:
+        """For frames, the (x, y) in -1..1 that each crop should hold; NaN leaves it to chance."""
+        return None
+
+    def after_step(self, learner: nn.Module) -> None:
+        """Called after each update of the weights."""
+
+    def state_dict(self) -> dict[str, Any]:
+        """Tensors and plain values to keep for a resumed run."""
+        return {}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Take back what `state_dict` gave."""
+
+
+@dataclass(frozen=True)
+class Term:
+    """A named, weighted loss on one batch, and the views that it reads."""
+
+    name: str
+    weight: float
+    loss: Callable[[Step], Tensor]
+    views: Sequence[str] = ("target",)
+
+
+def inverse_decay(progress: float) -> float:
+    """The schedule of the SHOT family."""
+    return float((1 + 10 * progress) ** -0.75)
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """`rate` is that of the neck and the head; the backbone takes a tenth of it.
+
+    `sgd` is the papers' optimiser. With `adam` a rate is a share of each tensor's own size.
+    `mixed` gives the backbone `adam` and the rest `sgd`.
+    """
+
+    epochs: int = 15
+    epochs_per_round: int = 1
+    batch_size: int = 64
+    rate: float = 1e-2
+    optimiser: Optimiser = "mixed"
+    decay: Callable[[float], float] = inverse_decay
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Everything that the loop needs to know of a method.
+
+    `statistics` says what BatchNorm divides by: each `batch`'s own, `fresh` ones measured once
+    on the target, or the `source` model's. `gamma` is that of the adapted model's read-out.
+    """
+
+    labeller: Labeller | None
+    terms: Sequence[Term]
+    trains: Sequence[Part] = ("backbone", "neck")
+    schedule: Schedule = field(default_factory=Schedule)
+    statistics: Statistics = "batch"
+    gamma: float = 0.0
+
+    @property
+    def views(self) -> list[str]:
+        return sorted({view for term in self.terms for view in term.views})
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What a method is told before it writes its recipe. `small` marks the digit network."""
+
+    task: Task
+    classes: Sequence[str]
+    prior: "Prior | None" = None
+    small: bool = False

@@ -1,0 +1,64 @@
+"""The contract between the loop and a kind of task, which lets both be written once."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple, Protocol
+
+from torch import Tensor
+
+from fieldfit._core.samples import Batch, Outputs, Targets
+
+CLASSIFICATION = "classification"
+SEGMENTATION = "segmentation"
+IGNORED = 255  # in masks, which therefore hold at most 255 classes
+
+Forward = Callable[[Tensor], Outputs]
+
+
+class Draw(NamedTuple):
+    """Augmented inputs. Only a source stream fills in `truth`."""
+
+    inputs: Tensor
+    windows: Tensor | None = None
+    truth: Targets | None = None
+
+
+class Stream(Protocol):
+    """Images, or their frozen features, by index."""
+
+    def __len__(self) -> int: ...
+
+    def plain(self, indices: Tensor) -> Tensor:
+        """Inputs as the model sees them in use."""
+
+    def draw(self, indices: Tensor, centres: Tensor | None = None) -> Draw:
+        """Inputs for training. Crops of frames gather round `centres`, where those are finite."""
+
+    def disturb(self, inputs: Tensor) -> Tensor:
+        """The strong view of drawn inputs. It moves nothing, so their labels still fit."""
+
+
+class Bank(Protocol):
+    """Keeps a vector for every sample of the target, and hands back those of any batch."""
+
+    def write(self, batch: Batch, rows: Tensor) -> None: ...
+
+    def read(self, batch: Batch) -> Tensor: ...
+
+
+class Task(Protocol):
+    """Turns a network's outputs into rows of samples."""
+
+    name: str
+
+    def survey(
+        self, forward: Forward, stream: Stream, indices: Sequence[int]
+    ) -> Iterator[tuple[Batch, Outputs]]:
+        """Rows for the images at `indices`, without augmentation."""
+
+    def grid(self, inputs: Tensor) -> tuple[int, int] | None:
+        """The shape of the rows of one training input."""
+
+    def rows(self, outputs: Outputs, inputs: Tensor) -> Outputs:
+        """Rows for one view of a training batch."""
+
+    def new_bank(self) -> Bank: ...

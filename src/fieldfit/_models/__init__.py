@@ -1,0 +1,1 @@
+"""Networks, and the loading, saving and export of models."""

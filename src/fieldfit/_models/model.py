@@ -1,0 +1,77 @@
+"""A network with its classes and preprocessing: images in, features and logits out."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor, nn
+
+from fieldfit._core.preprocessing import Preprocessing
+from fieldfit._core.samples import Outputs
+from fieldfit._core.task import CLASSIFICATION
+from fieldfit._models.heads import apply_heads, run_network
+from fieldfit._models.networks import BottleneckClassifier
+
+BUILT_IN = "fieldfit"
+
+
+@dataclass(frozen=True)
+class Origin:
+    """The library that a network belongs to, and what it takes to save it that way again."""
+
+    kind: str
+    arch: str = ""
+    files: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Readout:
+    """From logits to probabilities: (centre,) divide by `temperature`, calibrated softmax."""
+
+    temperature: float = 1.0
+    gamma: float = 0.0
+    centred: bool = False
+    calibrated: bool = False
+
+
+@dataclass(eq=False)
+class Model:
+    """`network` is the user's own kind of module. Names with an underscore are private."""
+
+    network: nn.Module = field(repr=False)
+    classes: tuple[str, ...]
+    preprocessing: Preprocessing
+    task: str = CLASSIFICATION
+    _heads: tuple[str, ...] = field(default=(), repr=False)
+    _origin: Origin = field(default=Origin("module"), repr=False)
+    _readout: Readout = field(default=Readout(), repr=False)
+
+    def __call__(self, pixels: Tensor) -> Outputs:
+        """Run on a batch of N × C × H × W pixels from 0 to 1, already resized."""
+        heads = self._heads if self.task == CLASSIFICATION else ()
+        return run_network(self.network, heads, self._standardised(pixels))
+
+    def _standardised(self, pixels: Tensor) -> Tensor:
+        mean, std = (
+            pixels.new_tensor(values).view(1, -1, 1, 1)
+            for values in (self.preprocessing.mean, self.preprocessing.std)
+        )
+        return (pixels - mean) / std
+
+    def _embed(self, pixels: Tensor) -> Tensor:
+        """The features that a frozen backbone hands on."""
+        if isinstance(self.network, BottleneckClassifier):
+            return self.network.backbone(self._standardised(pixels))
+        features = self(pixels).features
+        assert features is not None
+        return features
+
+    def _finish(self, embedding: Tensor) -> Outputs:
+        """The rest of the forward pass, after `_embed`."""
+        if isinstance(self.network, BottleneckClassifier):
+            embedding = self.network.neck(embedding)
+        return Outputs(apply_heads(self.network, self._heads, embedding), embedding)
+
+    @property
+    def _device(self) -> torch.device:
+        return next(self.network.parameters()).device
