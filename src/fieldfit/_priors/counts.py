@@ -7,6 +7,7 @@ therefore bounds the true one. Only the counts are integers, since whole counts 
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from fieldfit._priors.ordering import Ordering
 
 COST_SCALE = 1e4  # lifts the costs clear of the solver's absolute tolerances
 NODE_LIMIT = 300  # a limit on work and not on time, so that results repeat
+LAST_RESORT = 4.0  # dearer than any one move
 LUMPED = -1
 
 
@@ -24,6 +26,12 @@ class Moves:
     target: np.ndarray
     cost: np.ndarray
     unlisted_cost: float  # no move that is left out costs less; infinite if there is none
+
+    def real(self) -> "Moves":
+        """Only moves that can be made at their cost, with the others as a last resort."""
+        kept = self.sample != LUMPED
+        columns = (self.sample[kept], self.source[kept], self.target[kept], self.cost[kept])
+        return Moves(*columns, unlisted_cost=LAST_RESORT)
 
 
 def cheapest_moves(values: np.ndarray, labels: np.ndarray, depth: int, most: int) -> Moves:
@@ -37,12 +45,13 @@ def cheapest_moves(values: np.ndarray, labels: np.ndarray, depth: int, most: int
         samples = members[order]
         samples[depth:] = LUMPED
         cheapest = np.take_along_axis(costs, order, axis=0)
-        columns.append(np.broadcast_arrays(samples, label, others, cheapest))
-    sample, source, target, cost = (
+        places = np.arange(len(order))[:, None]
+        columns.append(np.broadcast_arrays(samples, label, others, cheapest, places))
+    sample, source, target, cost, place = (
         np.concatenate(column, axis=None) for column in zip(*columns, strict=True)
     )
-    order = np.argsort(cost, kind="stable")
-    kept, unlisted_cost = order[:most], cost[order[most]] if len(order) > most else np.inf
+    order = np.lexsort((place, cost.round(9)))  # among ties, every pair's first move comes first
+    kept, unlisted_cost = order[:most], cost[order[most:]].min(initial=np.inf)
     return Moves(sample[kept], source[kept], target[kept], cost[kept], unlisted_cost)
 
 
@@ -67,16 +76,17 @@ def best_counts(
     samples, sample_of_move, uses = np.unique(moves.sample, return_inverse=True, return_counts=True)
     rivals = membership(sample_of_move, len(samples))[(uses > 1) & (samples != LUMPED)]
     each, change = sparse.eye_array(classes), sparse.eye_array(classes, nodes)
-    base = ordering.least(counts)
-    # The variables: each node's change of count, the listed moves, unlisted arrivals.
-    rules = [
+    base = np.r_[counts, ordering.least(counts)[classes:]]
+    # The variables: each node's change of count, the listed moves, and unlisted arrivals.
+    rules: list[tuple[list[Any], np.ndarray, Any]] = [
+        # Counts follow the moves. The slack is unlisted departures, paid for where they arrive.
         ([change, leaving - arriving, -each], np.full(classes, -np.inf), 0),
         ([sparse.coo_array(np.ones((1, classes))) @ change, None, None], np.zeros(1), 0),
+        # A class gives no more than it has, and a sample moves once.
         ([None, leaving, None], np.zeros(classes), counts),
         ([None, rivals, None], np.zeros(rivals.shape[0]), 1),
+        ([ordering.incidence(), None, None], -(ordering.incidence() @ base), np.inf),
     ]
-    base[:classes] = counts
-    rules.append(([ordering.incidence(), None, None], -(ordering.incidence() @ base), np.inf))
     unlisted = np.isfinite(moves.unlisted_cost)
     costs = np.r_[
         np.pad(prices, (0, nodes - classes)),

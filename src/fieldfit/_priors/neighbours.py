@@ -52,5 +52,5 @@ def solve_tied(
     if ordering:  # the flow knows only bounds, and these counts are in order
         low = high = np.bincount(relaxed.labels, minlength=len(low))
     labels, prices = transport(drawn, low, high, relaxed.prices)
-    gap = total(means, relaxed.labels) + relaxed.gap - total(means, labels)
+    gap = total(means, relaxed.labels) + relaxed.gap - total(scores, labels)
     return Solution(labels, prices, gap if gap > PROOF_TOLERANCE else 0.0)

@@ -16,24 +16,25 @@ FARTHEST = 150.0  # temperatures; a cap on how bad a choice looks, which keeps e
 
 def estimate_prices(
     scores: np.ndarray, low: np.ndarray, high: np.ndarray, ordering: Ordering
-) -> np.ndarray:
-    """Prices to add to `scores`, whose rows span at most 1."""
+) -> tuple[np.ndarray, np.ndarray]:
+    """Prices to add to `scores`, whose rows span about 1, and the fractional counts at them."""
     n, classes = scores.shape
     dual = _Dual(low, high, ordering, n)
     prices = np.zeros(classes)
     for temperature in 0.1 / COOLING ** np.arange(STAGES):
         rows, weights = _sketch(scores, prices)
-        values = scores[rows] + prices
-        values -= values.max(axis=1, keepdims=True)
-        odds = np.exp(np.maximum(values / temperature, -FARTHEST))
-        prices = dual.descend(odds, weights, temperature)
-        # Cooling further only helps with samples that are nearly, but not exactly, undecided.
-        values = scores[rows] + prices
-        margins = values.max(axis=1, keepdims=True) - values
-        undecided = ((margins > 0) & (margins < temperature)).any(axis=1)
-        if temperature < 0.01 and weights[undecided].sum() <= classes:
+        prices = dual.descend(_odds(scores[rows] + prices, temperature), weights, temperature)
+        odds = _odds(scores[rows] + prices, temperature)
+        sure = weights / odds.sum(axis=1)
+        if n - sure.sum() <= classes:
             break
-    return prices
+    return prices, sure @ odds
+
+
+def _odds(values: np.ndarray, temperature: float) -> np.ndarray:
+    """Of each class against the row's best."""
+    shortfalls = values - values.max(axis=1, keepdims=True)
+    return np.exp(np.maximum(shortfalls / temperature, -FARTHEST))
 
 
 def _sketch(scores: np.ndarray, prices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -2,6 +2,7 @@
 
 import os
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -28,6 +29,7 @@ class Scores:
 
 
 def read_scores(source: PathLike | pd.DataFrame) -> Scores:
+    columns: Iterator[Any]
     if isinstance(source, pd.DataFrame):
         name, headers = "The scores", [str(header) for header in source.columns]
         columns = (source.iloc[:, place] for place in range(1, len(headers)))
@@ -55,7 +57,7 @@ def read_scores(source: PathLike | pd.DataFrame) -> Scores:
             raise InputError(
                 f"{name}, row {lines[row]}: '{list(cells)[row]}' under '{header}' is not a "
                 "probability. Write it as 0.25 or 25%; turn logits into probabilities with a "
-                "softmax; delete a column of numbers that is no class."
+                "softmax; delete totals, and columns of numbers that are no class."
             )
         classes.append(header)
         values.append(numbers)

@@ -8,7 +8,7 @@ import numpy as np
 from fieldfit._priors.counts import best_counts, cheapest_moves
 from fieldfit._priors.ordering import Ordering
 from fieldfit._priors.prices import estimate_prices
-from fieldfit._priors.transport import on_grid, transport
+from fieldfit._priors.transport import transport
 
 FEW_MOVES = 50  # the flow makes this many sooner than prices can be estimated
 PROOF_TOLERANCE = 1e-8
@@ -31,36 +31,41 @@ def solve(scores: np.ndarray, low: np.ndarray, high: np.ndarray, ordering: Order
     labels, prices = scores.argmax(axis=1), np.zeros(len(low))
     counts = np.bincount(labels, minlength=len(low))
     misplaced = abs(counts - counts.clip(low, high)).sum()
-    in_order = ordering.holds(counts)
-    if in_order and not misplaced:
+    if not misplaced and ordering.holds(counts):
         return Solution(labels, prices)
-    if not in_order or misplaced > FEW_MOVES:
-        prices = on_grid(estimate_prices(scores, low, high, ordering))
-    if not ordering:
-        return Solution(*transport(scores, low, high, prices))
-    return _solve_ordered(scores, low, high, ordering, prices)
+    if ordering:
+        return _solve_ordered(scores, low, high, ordering)
+    if misplaced > FEW_MOVES:
+        prices, _ = estimate_prices(scores, low, high, ordering)
+    return Solution(*transport(scores, low, high, prices))
 
 
 def _solve_ordered(
-    scores: np.ndarray, low: np.ndarray, high: np.ndarray, ordering: Ordering, prices: np.ndarray
+    scores: np.ndarray, low: np.ndarray, high: np.ndarray, ordering: Ordering
 ) -> Solution:
     """List more moves each round, until real labels reach the relaxation's bound."""
-    classes = len(low)
-    best = Solution((scores + prices).argmax(axis=1), prices)
-    reached, ceiling = -np.inf, total(scores, scores.argmax(axis=1))
+    prices, fractions = estimate_prices(scores, low, high, ordering)
+    nearby = np.diff(np.cumsum(fractions).round(), prepend=0).astype(np.int64)
+    start = Solution(*transport(scores, nearby, nearby, prices))
+    best, reached, ceiling = None, -np.inf, total(scores, scores.argmax(axis=1))
     for depth, per_class in ROUNDS:
-        moves = cheapest_moves(scores + best.prices, best.labels, depth, per_class * classes)
-        present = np.bincount(best.labels, minlength=classes)
-        counts, least_loss = best_counts(moves, present, best.prices, (low, high), ordering)
-        ceiling = min(ceiling, total(scores, best.labels) - least_loss)
-        if counts is None:
-            counts = _any_counts(len(scores), low, high, ordering)
-        found = Solution(*transport(scores, counts, counts, best.prices))
-        if total(scores, found.labels) > reached:
-            best, reached = found, total(scores, found.labels)
-        if ceiling - reached <= PROOF_TOLERANCE:
-            return best
-    return Solution(best.labels, best.prices, ceiling - reached)
+        moves = cheapest_moves(scores + start.prices, start.labels, depth, per_class * len(low))
+        present = np.bincount(start.labels, minlength=len(low))
+        # Where scores tie, the relaxation can stray to counts that real moves cannot afford.
+        for offered in (moves, moves.real()):
+            counts, loss = best_counts(offered, present, start.prices, (low, high), ordering)
+            if offered is moves:
+                ceiling = min(ceiling, total(scores, start.labels) - loss)
+            if counts is not None:
+                found = Solution(*transport(scores, counts, counts, start.prices))
+                if total(scores, found.labels) > reached:
+                    best, reached = found, total(scores, found.labels)
+            if best and ceiling - reached <= PROOF_TOLERANCE:
+                return best
+    if best is None:
+        counts = _any_counts(len(scores), low, high, ordering)
+        best = Solution(*transport(scores, counts, counts, prices))
+    return Solution(best.labels, best.prices, ceiling - total(scores, best.labels))
 
 
 def _any_counts(n: int, low: np.ndarray, high: np.ndarray, ordering: Ordering) -> np.ndarray:

@@ -3,12 +3,13 @@
 import re
 
 _NUMBER = re.compile(r"([+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][+-]?\d{1,3})?)\s*(%?)")
+_TYPOGRAPHIC = str.maketrans("−．，％", "-.,%")
 _THOUSANDS_MARKS = ",.'’ \u00a0\u202f"
 
 
 def parse_number(text: str) -> float | None:
     """The value of `0.7`, `0,7` or `70 %`; None where the text is no number."""
-    match = _NUMBER.fullmatch(text.replace("−", "-").replace("％", "%"))
+    match = _NUMBER.fullmatch(text.translate(_TYPOGRAPHIC))
     if match is None:
         return None
     return float(match[1].replace(",", ".")) / (100 if match[2] else 1)

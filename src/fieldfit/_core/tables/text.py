@@ -2,12 +2,10 @@
 
 from pathlib import Path
 
-import charset_normalizer
+from bs4.dammit import UnicodeDammit
 
 from fieldfit._core.errors import InputError
-
-# What editors and Excel save. A free guess among all code pages garbles short files.
-ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+from fieldfit._core.progress import log
 
 
 def read_bytes(path: Path) -> bytes:
@@ -21,11 +19,14 @@ def read_bytes(path: Path) -> bytes:
 
 def read_text(path: Path) -> str:
     """The file's text, without a byte-order mark, and with its line ends as they are."""
-    decoded = charset_normalizer.from_bytes(
-        read_bytes(path), cp_isolation=ENCODINGS, preemptive_behaviour=False
-    ).best()
-    if decoded is None or "\0" in str(decoded):
-        raise InputError(
-            f"{path} is not text in a known encoding. Save it as UTF-8 (in Excel, 'CSV UTF-8')."
-        )
-    return str(decoded)
+    if not (content := read_bytes(path)):
+        return ""
+    # A fixed order, since statistical detection garbles files as short as a prior.
+    decoded = UnicodeDammit(content, user_encodings=["utf-8", "cp1252"])
+    text = decoded.unicode_markup or ""
+    way_out = "Save it as UTF-8 (in Excel, as 'CSV UTF-8')."
+    if "\0" in text or decoded.contains_replacement_characters:
+        raise InputError(f"{path} is not a text file. {way_out}")
+    if not (decoded.original_encoding or "utf").startswith("utf"):
+        log.warning(f"{path} is read as {decoded.original_encoding}. Are names garbled? {way_out}")
+    return text

@@ -17,7 +17,7 @@ def table_text(frame: "pd.DataFrame") -> str:
     safe = frame.rename(columns=_safe)
     for place, dtype in enumerate(frame.dtypes):
         if dtype.kind == "O":
-            safe.isetitem(place, frame.iloc[:, place].astype(object).map(_safe))
+            safe.isetitem(place, frame.iloc[:, place].astype(object).map(_safe).to_numpy())
     text: str = safe.to_csv(index=False, lineterminator="\n")
     if "\r" in text:  # older Pythons leave it unquoted, where it would end the row
         text = safe.to_csv(index=False, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
