@@ -4,7 +4,9 @@ A classifier's logits are the mean of its heads' outputs; nearly all have one he
 `Linear`, or a 1 × 1 convolution.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -12,31 +14,86 @@ from torch import Tensor, nn
 
 from fieldfit._core.samples import Outputs
 
+MAIN_OUTPUTS = ("logits", "out")  # as transformers and torchvision name them
 
-def run_network(network: nn.Module, heads: Sequence[str], inputs: Tensor) -> Outputs:
+
+@dataclass(frozen=True)
+class Ending:
+    """Where no linear head gives the logits: which output holds them, and behind what."""
+
+    position: int = 0
+    activation: str = "none"
+
+    def logits(self, returned: Any) -> Tensor:
+        output = tensors_of(returned)[self.position]
+        if output.ndim in (1, 3):  # a single logit, squeezed
+            output = output.unsqueeze(1)
+        elif output.shape[2:] == (1, 1):
+            output = output.flatten(1)
+        if self.activation == "softmax":
+            output = output.clamp_min(1e-30).log()
+        elif self.activation == "sigmoid":
+            output = output.logit(1e-6)
+        return two_sided(output)
+
+
+def run_network(
+    network: nn.Module, heads: Sequence[str], inputs: Tensor, ending: Ending | None = None
+) -> Outputs:
     """Logits for two classes or more, and the heads' inputs side by side."""
-    seen: dict[nn.Module, Tensor] = {}
-    layers = [network.get_submodule(name) for name in heads]
+    with watching(network, heads) as seen:
+        returned = network(inputs)
+    if not heads:
+        return Outputs((ending or Ending()).logits(returned))
+    features = joined_features(network, heads, seen)
+    logits = ending.logits(returned) if ending else apply_heads(network, heads, features)
+    return Outputs(logits, features)
+
+
+@contextmanager
+def watching(network: nn.Module, names: Sequence[str]) -> Iterator[dict[str, Tensor]]:
+    """Collect the input of each named layer, in the order in which they are first called."""
+    seen: dict[str, Tensor] = {}
     hooks = [
-        layer.register_forward_pre_hook(lambda layer, args: seen.update({layer: args[0]}))
-        for layer in layers
+        network.get_submodule(name).register_forward_pre_hook(
+            lambda _, args, name=name: seen.update({name: args[0]} if args else {})
+        )
+        for name in names
     ]
     try:
-        logits = logits_of(network(inputs))
+        yield seen
     finally:
         for hook in hooks:
             hook.remove()
-    if not layers:
-        return Outputs(two_sided(logits))
-    features = torch.cat([seen[layer].flatten(1) for layer in layers], dim=1)
-    return Outputs(apply_heads(network, heads, features), features)
+
+
+def joined_features(network: nn.Module, heads: Sequence[str], seen: Mapping[str, Tensor]) -> Tensor:
+    return torch.cat([_pooled(network.get_submodule(name), seen[name]) for name in heads], dim=1)
+
+
+def _pooled(layer: nn.Module, inputs: Tensor) -> Tensor:
+    """A head that runs at every position and is then averaged is one that reads the average."""
+    if inputs.ndim > 2 and isinstance(layer, nn.Linear):
+        return inputs.flatten(1, -2).mean(1)
+    if inputs.ndim > 2 and getattr(layer, "kernel_size", None) == (1, 1):
+        return inputs.flatten(2).mean(2)
+    return inputs.flatten(1)
+
+
+def tensors_of(returned: Any) -> list[Tensor]:
+    """Every tensor in what a network returned, the main output first."""
+    if isinstance(returned, Tensor):
+        return [returned]
+    if isinstance(returned, Mapping):
+        returned = [returned[key] for key in sorted(returned, key=lambda k: k not in MAIN_OUTPUTS)]
+    if isinstance(returned, list | tuple):
+        return [tensor for part in returned for tensor in tensors_of(part)]
+    return tensors_of(returned.logits) if hasattr(returned, "logits") else []
 
 
 def logits_of(returned: Any) -> Tensor:
     """Unwrap what transformers and torchvision return."""
-    if isinstance(returned, Mapping):
-        return logits_of(returned["logits"] if "logits" in returned else returned["out"])
-    return returned if isinstance(returned, Tensor) else logits_of(returned[0])
+    return tensors_of(returned)[0]
 
 
 def two_sided(logits: Tensor) -> Tensor:

@@ -1,23 +1,84 @@
 """From whatever the user calls a model to a `Model` that fieldfit may change."""
 
-import copy
+import os
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import torch
+from torch import nn
+
+from fieldfit._core.class_list import read_class_list
 from fieldfit._core.errors import InputError
-from fieldfit._core.model_request import ModelRequest
+from fieldfit._core.model_request import DESCRIPTION, ModelRequest, model_folder
+from fieldfit._core.task import SEGMENTATION
+from fieldfit._models.building import LENET, build_model, task_of
+from fieldfit._models.class_names import settle_names
+from fieldfit._models.completing import check_resize, complete
+from fieldfit._models.failures import refusing
+from fieldfit._models.formats import architectures, modules
+from fieldfit._models.head_search import choose
+from fieldfit._models.hub import hub_folder
 from fieldfit._models.model import Model
-from fieldfit._models.storage import DESCRIPTION, open_saved_model
+from fieldfit._models.probing import does_not_run, noise
+from fieldfit._models.storage import open_library_folder, open_saved_model
+from fieldfit._models.weights.files import read_checkpoint
+from fieldfit._models.weights.matching import fill
+from fieldfit._models.weights.tailoring import say_if_head_was_replaced
 
 
 def load_model(request: ModelRequest) -> Model:
     """The model is in eval mode, on the CPU, and shares nothing with the caller's objects."""
-    if isinstance(request.model, Model):
-        model = replace(request.model, network=copy.deepcopy(request.model.network).cpu().eval())
-    else:
-        path = Path(request.model)
-        folder = path / "model" if (path / "run.json").exists() else path
-        if not (folder / DESCRIPTION).exists():
-            raise InputError(f"{path} is no model: it holds no {DESCRIPTION}.")
-        model = open_saved_model(folder, request.network)
-    return replace(model, preprocessing=request.options.applied_to(model.preprocessing))
+    names = None if request.classes is None else read_class_list(request.classes).names
+    # Building a network draws random numbers, which must not shift the caller's own.
+    with torch.random.fork_rng(devices=[]), torch.inference_mode(False):
+        source = request.model
+        if isinstance(source, Model):
+            copy = replace(source, network=modules.private_copy(source.network))
+            return _amended(copy, request, names)
+        if not isinstance(source, str | os.PathLike):
+            return complete(modules.describe(modules.private_copy(source)), request, names)
+        if Path(source).is_file():
+            return _from_file(Path(source), request, names)
+        folder = model_folder(Path(source)) if Path(source).exists() else hub_folder(str(source))
+        if (folder / DESCRIPTION).exists():
+            return _amended(open_saved_model(folder, request), request, names)
+        return complete(open_library_folder(folder, request), request, names)
+
+
+def _from_file(path: Path, request: ModelRequest, names: Sequence[str] | None) -> Model:
+    content = read_checkpoint(path, request.trust_pickle)
+    if isinstance(content, nn.Module) and request.arch is None and request.network is None:
+        return complete(modules.describe(modules.private_copy(content)), request, names)
+    weights = content.state_dict() if isinstance(content, nn.Module) else content
+    if request.network is not None:
+        network = modules.private_copy(request.network)
+        fill(network, weights, f"{path} does not fit the network", "Pass the module it came from.")
+        return complete(modules.describe(network), request, names)
+    if request.arch is None:
+        raise request.missing_arch()
+    if request.arch == LENET or task_of(request.arch) == SEGMENTATION:
+        if names is None:
+            raise InputError(f"{path} does not name its classes. List them with --classes.")
+        model = build_model(request.arch, names, request.options, pretrained=False)
+        fill(model.network, weights, f"{path} does not fit {request.arch}", "Check --arch.")
+        return model
+    count = len(names) if names else None
+    found = architectures.from_weights(request.arch, weights, count, request.options, str(path))
+    say_if_head_was_replaced(found.network, path)
+    return complete(found, request, names)
+
+
+def _amended(model: Model, request: ModelRequest, names: Sequence[str] | None) -> Model:
+    """A model that fieldfit knows already, with what the user now asks to change."""
+    where = request.name
+    choose([model._heads], request.head, where)
+    classes = settle_names(model.classes, names, len(model.classes), where)
+    preprocessing = request.options.applied_to(model.preprocessing)
+    check_resize(model.task, preprocessing, where)
+    amended = replace(model, classes=classes, preprocessing=preprocessing)
+    if preprocessing.size != model.preprocessing.size:
+        inputs = noise(preprocessing, images=1)
+        with refusing(*does_not_run(where, inputs)), torch.no_grad():
+            amended._run(inputs)
+    return amended

@@ -6,22 +6,29 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor, nn
 
+from fieldfit._core.errors import InputError
 from fieldfit._core.preprocessing import Preprocessing
 from fieldfit._core.samples import Outputs
 from fieldfit._core.task import CLASSIFICATION
-from fieldfit._models.heads import apply_heads, run_network
+from fieldfit._models.heads import Ending, apply_heads, run_network
 from fieldfit._models.networks import BottleneckClassifier
 
 BUILT_IN = "fieldfit"
+MODULE = "module"
 
 
 @dataclass(frozen=True)
 class Origin:
-    """The library that a network belongs to, and what it takes to save it that way again."""
+    """The library that a network belongs to, and what it takes to save it that way again.
+
+    `files` holds the text of its own settings, and `described` the preprocessing that they give.
+    """
 
     kind: str
     arch: str = ""
     files: Mapping[str, str] = field(default_factory=dict)
+    described: Preprocessing | None = None
+    blue_first: bool = False
 
 
 @dataclass(frozen=True)
@@ -43,13 +50,21 @@ class Model:
     preprocessing: Preprocessing
     task: str = CLASSIFICATION
     _heads: tuple[str, ...] = field(default=(), repr=False)
-    _origin: Origin = field(default=Origin("module"), repr=False)
+    _origin: Origin = field(default=Origin(MODULE), repr=False)
     _readout: Readout = field(default=Readout(), repr=False)
+    _ending: Ending | None = field(default=None, repr=False)
 
     def __call__(self, pixels: Tensor) -> Outputs:
         """Run on a batch of N × C × H × W pixels from 0 to 1, already resized."""
-        heads = self._heads if self.task == CLASSIFICATION else ()
-        return run_network(self.network, heads, self._standardised(pixels))
+        return self._run(self._standardised(pixels))
+
+    def _run(self, inputs: Tensor) -> Outputs:
+        if self._origin.blue_first:
+            inputs = inputs.flip(1)
+        if self.task != CLASSIFICATION:
+            return run_network(self.network, (), inputs, self._ending)
+        logits, features = run_network(self.network, self._heads, inputs, self._ending)
+        return Outputs(logits, logits if features is None else features)
 
     def _standardised(self, pixels: Tensor) -> Tensor:
         mean, std = (
@@ -60,7 +75,12 @@ class Model:
 
     def _embed(self, pixels: Tensor) -> Tensor:
         """The features that a frozen backbone hands on."""
-        if isinstance(self.network, BottleneckClassifier):
+        if self._ending is not None:
+            raise InputError(
+                "--freeze-backbone needs a model that ends in a linear layer, and this one does "
+                "not. Leave the option out."
+            )
+        if self._origin.kind == BUILT_IN and isinstance(self.network, BottleneckClassifier):
             return self.network.backbone(self._standardised(pixels))
         features = self(pixels).features
         assert features is not None
@@ -68,7 +88,7 @@ class Model:
 
     def _finish(self, embedding: Tensor) -> Outputs:
         """The rest of the forward pass, after `_embed`."""
-        if isinstance(self.network, BottleneckClassifier):
+        if self._origin.kind == BUILT_IN and isinstance(self.network, BottleneckClassifier):
             embedding = self.network.neck(embedding)
         return Outputs(apply_heads(self.network, self._heads, embedding), embedding)
 

@@ -1,0 +1,136 @@
+"""Pretrained backbones for the networks that `train` builds, from timm or transformers."""
+
+import inspect
+import json
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from fieldfit._core.errors import InputError, suggestion
+from fieldfit._core.files import read_json
+from fieldfit._core.preprocessing import Preprocessing, PreprocessingOptions
+from fieldfit._models import hub
+from fieldfit._models.failures import refusing
+from fieldfit._models.formats import timm_folder
+from fieldfit._models.formats.found import CONFIG
+from fieldfit._models.formats.transformers_folder import preprocessing_of, quiet_transformers
+from fieldfit._models.weights.files import WEIGHTS, folder_weights
+from fieldfit._models.weights.matching import refuse_misfits
+
+
+class Backbone(NamedTuple):
+    """`config` is that of the folder that it came from, which builds it again offline."""
+
+    network: Any
+    preprocessing: Preprocessing
+    config: dict[str, Any] | None = None
+
+
+class PooledTransformer(nn.Module):
+    """A transformers vision model, from images to one vector each."""
+
+    def __init__(self, network: Any, blue_first: bool) -> None:
+        super().__init__()
+        self.network = getattr(network, "vision_model", network)
+        self.blue_first = blue_first
+        # ViT's dense pooler is not trained for images, and its classifiers skip it.
+        self.by_first_token = hasattr(getattr(self.network, "pooler", None), "dense")
+        if self.by_first_token:
+            self.network.pooler = None
+        resizable = "interpolate_pos_encoding" in inspect.signature(self.network.forward).parameters
+        self.options = {"interpolate_pos_encoding": True} if resizable else {}
+
+    def forward(self, images: Tensor) -> Tensor:
+        outputs = self.network(images.flip(1) if self.blue_first else images, **self.options)
+        if outputs.get("pooler_output") is not None:
+            return outputs.pooler_output.flatten(1)
+        states = outputs.last_hidden_state
+        if states.ndim == 4:
+            return states.mean((2, 3))
+        return states[:, 0] if self.by_first_token else states.mean(1)
+
+
+def make_backbone(
+    name: str,
+    pretrained: bool,
+    options: PreprocessingOptions,
+    config: dict[str, Any] | None = None,
+    **shape: Any,
+) -> Backbone:
+    """`name` is timm's, a hub name or a folder; `shape` is passed on to timm."""
+    folder = None
+    if config is None and hub.names_a_repository(name):
+        folder = Path(name) if Path(name).is_dir() else hub.hub_folder(name)
+        config = read_json(folder / CONFIG)
+    with refusing(f"--arch {name} cannot be built", "Check --image-size, or choose another."):
+        if config is None or "architecture" in config:
+            return _timm(name, pretrained, options, config, folder, shape)
+        if shape.get("features_only"):
+            raise InputError(f"A segmenter's encoder comes from timm, and {name} does not.")
+        return _transformers(name, config, folder, pretrained)
+
+
+def _whole_frame(own: Preprocessing) -> Preprocessing:
+    """The backbone's own input, but uncropped: a crop can cut away what decides the class."""
+    return replace(own, resize="squash", crop_share=1.0, augment=("crop", "flip"))
+
+
+def _timm(
+    name: str,
+    pretrained: bool,
+    options: PreprocessingOptions,
+    config: dict[str, Any] | None,
+    folder: Path | None,
+    shape: dict[str, Any],
+) -> Backbone:
+    import timm
+
+    name = config["architecture"] if config else name.removeprefix("timm/")
+    if not timm.is_model(name):
+        known = ["lenet", "fpn", "deeplabv2", *timm.list_models()]
+        raise InputError(f"--arch '{name}' is unknown. {suggestion(name, known)}")
+    published = timm.models.get_pretrained_cfg(name)
+    settings = published.to_dict() if published else {"input_size": (3, 224, 224)}
+    if config:
+        settings |= config.get("pretrained_cfg", {})
+        shape = timm_folder.shape_arguments({"pretrained_cfg": settings} | config) | shape
+    own = _whole_frame(timm_folder.preprocessing_of(settings | {"crop_mode": "squash"}))
+    if settings.get("fixed_input_size"):
+        shape["img_size"] = options.applied_to(own).size
+    repository = settings.get("hf_hub_id")
+    if pretrained and not (folder or repository or settings.get("url")):
+        raise InputError(f"timm has no pretrained weights for --arch {name}. Choose another.")
+    file = folder_weights(folder) if folder and pretrained else None
+    if pretrained and not file and repository:
+        file = hub.cached_file(repository, WEIGHTS)
+        if file is None:
+            hub.list_files(repository)
+    if file:
+        shape["pretrained_cfg_overlay"] = {"file": str(file), "custom_load": False}
+    try:
+        return Backbone(timm.create_model(name, pretrained=pretrained, **shape), own, config)
+    except OSError as error:
+        raise hub.download_failure(repository or name, error) from error
+
+
+def _transformers(
+    name: str, config: dict[str, Any], folder: Path | None, pretrained: bool
+) -> Backbone:
+    blue_first = config.pop("blue_first", False)
+    with quiet_transformers() as transformers:
+        settings = transformers.CONFIG_MAPPING[config["model_type"]].from_dict(dict(config))
+        own, swaps, _ = preprocessing_of(getattr(settings, "vision_config", settings), folder)
+        if pretrained:
+            network, report = transformers.AutoModel.from_pretrained(
+                folder, config=settings, dtype=torch.float32, output_loading_info=True
+            )
+            missing = sorted(key for key in report["missing_keys"] if "pooler." not in key)
+            refuse_misfits([missing, [], []], f"{name} lacks weights", "Choose another --arch.")
+        else:
+            network = transformers.AutoModel.from_config(settings, dtype=torch.float32)
+    blue_first = blue_first or swaps
+    stored = json.loads(settings.to_json_string()) | {"blue_first": blue_first}
+    return Backbone(PooledTransformer(network, blue_first), _whole_frame(own), stored)

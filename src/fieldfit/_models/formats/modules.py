@@ -1,0 +1,113 @@
+"""Any `torch.nn.Module`. One that its library can build again is saved in that library's format."""
+
+import copy
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+
+from fieldfit._core.errors import InputError
+from fieldfit._core.preprocessing import Preprocessing
+from fieldfit._models.failures import refusing
+from fieldfit._models.formats import smp_folder, timm_folder, transformers_folder
+from fieldfit._models.formats.found import Found, channels_of, with_channels
+from fieldfit._models.formats.image_processors import PROCESSOR
+from fieldfit._models.hub import cached_file
+from fieldfit._models.model import MODULE, Origin
+from fieldfit._models.weights.matching import shapes_of
+
+_WRAPPERS = (nn.DataParallel, nn.parallel.DistributedDataParallel)
+
+
+def private_copy(network: object) -> nn.Module:
+    """A copy in full precision on the CPU, out of any wrapper for several devices or compiling."""
+    if not isinstance(network, nn.Module):
+        raise InputError(
+            f"A {type(network).__name__} is no model. Give a folder, a weights file, a hub name "
+            "or a torch.nn.Module."
+        )
+    while isinstance(network, _WRAPPERS) or hasattr(network, "_orig_mod"):
+        network = next(network.children())
+    if isinstance(network, torch.jit.ScriptModule):
+        raise InputError("A TorchScript module cannot be watched. Give the module it was made of.")
+    if next(network.parameters(), None) is None:
+        raise InputError(f"This {type(network).__name__} has no weights. Give a trained model.")
+    # Tensors that a forward pass left on a layer, as the older weight_norm does, refuse a copy.
+    leftovers = {
+        id(value): value.detach().clone()
+        for layer in network.modules()
+        for value in vars(layer).values()
+        if isinstance(value, torch.Tensor) and not value.is_leaf
+    }
+    with refusing("The module cannot be copied", "Remove what copy.deepcopy refuses."):
+        return copy.deepcopy(network, leftovers).cpu().float().eval()
+
+
+def describe(network: nn.Module) -> Found:
+    library = type(network).__module__.partition(".")[0]
+    if library == "transformers" and transformers_folder.TASK_CLASS.search(type(network).__name__):
+        return _transformers(network)
+    # A module that was changed after it was built cannot be rebuilt, and stays a plain module.
+    with suppress(Exception):
+        if library == "timm":
+            return _timm(network)
+        if library == "segmentation_models_pytorch":
+            return _smp(network)
+    return plain(network)
+
+
+def plain(network: nn.Module) -> Found:
+    published = (m.pretrained_cfg for m in network.modules() if hasattr(m, "pretrained_cfg"))
+    settings: Any = next(published, {})
+    own = timm_folder.preprocessing_of(settings) if "input_size" in settings else Preprocessing()
+    origin = Origin(MODULE, type(network).__name__)
+    return Found(network, origin, with_channels(own, channels_of(network)), assumed=True)
+
+
+def _same(network: nn.Module, rebuilt: nn.Module) -> bool:
+    def layout(module: nn.Module) -> list[str]:
+        """Without the layers whose only work is in training."""
+        lines = repr(module).splitlines()
+        return [line for line in lines if "Drop" not in line and "Identity" not in line]
+
+    return shapes_of(network) == shapes_of(rebuilt) and layout(network) == layout(rebuilt)
+
+
+def _timm(network: Any) -> Found:
+    sources = ("url", "file", "state_dict", "hf_hub_id", "hf_hub_filename", "source")
+    settings = {key: value for key, value in network.pretrained_cfg.items() if key not in sources}
+    config = {"architecture": settings.pop("architecture"), "pretrained_cfg": settings}
+    config["model_args"] = timm_folder.shape_arguments(config)
+    rebuilt = timm_folder.create(
+        config["architecture"], network.num_classes, channels_of(network), config["model_args"]
+    )
+    names = settings.get("label_names")
+    if not isinstance(names, list) or len(names) != network.num_classes:
+        names = None
+    same_pooling = repr(getattr(network, "global_pool", "")) == repr(
+        getattr(rebuilt, "global_pool", "")
+    )
+    if not (same_pooling and _same(network, rebuilt)):
+        return replace(plain(network), classes=names)
+    return replace(timm_folder.describe(network, config, names), assumed=True)
+
+
+def _smp(network: Any) -> Found:
+    found = smp_folder.describe(network)
+    if _same(network, smp_folder.create(type(network).__name__, network.config)):
+        return found
+    return replace(found, origin=plain(network).origin)
+
+
+def _transformers(network: Any) -> Found:
+    source = network.config.name_or_path
+    processor = source and (cached_file(source, PROCESSOR) or Path(source) / PROCESSOR)
+    found = transformers_folder.describe(network, processor.parent if processor else None)
+    with torch.device("meta"):
+        rebuilt = type(network)(network.config)
+    if shapes_of(network) == shapes_of(rebuilt):
+        return found
+    return replace(found, origin=replace(found.origin, kind=MODULE), classes=None)

@@ -1,0 +1,145 @@
+"""timm's folder: `config.json` with the architecture, labels and preprocessing, and weights."""
+
+import json
+import sys
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from torch import nn
+
+from fieldfit._core.errors import InputError, suggestion
+from fieldfit._core.files import write_json
+from fieldfit._core.preprocessing import IMAGENET_MEAN, IMAGENET_STD, Preprocessing
+from fieldfit._core.progress import log
+from fieldfit._models.formats.found import CONFIG, Found, channels_of, with_channels
+from fieldfit._models.model import Model, Origin
+from fieldfit._models.weights.files import Weights, folder_weights, read_weights, write_weights
+from fieldfit._models.weights.matching import fill, misfits, unwrapped
+from fieldfit._models.weights.tailoring import tailored
+
+TIMM = "timm"
+_INTERPOLATIONS = ("nearest", "bilinear", "bicubic", "box", "hamming", "lanczos")
+# A config is someone else's file: it may shape the network, but not fetch or open anything.
+_NOT_SHAPES = ("pretrained", "checkpoint_path", "cache_dir", "num_classes", "in_chans")
+
+
+def read(folder: Path, config: dict[str, Any], trust_pickle: bool) -> Found:
+    import timm
+
+    if "pretrained_cfg" not in config:  # the older, flat layout
+        config = {"architecture": config.pop("architecture"), "pretrained_cfg": config}
+    name, settings = config["architecture"], config["pretrained_cfg"]
+    if not timm.is_model(name):
+        raise InputError(
+            f"{folder / CONFIG} names the architecture '{name}', which timm {timm.__version__} "
+            f"does not have. {suggestion(name, timm.list_models())}"
+        )
+    outputs = config.get("num_classes", settings.get("num_classes", 1000))
+    if outputs == 0:
+        raise InputError(
+            f"{folder} is a backbone with no classifier. Train one on it first: "
+            f"fieldfit train IMAGES --arch {name}."
+        )
+    weights = read_weights(folder_weights(folder), trust_pickle)
+    arguments = shape_arguments(config)
+    network: Any = tailored(
+        lambda outputs, channels: create(name, outputs, channels, arguments),
+        weights,
+        outputs,
+        settings.get("input_size", [3])[0],
+    )
+    weights = _modernised(weights, network)
+    fill(network, weights, f"The weights in {folder} do not fit {name}", "Save the model again.")
+    names = _class_names(config, network.num_classes)
+    return describe(network, config | {"model_args": arguments}, names)
+
+
+def create(name: str, outputs: int, channels: int, arguments: Mapping[str, Any]) -> nn.Module:
+    import timm
+
+    return timm.create_model(name, num_classes=outputs, in_chans=channels, **arguments)
+
+
+def shape_arguments(config: Mapping[str, Any]) -> dict[str, Any]:
+    given = config.get("model_args") or {}
+    arguments = {key: value for key, value in given.items() if not key.startswith(_NOT_SHAPES)}
+    settings = config["pretrained_cfg"]
+    if settings.get("fixed_input_size"):
+        arguments.setdefault("img_size", tuple(settings["input_size"][1:]))
+    return arguments
+
+
+def describe(network: Any, config: dict[str, Any], names: Sequence[str] | None) -> Found:
+    settings = network.pretrained_cfg | config["pretrained_cfg"]
+    preprocessing = with_channels(preprocessing_of(settings), channels_of(network))
+    origin = Origin(TIMM, config["architecture"], {CONFIG: json.dumps(config)}, preprocessing)
+    return Found(network, origin, preprocessing, names, "mean" not in config["pretrained_cfg"])
+
+
+def preprocessing_of(settings: Mapping[str, Any]) -> Preprocessing:
+    mode = settings.get("crop_mode") or "center"
+    if mode == "border":
+        log.warning("This model pads its images to a square; fieldfit squashes them instead.")
+    interpolation = settings.get("interpolation")
+    return Preprocessing(
+        size=tuple(settings["input_size"][1:]),
+        resize="crop" if mode == "center" else "squash",
+        crop_share=min(settings.get("crop_pct") or 0.875, 1.0),
+        interpolation=interpolation if interpolation in _INTERPOLATIONS else "bilinear",
+        mean=tuple(settings.get("mean") or IMAGENET_MEAN),
+        std=tuple(settings.get("std") or IMAGENET_STD),
+    )
+
+
+def _modernised(weights: Weights, network: nn.Module) -> Weights:
+    """Some published weights have older keys, which timm renames as it loads them."""
+    rename = getattr(sys.modules[type(network).__module__], "checkpoint_filter_fn", None)
+    if rename is not None and misfits(network, unwrapped(weights, network)[0])[1]:
+        with suppress(Exception):  # then the keys are reported as they are
+            return rename(dict(weights), network)
+    return weights
+
+
+def _class_names(config: Mapping[str, Any], outputs: int) -> list[str] | None:
+    from timm.data import ImageNetInfo, infer_imagenet_subset
+
+    settings = config["pretrained_cfg"]
+    names = config.get("label_names") or settings.get("label_names") or settings.get("labels")
+    if isinstance(names, Mapping):
+        return [str(names.get(str(index), index)) for index in range(outputs)]
+    if names:
+        return [str(name) for name in names]
+    subset = infer_imagenet_subset({"num_classes": outputs})
+    if subset is None:
+        return None
+    info = ImageNetInfo(subset)
+    return [info.index_to_description(index) for index in range(outputs)]
+
+
+def write(model: Model, folder: Path) -> None:
+    config = json.loads(model._origin.files[CONFIG])
+    used, settings = model.preprocessing, config["pretrained_cfg"]
+    outputs = model.network.num_classes
+    # timm would prefer the test-time sizes, and would convert weights that are already its own.
+    for key in ("test_input_size", "test_crop_pct", "label_offset", "label_names", "labels"):
+        settings.pop(key, None)
+    settings.update(
+        num_classes=outputs,
+        custom_load=False,
+        input_size=[used.channels, *used.size],
+        interpolation=used.interpolation,
+        crop_pct=used.crop_share,
+        crop_mode="center" if used.resize == "crop" else "squash",
+        mean=used.mean,
+        std=used.std,
+    )
+    if used.channels != 3:
+        config["model_args"]["in_chans"] = used.channels
+        settings["first_conv"] = None
+    names = model.classes[1:] if outputs == 1 else model.classes
+    if config.get("label_names") != list(names):
+        config.pop("label_descriptions", None)
+    write_json(folder / CONFIG, config | {"num_classes": outputs, "label_names": names})
+    write_weights(model.network, folder)
