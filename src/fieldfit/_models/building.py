@@ -54,9 +54,9 @@ def build_model(
         )
         preprocessing = options.applied_to(own)
         inputs = noise(preprocessing, images=1)
-        with refusing(does_not_run(arch, inputs)[0], "Choose another --image-size or --arch."):
-            with torch.no_grad():
-                width = backbone.eval()(inputs).shape[1]
+        problem, _ = does_not_run(arch, inputs)
+        with refusing(problem, "Choose another --image-size or --arch."), torch.no_grad():
+            width = backbone.eval()(inputs).shape[1]
         network = networks.BottleneckClassifier(backbone, width, len(classes))
     check_resize(task_of(arch), preprocessing, arch)
     origin = Origin(BUILT_IN, arch, {BACKBONE_CONFIG: json.dumps(config)} if config else {})

@@ -48,9 +48,12 @@ def probe(
     """`classes`, if known, tells the logits from a network's other outputs."""
     layers = head_search.weighted_layers(network)
     # With gradients, each output remembers the operation that made it.
-    with refusing(*does_not_run(where, inputs)), watching(network, layers) as seen:
-        with torch.enable_grad():
-            returned = network(inputs)
+    with (
+        refusing(*does_not_run(where, inputs)),
+        watching(network, layers) as seen,
+        torch.enable_grad(),
+    ):
+        returned = network(inputs)
     widths = {
         position: width
         for position, output in enumerate(tensors_of(returned))

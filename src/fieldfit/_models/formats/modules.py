@@ -1,6 +1,7 @@
 """Any `torch.nn.Module`. One that its library can build again is saved in that library's format."""
 
 import copy
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -15,6 +16,7 @@ from fieldfit._models.failures import refusing
 from fieldfit._models.formats import smp_folder, timm_folder, transformers_folder
 from fieldfit._models.formats.found import Found, channels_of, with_channels
 from fieldfit._models.formats.image_processors import PROCESSOR
+from fieldfit._models.heads import logits_of
 from fieldfit._models.hub import cached_file
 from fieldfit._models.model import MODULE, Origin
 from fieldfit._models.weights.matching import shapes_of
@@ -67,13 +69,26 @@ def plain(network: nn.Module) -> Found:
     return Found(network, origin, with_channels(own, channels_of(network)), assumed=True)
 
 
-def _same(network: nn.Module, rebuilt: nn.Module) -> bool:
-    def layout(module: nn.Module) -> list[str]:
-        """Without the layers whose only work is in training."""
-        lines = repr(module).splitlines()
-        return [line for line in lines if "Drop" not in line and "Identity" not in line]
+@torch.no_grad()
+def _same(network: nn.Module, rebuilt: nn.Module, size: Sequence[int]) -> bool:
+    """Whether `rebuilt` gives the same answers with the same weights, at its size and another."""
+    if shapes_of(network) != shapes_of(rebuilt):
+        return False
+    rebuilt.load_state_dict(network.state_dict())
+    rebuilt.eval()
+    for extra in (0, 32):
+        inputs = torch.randn(1, channels_of(network), *(side + extra for side in size))
+        own, other = (_answer(module, inputs) for module in (network, rebuilt))
+        if own.shape != other.shape or not torch.allclose(own, other, rtol=1e-4, atol=1e-5):
+            return False
+    return True
 
-    return shapes_of(network) == shapes_of(rebuilt) and layout(network) == layout(rebuilt)
+
+def _answer(network: nn.Module, inputs: torch.Tensor) -> torch.Tensor:
+    try:
+        return logits_of(network(inputs))
+    except (RuntimeError, AssertionError):  # it takes another size
+        return torch.empty(0)
 
 
 def _timm(network: Any) -> Found:
@@ -87,17 +102,14 @@ def _timm(network: Any) -> Found:
     names = settings.get("label_names")
     if not isinstance(names, list) or len(names) != network.num_classes:
         names = None
-    same_pooling = repr(getattr(network, "global_pool", "")) == repr(
-        getattr(rebuilt, "global_pool", "")
-    )
-    if not (same_pooling and _same(network, rebuilt)):
+    if not _same(network, rebuilt, settings["input_size"][1:]):
         return replace(plain(network), classes=names)
     return replace(timm_folder.describe(network, config, names), assumed=True)
 
 
 def _smp(network: Any) -> Found:
     found = smp_folder.describe(network)
-    if _same(network, smp_folder.create(type(network).__name__, network.config)):
+    if _same(network, smp_folder.create(type(network).__name__, network.config), (128, 128)):
         return found
     return replace(found, origin=plain(network).origin)
 

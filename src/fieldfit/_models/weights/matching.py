@@ -72,5 +72,7 @@ def fill(network: nn.Module, weights: Weights, problem: str, way_out: str) -> nn
     refuse_misfits(misfits(network, weights), problem, way_out)
     if bystanders:
         log.warning(f"Left out, as no part of the network: {listed(bystanders, most=4)}.")
-    network.load_state_dict(network.state_dict() | weights)
+    state = network.state_dict()  # it carries the layers' versions, which some insist on
+    state.update(weights)
+    network.load_state_dict(state)
     return network

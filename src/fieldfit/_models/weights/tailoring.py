@@ -1,7 +1,7 @@
 """Building an architecture with the changes that its weights show: classes, channels, head."""
 
-import os
 from collections.abc import Callable
+from itertools import takewhile
 from typing import Any
 
 from torch import nn
@@ -76,7 +76,8 @@ def _copy_head_layout(network: nn.Module, weights: Weights) -> None:
     if len(old) != 1 or len(new) != 1:
         return
     (before,), (after,) = old, new
-    block = ".".join(os.path.commonprefix([before.split("."), after.split(".")]))
+    steps = zip(before.split("."), after.split("."), strict=False)
+    block = ".".join(step for step, _ in takewhile(lambda pair: pair[0] == pair[1], steps))
     position = after.removeprefix(block).lstrip(".")
     head = network.get_submodule(before)
     if not block or not isinstance(head, nn.Linear) or not (position or "0").isdecimal():

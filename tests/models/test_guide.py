@@ -1,0 +1,41 @@
+import re
+from pathlib import Path
+
+import torch
+import torchvision
+from models import tiny
+from torch import nn
+
+import fieldfit
+from fieldfit._models.storage import save_model
+
+GUIDE = Path(__file__).parents[2] / "docs" / "models.md"
+
+
+def as_a_run(name, model, **options):
+    save_model(fieldfit.load(model, **options), Path(name) / "model")
+    (Path(name) / "run.json").write_text("{}")
+
+
+def test_the_examples_of_the_guide_run(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    tiny.photo().save("photo.jpg")
+    Path("classes.txt").write_text("\n".join(tiny.CLASSES))
+    tiny.timm_folder("timm-model")
+    tiny.transformers_folder("transformers-model")
+    tiny.smp_network().save_pretrained("smp-model")
+    torch.save(torchvision.models.resnet18(num_classes=3).state_dict(), "weights.pt")
+    for kind in ("timm", "transformers", "smp"):
+        as_a_run(f"{kind}-run", f"{kind}-model")
+    as_a_run("weights-run", "weights.pt", arch="resnet18", image_size=64)
+    pooling = nn.ReLU(), nn.AdaptiveAvgPool2d(1), nn.Flatten()
+    as_a_run("module-run", nn.Sequential(nn.Conv2d(3, 8, 3), *pooling, nn.Linear(8, 3)))
+    capsys.readouterr()
+
+    examples = re.findall(r"```python\n(.*?)```", GUIDE.read_text(encoding="utf-8"), re.DOTALL)
+    exec("\n".join(examples), {})
+
+    described, *labels = capsys.readouterr().out.splitlines()
+    assert described == f"{tiny.CLASSES} (160, 160)"
+    assert len(labels) == 2
+    assert set(labels) <= set(tiny.CLASSES)
