@@ -52,7 +52,11 @@ def check_output_file(path: Path, overwrite: bool, inputs: Iterable[object] = ()
     if path.is_dir():
         raise InputError(f"{path} is a folder. Give the name of a file to write.")
     for source in inputs:
-        if isinstance(source, str | os.PathLike) and Path(source).exists() and path.samefile(source):
+        if (
+            isinstance(source, str | os.PathLike)
+            and Path(source).exists()
+            and path.samefile(source)
+        ):
             raise InputError(f"{path} is an input, and is never replaced. Choose another name.")
     if not overwrite:
         raise InputError(f"{path} exists. Choose another name, or add --overwrite.")

@@ -116,3 +116,7 @@ class Setup:
     classes: Sequence[str]
     prior: "Prior | None" = None
     small: bool = False
+
+
+# A method takes a `Setup`, and its settings as keywords.
+Method = Callable[..., Recipe]

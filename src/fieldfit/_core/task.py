@@ -1,17 +1,21 @@
 """The contract between the loop and a kind of task, which lets both be written once."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
-from torch import Tensor
+if TYPE_CHECKING:
+    from torch import Tensor
 
-from fieldfit._core.samples import Batch, Outputs, Targets
+    from fieldfit._core.samples import Batch, Outputs, Targets
+
 
 CLASSIFICATION = "classification"
 SEGMENTATION = "segmentation"
 IGNORED = 255  # in masks, which therefore hold at most 255 classes
 
-Forward = Callable[[Tensor], Outputs]
+Forward = Callable[["Tensor"], "Outputs"]
 
 
 class Draw(NamedTuple):
@@ -48,7 +52,12 @@ class Bank(Protocol):
 class Task(Protocol):
     """Turns a network's outputs into rows of samples."""
 
-    name: str
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def batch_size(self) -> int:
+        """The images in one step of a survey."""
 
     def survey(
         self, forward: Forward, stream: Stream, indices: Sequence[int]

@@ -1,0 +1,190 @@
+"""A folder of results that is either finished or visibly not, and that one run owns at a time.
+
+Work goes to `.partial/` inside the folder and is moved up when it is whole, the file that marks
+it as finished last. `.fieldfit` lists what was written, so that nothing else is ever replaced.
+"""
+
+import hashlib
+import os
+import shutil
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from types import TracebackType
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from fieldfit._core.errors import InputError
+from fieldfit._core.files import PathLike, check_writable, read_json, write_failure, write_json
+
+FORMAT_VERSION = 1
+_MANIFEST, _PARTIAL, _LOCK = ".fieldfit", ".partial", ".fieldfit.lock"
+_MARKERS = ("fieldfit.json", "run.json")
+
+
+def is_output_folder(folder: Path) -> bool:
+    return (folder / _MANIFEST).exists() or (folder / _PARTIAL).exists()
+
+
+class OutputFolder:
+    """Entering checks and locks the folder. Write below `staging`, then call `commit`."""
+
+    def __init__(
+        self, path: PathLike, *, overwrite: bool, resume: bool = False, inputs: Iterable[Any] = ()
+    ) -> None:
+        self.path = Path(path)
+        self.staging = self.path / _PARTIAL / "results"
+        self.checkpoint = self.path / _PARTIAL / "checkpoint.pt"
+        self._overwrite, self._resume = overwrite, resume
+        self._inputs = [Path(source) for source in inputs if isinstance(source, str | os.PathLike)]
+        self._lock = FileLock(self.path / _LOCK, blocking=False)
+        self._earlier: dict[str, Any] = {"files": {}}
+        self._written: dict[str, str] = {}
+        self._identity: Mapping[str, Any] = {}
+
+    def __enter__(self) -> "OutputFolder":
+        check_writable(self.path / _MANIFEST)
+        self._existed = self.path.exists()
+        self.path.mkdir(parents=True, exist_ok=True)
+        try:
+            self._lock.acquire()
+        except Timeout:
+            raise InputError(
+                f"Another run is writing to {self.path}. Wait for it, or choose another --out."
+            ) from None
+        try:
+            self._check()
+        except InputError:
+            self._unlock()
+            raise
+        return self
+
+    def _check(self) -> None:
+        if (self.path / _MANIFEST).exists():
+            self._earlier = read_json(self.path / _MANIFEST)
+        elif not is_output_folder(self.path) and any(self.path.glob("[!.]*")):
+            raise InputError(
+                f"{self.path} exists, and holds files that fieldfit did not write. Choose "
+                "another --out."
+            )
+        self._interrupted = self.checkpoint.exists()
+        self._resume = self._resume and (self._interrupted or not self._overwrite)
+        if self._resume and not self._interrupted and self._earlier.get("finished"):
+            return
+        if self._interrupted and not (self._resume or self._overwrite):
+            raise InputError(
+                f"{self.path} holds an unfinished run. Add --resume to go on with it, or "
+                "--overwrite to start again."
+            )
+        if self._earlier["files"] and not (self._resume or self._overwrite):
+            raise InputError(f"{self.path} exists. Choose another --out, or add --overwrite.")
+        self._check_replaceable()
+
+    def _check_replaceable(self) -> None:
+        files = {self.path.resolve() / name: d for name, d in self._earlier["files"].items()}
+        for source in self._inputs:
+            place = source.resolve()
+            inside = place.is_relative_to(self.path.resolve())
+            if inside and any(file.is_relative_to(place) for file in files):
+                raise InputError(
+                    f"{source} is an input, and is never replaced. Choose another --out."
+                )
+        for file, digest in files.items():
+            if digest and file.exists() and _digest(file) != digest:
+                raise InputError(
+                    f"{file} was edited after fieldfit wrote it, so it is not replaced. Move it "
+                    "away, or choose another --out."
+                )
+
+    def begin(self, identity: Mapping[str, Any] | None = None) -> bool:
+        """Call once all input is accepted. False means that a resumed run had finished already.
+
+        `identity` holds, as JSON values, all that a resumed run must share with its first part.
+        """
+        self._identity = identity or {}
+        record = self.path / _PARTIAL / "identity.json"
+        if self._resume and self._interrupted:
+            self._compare(read_json(record))
+            shutil.rmtree(self.staging, ignore_errors=True)
+        elif self._resume and self._earlier.get("finished") and not record.exists():
+            self._compare(self._earlier["identity"])
+            return False
+        else:
+            self.discard()
+            write_json(record, self._identity)
+        self.staging.mkdir(parents=True)
+        return True
+
+    def _compare(self, earlier: Mapping[str, Any]) -> None:
+        for name in {**earlier, **self._identity}:
+            was, now = earlier.get(name), self._identity.get(name)
+            if was != now:
+                values = f" (was {was}, now {now})" if len(f"{was}{now}") < 60 else ""
+                raise InputError(
+                    f"{self.path} cannot be resumed: its {name} changed{values}. Repeat the first "
+                    "command, or give --overwrite in place of --resume."
+                )
+
+    def commit(self) -> None:
+        """Move all that is staged into place, and remove the results of an earlier run."""
+        staged = [file for file in self.staging.rglob("*") if file.is_file()]
+        new = {
+            file.relative_to(self.staging).as_posix(): _digest(file, sync=True) for file in staged
+        }
+        old = self._earlier["files"]
+        for name in new.keys() - old.keys() - self._written.keys():
+            if (self.path / name).exists():
+                raise FileExistsError(0, f"{name} is there, and fieldfit did not write it")
+        self._write_manifest(dict.fromkeys([*old, *new], ""), finished=False)
+        for name in sorted(old, key=_finishing_rank, reverse=True):
+            if (self.path / name).resolve().is_relative_to(self.path.resolve()):
+                (self.path / name).unlink(missing_ok=True)
+                with suppress(OSError):
+                    (self.path / name).parent.rmdir()
+        for name in sorted(new, key=_finishing_rank):
+            (self.path / name).parent.mkdir(parents=True, exist_ok=True)
+            (self.staging / name).replace(self.path / name)
+        self._write_manifest(new, finished=True)
+        self._earlier, self._written = {"files": {}}, self._written | new
+        self.discard()
+
+    def _write_manifest(self, files: Mapping[str, str], finished: bool) -> None:
+        files = dict(sorted({**self._written, **files}.items()))
+        manifest = {"format_version": FORMAT_VERSION, "finished": finished}
+        write_json(self.path / _MANIFEST, manifest | {"identity": self._identity, "files": files})
+
+    def discard(self) -> None:
+        """Drop unfinished work. The checkpoint goes first, since it is what a resume trusts."""
+        self.checkpoint.unlink(missing_ok=True)
+        shutil.rmtree(self.path / _PARTIAL, ignore_errors=True)
+
+    def __exit__(
+        self, kind: object, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        shutil.rmtree(self.staging, ignore_errors=True)
+        if not self.checkpoint.exists():
+            self.discard()
+        self._unlock()
+        if isinstance(error, OSError):
+            raise write_failure(self.path, error) from error
+
+    def _unlock(self) -> None:
+        with suppress(OSError):
+            (self.path / _LOCK).unlink()
+        self._lock.release()
+        if not self._existed:
+            with suppress(OSError):
+                self.path.rmdir()
+
+
+def _finishing_rank(name: str) -> int:
+    base = name.rpartition("/")[2]
+    return _MARKERS.index(base) if base in _MARKERS else -1
+
+
+def _digest(file: Path, sync: bool = False) -> str:
+    with file.open("rb+" if sync else "rb") as stream:
+        if sync:
+            os.fsync(stream.fileno())
+        return hashlib.file_digest(stream, "sha256").hexdigest()

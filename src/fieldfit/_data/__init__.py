@@ -1,0 +1,1 @@
+"""Listing, decoding, caching and augmenting images."""

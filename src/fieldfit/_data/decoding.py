@@ -1,0 +1,88 @@
+"""From a file, an array or a tensor to an upright 8-bit image, as a viewer would show it."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from PIL import ExifTags, Image, ImageOps
+
+from fieldfit._core.errors import InputError
+
+MOST_PIXELS = 150_000_000
+_QUARTER_TURNS = (5, 6, 7, 8)
+
+
+class UnreadableImage(Exception):
+    """The file is no image, or only part of one. The message says which."""
+
+
+@contextmanager
+def opened(path: str | os.PathLike[str]) -> Iterator[Image.Image]:
+    """Open a file, and refuse one past the pixel limit from its header alone."""
+    too_large = InputError(
+        f"{path} has more than {MOST_PIXELS:,} pixels, the limit. Scale it down, cut it into "
+        "tiles, or move it away."
+    )
+    try:
+        with Image.open(path) as image:
+            if image.width * image.height > MOST_PIXELS:
+                raise too_large
+            yield image
+    except Image.DecompressionBombError as error:
+        raise too_large from error
+    except InputError:
+        raise
+    except Image.UnidentifiedImageError as error:
+        raise UnreadableImage("empty, or not an image") from error
+    except (OSError, SyntaxError, ValueError, EOFError) as error:
+        raise UnreadableImage(getattr(error, "strerror", None) or str(error)) from error
+
+
+def decode(item: Any, channels: int, needed: int | None) -> tuple[Image.Image, tuple[int, int]]:
+    """The image and its full (height, width). A JPEG is decoded no finer than `needed` asks."""
+    if not isinstance(item, str | os.PathLike):
+        image = _plain(item if isinstance(item, Image.Image) else _from_array(item), channels)
+        return image, (image.height, image.width)
+    with opened(item) as image:
+        full = image.height, image.width
+        if needed is not None:
+            image.draft(None, (3 * needed, 3 * needed))
+        turned = image.getexif().get(ExifTags.Base.Orientation) in _QUARTER_TURNS
+        return _plain(image, channels), full[::-1] if turned else full
+
+
+def _plain(image: Image.Image, channels: int) -> Image.Image:
+    image = ImageOps.exif_transpose(image)
+    if image.mode.startswith("I") or image.mode == "F":
+        image = _eight_bit(image)
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image.convert("L" if channels == 1 else "RGB")
+
+
+def _eight_bit(image: Image.Image) -> Image.Image:
+    """Pillow's `convert` would clip these values, not scale them."""
+    values = np.asarray(image, dtype=np.float32)
+    top = 1 if image.mode == "F" else 65535
+    if not 0 <= values.min() <= values.max() <= top:
+        raise UnreadableImage(f"its values lie outside 0 to {top}")
+    return Image.fromarray((values * (255 / top)).round().astype(np.uint8))
+
+
+def _from_array(item: Any) -> Image.Image:
+    is_tensor = hasattr(item, "detach")
+    values = np.asarray(item.detach().cpu() if is_tensor else item)
+    if is_tensor and values.ndim == 3 and values.shape[0] <= 4:
+        values = values.transpose(1, 2, 0)
+    if values.dtype.kind == "f" and 0 <= values.min() <= values.max() <= 1:
+        values = (values * 255).round().astype(np.uint8)
+    if values.ndim == 3 and values.shape[2] == 1:
+        values = values[..., 0]
+    if values.dtype != np.uint8 or not (values.ndim == 2 or values.shape[2:] in ((3,), (4,))):
+        raise InputError(
+            f"The data set holds {values.dtype} items of shape {values.shape}. Give images as "
+            "Pillow's, as uint8 H × W × C arrays, or as tensors from 0 to 1 without Normalize."
+        )
+    return Image.fromarray(values)

@@ -1,0 +1,27 @@
+"""The demo's images: scikit-learn's handwritten digits (Alpaydin and Kaynak, 1998)."""
+
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+from scipy.ndimage import gaussian_filter, zoom
+from sklearn.datasets import load_digits
+
+_SIDE = 28
+
+
+def write_demo_images(folder: Path) -> None:
+    """Half of the digits go to `source/` as they are, the others to `target/` made worse."""
+    digits, random = load_digits(), np.random.default_rng(0)
+    for place, index in enumerate(random.permutation(len(digits.images))):
+        ink = np.pad(zoom(digits.images[index] / 16, (_SIDE - 4) / 8, order=1), 2)
+        domain, pixels = ("target", _worse_camera(ink, random)) if place % 2 else ("source", ink)
+        file = folder / domain / str(digits.target[index]) / f"{index:04}.png"
+        file.parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray((pixels.clip(0, 1) * 255).round().astype(np.uint8)).save(file)
+
+
+def _worse_camera(ink: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Soft focus, low contrast, glare from one side, and sensor noise."""
+    glare = np.linspace(0.1, 0.5, _SIDE)
+    return 0.45 * gaussian_filter(ink, 1.0) + glare + random.normal(0, 0.05, ink.shape)

@@ -1,0 +1,34 @@
+"""Resizing a decoded image as its model's preprocessing says."""
+
+import math
+
+import numpy as np
+from PIL import Image
+
+from fieldfit._core.preprocessing import Preprocessing
+
+
+def fit_image(image: Image.Image, preprocessing: Preprocessing) -> np.ndarray:
+    """The centre crop with its margin, as H × W × C."""
+    image = _resized(image, preprocessing)
+    (height, width), (above, beside) = preprocessing.size, preprocessing.margin
+    top, left = round((image.height - height) / 2), round((image.width - width) / 2)
+    box = left - beside, top - above, left + width + beside, top + height + above
+    return np.atleast_3d(np.asarray(image.crop(box)))
+
+
+def fit_frame(image: Image.Image, preprocessing: Preprocessing) -> np.ndarray:
+    """A segmenter's frame is never cropped, since every pixel needs a label."""
+    if preprocessing.resize != "none":
+        image = _resized(image, preprocessing)
+    return np.atleast_3d(np.asarray(image))
+
+
+def _resized(image: Image.Image, preprocessing: Preprocessing) -> Image.Image:
+    height, width = (math.floor(side / preprocessing.crop_share) for side in preprocessing.size)
+    if preprocessing.resize == "crop":
+        if image.width * height > image.height * width:
+            width = height * image.width // image.height
+        else:
+            height = width * image.height // image.width
+    return image.resize((width, height), Image.Resampling[preprocessing.interpolation.upper()])

@@ -1,0 +1,111 @@
+"""From what the user calls IMAGES to a list of images. Nothing here returns a label."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fieldfit._core.errors import InputError, listed
+from fieldfit._core.output_folder import is_output_folder
+from fieldfit._data.list_file import IMAGE_SUFFIXES, read_list_file
+
+MOST_IMAGES = 20_000_000
+# A folder of masks is known by the folder of frames beside it.
+MASKS_BESIDE = {"images": ("masks", "labels"), "leftImg8bit": ("gtFine", "gtCoarse")}
+
+
+@dataclass(frozen=True)
+class Listing:
+    """`fetch` gives the path, the array or the Pillow image behind a name."""
+
+    where: str
+    names: Sequence[str]
+    fetch: Callable[[int], Any]
+
+    def __post_init__(self) -> None:
+        if not self.names:
+            raise InputError(
+                f"{self.where} holds no images. Give a folder or a list of "
+                f"{listed(IMAGE_SUFFIXES)} files."
+            )
+
+
+def list_images(images: Any) -> Listing:
+    if not isinstance(images, str | os.PathLike):
+        return _in_memory(images)
+    path = Path(images)
+    if path.is_dir():
+        return listing_of(path, [file.relative_to(path).as_posix() for file in image_files(path)])
+    if not path.exists():
+        raise InputError(f"{path} does not exist. Give a folder of images, or a list file.")
+    if path.suffix.lower() in IMAGE_SUFFIXES:
+        return listing_of(path.parent, [path.name])
+    entries = read_list_file(path)
+    return listing_of(entries.root, entries.paths, where=path)
+
+
+def listing_of(root: Path, names: Sequence[str], where: Path | None = None) -> Listing:
+    return Listing(str(where or root), names, lambda index: root / names[index])
+
+
+def image_files(root: Path) -> list[Path]:
+    """Every image below `root`, less hidden files, masks and fieldfit's own outputs."""
+    files = []
+    for file in _walk(root):
+        files.append(file)
+        _check_count(len(files), root)
+    return sorted(files)
+
+
+def _walk(root: Path) -> Iterator[Path]:
+    visited = {root.resolve()}
+    for parent, folders, files in os.walk(root, followlinks=True, onerror=_refuse_unreadable):
+        masks = {
+            name for frames in MASKS_BESIDE if frames in folders for name in MASKS_BESIDE[frames]
+        }
+        wanted = []
+        for name in sorted(folders):
+            folder = Path(parent, name)
+            unwanted = name.startswith(".") or name in {"__MACOSX", *masks}
+            if not (unwanted or is_output_folder(folder) or folder.resolve() in visited):
+                visited.add(folder.resolve())
+                wanted.append(name)
+        folders[:] = wanted
+        for name in files:
+            if not name.startswith(".") and name.lower().endswith(IMAGE_SUFFIXES):
+                yield Path(parent, name)
+
+
+def _refuse_unreadable(error: OSError) -> None:
+    raise InputError(f"{error.filename} cannot be listed: {error.strerror}. Grant access to it.")
+
+
+def _check_count(count: int, where: object) -> None:
+    if count > MOST_IMAGES:
+        raise InputError(f"{where} holds more than {MOST_IMAGES:,} images. Give a sample of them.")
+
+
+def _in_memory(images: Any) -> Listing:
+    if isinstance(images, np.ndarray) and (images.dtype != np.uint8 or images.ndim not in (3, 4)):
+        raise InputError(
+            f"The images are a {images.dtype} array of shape {images.shape}. Give uint8 values, as "
+            "N × H × W or N × H × W × C."
+        )
+    if not (hasattr(images, "__len__") and hasattr(images, "__getitem__")):
+        raise InputError(
+            f"The images are a {type(images).__name__}. Give a folder, a list file, a uint8 array "
+            "or a Dataset with a length."
+        )
+    _check_count(len(images), "The data set")
+    names = [str(index) for index in range(len(images))]
+    return Listing("The data set", names, lambda index: _image_of(images[index]))
+
+
+def _image_of(item: Any) -> Any:
+    """A Dataset's item may carry a label, which is dropped here."""
+    if isinstance(item, dict) and "image" in item:
+        return item["image"]
+    return item[0] if isinstance(item, tuple | list) else item

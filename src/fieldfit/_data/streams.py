@@ -1,0 +1,72 @@
+"""Streams of whole images, and of their frozen features."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fieldfit._core.preprocessing import Preprocessing
+from fieldfit._core.samples import Targets
+from fieldfit._core.task import Draw
+from fieldfit._data.augment import augment_images, centre_crop, disturb_colours
+from fieldfit._data.cache import ImageCache
+
+
+def to_pixels(images: np.ndarray, device: torch.device) -> Tensor:
+    """From N × H × W × C bytes to N × C × H × W floats from 0 to 1."""
+    pixels = torch.from_numpy(images).to(device).permute(0, 3, 1, 2)
+    return pixels.clone(memory_format=torch.contiguous_format) / 255
+
+
+def _truth(labels: Tensor | None, indices: Tensor) -> Targets | None:
+    return None if labels is None else Targets(labels[indices])
+
+
+class ImageStream:
+    """`labels` are given for source images alone."""
+
+    def __init__(
+        self,
+        cache: ImageCache,
+        preprocessing: Preprocessing,
+        device: torch.device,
+        labels: Tensor | None = None,
+    ) -> None:
+        self._cache, self._preprocessing, self._device = cache, preprocessing, device
+        self._labels = labels
+
+    def __len__(self) -> int:
+        return len(self._cache)
+
+    def _pixels(self, indices: Tensor) -> Tensor:
+        return to_pixels(np.stack([self._cache[i] for i in indices.tolist()]), self._device)
+
+    def plain(self, indices: Tensor) -> Tensor:
+        return centre_crop(self._pixels(indices), self._preprocessing)
+
+    def draw(self, indices: Tensor, centres: Tensor | None = None) -> Draw:
+        pixels = augment_images(self._pixels(indices), self._preprocessing)
+        return Draw(pixels, truth=_truth(self._labels, indices))
+
+    def disturb(self, inputs: Tensor) -> Tensor:
+        return disturb_colours(inputs)
+
+
+class FeatureStream:
+    """Features that a frozen backbone gave once. `labels` are given for source images alone."""
+
+    def __init__(
+        self, features: Tensor, device: torch.device, labels: Tensor | None = None
+    ) -> None:
+        self._features, self._device, self._labels = features, device, labels
+
+    def __len__(self) -> int:
+        return len(self._features)
+
+    def plain(self, indices: Tensor) -> Tensor:
+        return self._features[indices].to(self._device)
+
+    def draw(self, indices: Tensor, centres: Tensor | None = None) -> Draw:
+        return Draw(self.plain(indices), truth=_truth(self._labels, indices))
+
+    def disturb(self, inputs: Tensor) -> Tensor:
+        return torch.nn.functional.dropout(inputs, 0.3)
