@@ -1,0 +1,1 @@
+"""Read-outs, uncertainty and metrics."""

@@ -1,0 +1,49 @@
+"""One epoch's batches: a pass over the target, beside as many source images."""
+
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor
+
+from fieldfit._core.samples import Batch, Targets
+from fieldfit._engine.job import Job
+
+
+def _source_indices(job: Job) -> Tensor:
+    assert job.source is not None
+    return torch.arange(len(job.source)) if job.source_indices is None else job.source_indices
+
+
+def _epoch_length(job: Job) -> int:
+    return len(_source_indices(job) if job.target is None else job.target)
+
+
+def steps_per_epoch(job: Job) -> int:
+    return -(-_epoch_length(job) // job.recipe.schedule.batch_size)
+
+
+def _split(order: Tensor, steps: int) -> list[Tensor]:
+    """Batches of even size. BatchNorm needs two rows, so a lone image is drawn twice."""
+    return [part if len(part) > 1 else part.repeat(2) for part in order.tensor_split(steps)]
+
+
+def draw_batches(job: Job) -> Iterator[tuple[Batch, Targets | None]]:
+    """Each batch, with the true labels of its source view."""
+    views, labeller = job.recipe.views, job.recipe.labeller
+    length, steps = _epoch_length(job), steps_per_epoch(job)
+    if "source" in views:
+        pool = _source_indices(job)
+        laps = [pool[torch.randperm(len(pool))] for _ in range(-(-length // len(pool)))]
+        source_batches = _split(torch.cat(laps)[:length], steps)
+    for step, indices in enumerate(_split(torch.randperm(length), steps)):
+        inputs, grid, windows, truth = {}, None, None, None
+        if job.target is not None:
+            drawn = job.target.draw(indices, labeller.centres(indices) if labeller else None)
+            grid, windows = job.task.grid(drawn.inputs), drawn.windows
+            if "target" in views:
+                inputs["target"] = drawn.inputs
+            if "strong" in views:
+                inputs["strong"] = job.target.disturb(drawn.inputs)
+        if "source" in views and job.source is not None:
+            inputs["source"], _, truth = job.source.draw(source_batches[step])
+        yield Batch(indices, inputs, grid, windows), truth

@@ -1,0 +1,46 @@
+"""Where the arithmetic runs, and its random numbers."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+
+from fieldfit._core.errors import InputError, RunError
+
+
+def choose_device(name: str) -> torch.device:
+    accelerator = torch.accelerator.current_accelerator(check_available=True)
+    if name == "auto":
+        return accelerator or torch.device("cpu")
+    count = torch.accelerator.device_count() if accelerator else 0
+    known = ["cpu"]
+    if accelerator:
+        known += [accelerator.type, *(f"{accelerator.type}:{index}" for index in range(count))]
+    if name.lower() not in known:
+        raise InputError(
+            f"--device '{name}' is not on this machine. Use auto or {', '.join(known)}."
+        )
+    return torch.device(name.lower())
+
+
+@contextmanager
+def seeded(seed: int, stage: int) -> Iterator[None]:
+    """Random numbers that depend on the seed and the stage alone. The caller's are put back."""
+    with torch.random.fork_rng(devices=range(torch.cuda.device_count())):
+        torch.manual_seed(int(np.random.SeedSequence([seed, stage % 2**32]).generate_state(1)[0]))
+        yield
+
+
+@contextmanager
+def memory_explained() -> Iterator[None]:
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        symptoms = ("out of memory", "can't allocate memory", "not enough memory", "bad_alloc")
+        known = isinstance(error, MemoryError | torch.OutOfMemoryError)
+        if not (known or any(symptom in str(error) for symptom in symptoms)):
+            raise
+        raise RunError(
+            "Out of memory. Lower --batch-size or --image-size, or add --freeze-backbone."
+        ) from error

@@ -1,0 +1,1 @@
+"""Each method is a short function that returns a recipe. Its keywords are its settings."""

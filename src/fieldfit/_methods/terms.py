@@ -1,0 +1,69 @@
+"""The loss terms that methods are summed from."""
+
+from collections.abc import Callable
+
+from torch import Tensor
+from torch.nn import functional
+
+from fieldfit._core.recipe import Term
+from fieldfit._core.samples import Step
+from fieldfit._losses import evidential
+from fieldfit._losses.energy import energy
+from fieldfit._losses.information import information_loss
+
+
+def labelled_term(
+    name: str, weight: float, loss: Callable[[Tensor, Tensor], Tensor], view: str = "target"
+) -> Term:
+    """A term from `loss(logits, labels)`, which gives one value for each labelled row.
+
+    The sum is divided by the count of all rows, so the term keeps its proportion to the others
+    however few have a label.
+    """
+
+    def mean(step: Step) -> Tensor:
+        logits, targets = step.outputs[view].logits, step.targets[view]
+        if targets.weights is None:
+            return loss(logits, targets.labels).mean()
+        kept = targets.weights.nonzero()[:, 0]
+        losses = loss(logits.index_select(0, kept), targets.labels[kept])
+        return (losses * targets.weights[kept]).sum() / len(logits)
+
+    return Term(name, weight, mean, (view,))
+
+
+def cross_entropy_term(weight: float, view: str = "target", smoothing: float = 0.0) -> Term:
+    def loss(logits: Tensor, labels: Tensor) -> Tensor:
+        return functional.cross_entropy(logits, labels, reduction="none", label_smoothing=smoothing)
+
+    return labelled_term("source" if view == "source" else "cross-entropy", weight, loss, view)
+
+
+def evidential_term(
+    weight: float,
+    lam: float = 1.0,
+    kl_weight: float = 0.5,
+    kl: evidential.KlForm = "printed",
+    view: str = "target",
+) -> Term:
+    def loss(logits: Tensor, labels: Tensor) -> Tensor:
+        hard = labels.argmax(1) if labels.is_floating_point() else labels
+        misleading = evidential.evidential_kl(logits, hard, lam, kl)
+        return evidential.evidential_nll(logits, labels, lam) + kl_weight * misleading
+
+    return labelled_term("evidential", weight, loss, view)
+
+
+def information_term(weight: float, gamma: float = 0.0) -> Term:
+    """IM(q) for the given γ, which is IM(p) at 0."""
+
+    def loss(step: Step) -> Tensor:
+        logits = step.outputs["target"].logits
+        return information_loss(evidential.calibrated_log_softmax(logits, gamma))
+
+    return Term("information", weight, loss)
+
+
+def energy_term(weight: float) -> Term:
+    """Over all target rows, labelled or not."""
+    return Term("energy", weight, lambda step: energy(step.outputs["target"].logits).mean())
