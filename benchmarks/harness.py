@@ -1,0 +1,122 @@
+"""What the accuracy benchmarks share: source models, oracle priors, and results that resume.
+
+Every script takes DATA, laid out as docs/results.md describes, and WORK, where each finished
+cell is kept. Further words select the cells whose names contain all of them.
+"""
+
+import argparse
+import hashlib
+import json
+import sqlite3
+import time
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+
+import fieldfit
+from fieldfit._core.files import write_json
+
+SOURCES = {
+    "amazon": ("office31/amazon/images", {"freeze_backbone": True}),
+    "dslr": ("office31/dslr/images", {"freeze_backbone": True}),
+    "webcam": ("office31/webcam/images", {"freeze_backbone": True}),
+    "photo": ("pacs/photo", {"freeze_backbone": True}),
+    "sketch": ("pacs/sketch", {"freeze_backbone": True}),
+    "mnist": ("png/mnist/train", {"arch": "lenet"}),
+    "usps": ("png/usps/train", {"arch": "lenet"}),
+    "day": ("camvid/day", {}),
+}
+
+
+class Bench:
+    def __init__(self, description: str | None) -> None:
+        parser = argparse.ArgumentParser(description=description)
+        parser.add_argument("data", type=Path)
+        parser.add_argument("work", type=Path)
+        parser.add_argument("words", nargs="*")
+        arguments = parser.parse_args()
+        self.data, self.work, self.words = arguments.data, arguments.work, arguments.words
+        self.work.mkdir(parents=True, exist_ok=True)
+        remember_frozen_features(self.work / "features.sqlite")
+
+    def images(self, domain: str) -> Path:
+        return self.data / SOURCES[domain][0]
+
+    def model(self, domain: str) -> Path:
+        folder = self.work / "models" / domain
+        if not (folder / "fieldfit.json").exists():
+            fieldfit.train(self.images(domain), out=folder, resume=True, **SOURCES[domain][1])
+        return folder
+
+    def cell(
+        self, name: str, measure: Callable[..., dict], *arguments: Any, **options: Any
+    ) -> dict | None:
+        """Measure once, and print. None for a cell that is neither selected nor on disk."""
+        file = self.work / "cells" / f"{name}.json"
+        if not file.exists():
+            if not all(word in name for word in self.words):
+                return None
+            started = time.process_time()
+            result = measure(*arguments, **options)
+            write_json(file, result | {"cpu_seconds": time.process_time() - started})
+        result = json.loads(file.read_text())
+        shown = (f"{key} {value:.4g}" for key, value in result.items() if isinstance(value, float))
+        print(name, *shown, sep="  ", flush=True)
+        return result
+
+
+def files_in(folder: Path) -> list[Path]:
+    return sorted(file for file in folder.rglob("*") if file.is_file())
+
+
+def list_file(files: list[Path], path: Path) -> Path:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("".join(f"{file.absolute()}\n" for file in files))
+    return path
+
+
+def oracle_prior(files: list[Path]) -> dict[str, dict[str, int]]:
+    """True class counts, which no user has."""
+    return {name: {"count": n} for name, n in Counter(file.parent.name for file in files).items()}
+
+
+def accuracies(run: fieldfit.Run) -> dict[str, float]:
+    """Scored on the adapted images themselves, as the Office-31 protocol does."""
+    table = run.predictions
+    truth = table["path"].map(lambda path: Path(path).parent.name)
+    return {
+        "before": float((table["source_label"] == truth).mean()),
+        "after": float((table["label"] == truth).mean()),
+    }
+
+
+def remember_frozen_features(file: Path) -> None:
+    """Let all cells share each frozen backbone's features. It changes the time and nothing else."""
+    compute = fieldfit.Model._embed
+    database = sqlite3.connect(file, timeout=600)
+    database.execute("create table if not exists features (key blob primary key, value blob)")
+
+    def embed(model: fieldfit.Model, pixels: torch.Tensor) -> torch.Tensor:
+        first_layer = next(model.network.parameters()).detach().cpu().contiguous()
+        if first_layer.shape[1] == 1:  # LeNet is quicker than a look-up
+            return compute(model, pixels)
+        backbone = first_layer.numpy().tobytes()
+        keys = [hashlib.sha256(backbone + x.cpu().numpy().tobytes()).digest() for x in pixels]
+        query = "select value from features where key = ?"
+        missing = [i for i, key in enumerate(keys) if not database.execute(query, [key]).fetchone()]
+        if missing:
+            pairs = zip(missing, compute(model, pixels[missing]).cpu().numpy(), strict=True)
+            with database:
+                database.executemany(
+                    "replace into features values (?, ?)",
+                    [(keys[i], row.tobytes()) for i, row in pairs],
+                )
+        rows = (bytearray(database.execute(query, [key]).fetchone()[0]) for key in keys)
+        return torch.stack([torch.frombuffer(row, dtype=torch.float32) for row in rows]).to(
+            pixels.device
+        )
+
+    fieldfit.Model._embed = embed

@@ -1,0 +1,3 @@
+from fieldfit._cli.main import main
+
+main()

@@ -1,0 +1,89 @@
+"""`fieldfit adapt`."""
+
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from fieldfit._api.options import Running, Training
+from fieldfit._core.files import PathLike
+from fieldfit._core.model_request import ModelRequest
+from fieldfit._core.output_folder import OutputFolder
+from fieldfit._core.preprocessing import PreprocessingOptions
+from fieldfit._data.listing import Listing, list_images
+
+if TYPE_CHECKING:
+    from fieldfit._api.run import Run
+
+
+@dataclass(frozen=True)
+class AdaptRequest:
+    model: ModelRequest
+    target: Listing
+    method: str | Callable[..., Any] | None = None
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    prior: Any = None
+    tolerance: float = 0.1
+    source: Any = None
+    training: Training = field(default_factory=Training)
+    running: Running = field(default_factory=Running)
+
+
+def adapt(
+    model: Any,
+    images: Any,
+    *,
+    out: PathLike | None = None,
+    method: str | Callable[..., Any] | None = None,
+    settings: Mapping[str, Any] | None = None,
+    prior: Any = None,
+    tolerance: float = 0.1,
+    source: Any = None,
+    freeze_backbone: bool = False,
+    epochs: int | None = None,
+    batch_size: int | None = None,
+    rate: float | None = None,
+    optimiser: str | None = None,
+    seed: int = 0,
+    device: str = "auto",
+    test_scales: Sequence[float] = (1.0,),
+    test_flip: bool = False,
+    arch: str | None = None,
+    classes: PathLike | Sequence[str] | None = None,
+    head: str | None = None,
+    trust_pickle: bool = False,
+    image_size: int | str | Sequence[int] | None = None,
+    resize: str | None = None,
+    mean: float | str | Sequence[float] | None = None,
+    std: float | str | Sequence[float] | None = None,
+    augment: str | Sequence[str] | None = None,
+    resume: bool = False,
+    overwrite: bool = False,
+) -> "Run":
+    """Adapt a copy of `model` to unlabelled `images`, and write the run to the folder `out`.
+
+    `prior` is a file, or a dict such as `{"ok": {"min": 0.85}}`. `method` is a name, or a
+    function that returns a `fieldfit.parts.Recipe`, and `settings` are its keywords. Without
+    `out`, nothing is kept on disk.
+    """
+    options = PreprocessingOptions(image_size, resize, mean, std, augment)
+    request = AdaptRequest(
+        ModelRequest(model, arch, classes, head, trust_pickle=trust_pickle, options=options),
+        list_images(images),
+        method,
+        settings or {},
+        prior,
+        tolerance,
+        source,
+        Training(epochs, batch_size, rate, optimiser, freeze_backbone, seed),
+        Running(device, batch_size, test_scales, test_flip),
+    )
+    inputs = [model, images, prior, source, classes]
+    with tempfile.TemporaryDirectory() as scratch:
+        place = Path(scratch) if out is None else out
+        with OutputFolder(place, overwrite=overwrite, resume=resume, inputs=inputs) as folder:
+            from fieldfit._api.adapting import adapt_into
+
+            run = adapt_into(folder, request)
+    return replace(run, path=None) if out is None else run

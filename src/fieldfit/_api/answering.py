@@ -1,0 +1,82 @@
+"""A model's answers, as a table with a row for each image, and as masks."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from pathlib import Path, PurePosixPath
+
+import numpy as np
+import torch
+from pandas import DataFrame
+from torch import Tensor
+
+from fieldfit._api.scene import Scene, listing_order
+from fieldfit._confidence.uncertainty import Answers, answers
+from fieldfit._core.progress import track
+from fieldfit._data.masks import write_mask
+from fieldfit._models.model import Model
+
+_DECIMALS = 6
+
+
+def _joined(logits: Iterable[Tensor], model: Model) -> Answers:
+    parts = [answers(part.cpu(), model._readout) for part in logits]
+    return Answers(*(torch.cat(column) for column in zip(*parts, strict=True)))
+
+
+def image_table(
+    model: Model, scene: Scene, logits: Iterable[Tensor], source_logits: Tensor | None = None
+) -> DataFrame:
+    said, classes = _joined(logits, model), np.array(model.classes, dtype=object)
+    table = DataFrame(
+        {
+            "path": scene.cache.names,
+            "label": classes[said.labels.numpy()],
+            "confidence": said.confidence.double().numpy(),
+            "uncertainty": said.uncertainty.double().numpy(),
+        }
+    )
+    if source_logits is not None:
+        table["source_label"] = classes[source_logits.argmax(1).numpy()]
+    return table.iloc[listing_order(scene.cache)].reset_index(drop=True).round(_DECIMALS)
+
+
+def frame_answers(model: Model, scene: Scene, index: int) -> Answers:
+    """Maps of the frame's full size."""
+    said = _joined(scene.pixel_logits(model, index), model)
+    return Answers(*(column.view(scene.cache.full_sizes[index]) for column in said))
+
+
+def frame_table(model: Model, scene: Scene, masks: Path, source: Model | None = None) -> DataFrame:
+    """Write each frame's mask below `masks`. A row holds the frame's means."""
+    rows, files = [], mask_names(scene.cache.names)
+    for index in track(listing_order(scene.cache), "Predicting", len(files)):
+        said = frame_answers(model, scene, index)
+        write_mask(masks / files[index], said.labels.byte().numpy(), len(model.classes))
+        row = {
+            "path": scene.cache.names[index],
+            "mask": files[index],
+            "confidence": float(said.confidence.mean()),
+            "uncertainty": float(said.uncertainty.mean()),
+        }
+        if source is not None:
+            earlier = frame_answers(source, scene, index).labels
+            row["changed"] = float((earlier != said.labels).float().mean())
+        rows.append(row)
+    return DataFrame(rows).round(_DECIMALS)
+
+
+def mask_names(frames: Sequence[str]) -> list[str]:
+    """Relative PNG paths that mirror the frames', never leave their folder, and never collide."""
+    paths = [
+        PurePosixPath(
+            *(p.replace(":", "") for p in PurePosixPath(name).parts if p not in ("/", ".."))
+        )
+        for name in frames
+    ]
+    names = [str(path.with_suffix(".png")) for path in paths]
+    uses = Counter(name.casefold() for name in names)
+    names = [
+        n if uses[n.casefold()] == 1 else f"{p}.png" for n, p in zip(names, paths, strict=True)
+    ]
+    uses = Counter(name.casefold() for name in names)
+    return [n if uses[n.casefold()] == 1 else f"{n[:-4]}.{i}.png" for i, n in enumerate(names)]

@@ -1,0 +1,88 @@
+"""Everything that `adapt` checks and reads before its long work starts."""
+
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from torch import Tensor
+
+from fieldfit._api.adapt import AdaptRequest
+from fieldfit._api.identity import as_json, truth_digest, weights_digest
+from fieldfit._api.scene import place_model, read_truth
+from fieldfit._core.errors import InputError
+from fieldfit._core.recipe import Recipe, Setup
+from fieldfit._core.task import SEGMENTATION, Task
+from fieldfit._data.cache import ImageCache
+from fieldfit._data.labelled import list_with_truth
+from fieldfit._data.masks import MaskCache
+from fieldfit._methods.registry import default_method, write_recipe
+from fieldfit._models.building import LENET
+from fieldfit._models.loading import load_model
+from fieldfit._models.model import Model
+from fieldfit._priors import Prior, read_prior
+
+
+@dataclass(frozen=True)
+class Plan:
+    model: Model
+    task: Task
+    recipe: Recipe
+    prior: Prior | None
+    target: ImageCache
+    source: tuple[ImageCache, Tensor | MaskCache] | None
+    settings: dict[str, Any]
+
+    def identity(self) -> dict[str, Any]:
+        """Flat, so that a refusal to resume can name the one thing that changed."""
+        nested = ("method_settings", "preprocessing")
+        values = {name: value for name, value in self.settings.items() if name not in nested}
+        for name in nested:
+            values |= self.settings[name]
+        values |= {"set of images": self.target.digest, "model": weights_digest(self.model)}
+        if self.source is not None:
+            values["source set"] = self.source[0].digest + truth_digest(self.source[1])
+        return values
+
+
+def make_plan(request: AdaptRequest) -> Plan:
+    model = load_model(request.model)
+    task = place_model(model, request.running, request.training.freeze_backbone)
+    prior = None
+    if request.prior is not None:
+        prior = read_prior(request.prior, model.classes, request.tolerance)
+    setup = Setup(task, model.classes, prior, small=model._origin.arch == LENET)
+    method = request.method or default_method(setup, request.source is not None)
+    name, method_settings, recipe = write_recipe(method, setup, request.settings)
+    _check_source(name, recipe, task, request.source is not None)
+    labelled = None
+    if request.source is not None:
+        labelled = list_with_truth(request.source, task.name, model.classes, "train")
+
+    source = None if labelled is None else read_truth(model, labelled)
+    target = ImageCache(request.target, model.preprocessing, task.name)
+    if prior is not None and task.name != SEGMENTATION:
+        prior.check(len(target))
+    recipe = replace(recipe, schedule=request.training.applied_to(recipe.schedule, len(target)))
+    settings = {
+        "method": name,
+        "method_settings": method_settings,
+        "prior": None if prior is None else prior.to_json(),
+        **request.training.resolved(recipe.schedule),
+        "test_scales": request.running.test_scales,
+        "test_flip": request.running.test_flip,
+        "preprocessing": asdict(model.preprocessing),
+    }
+    return Plan(model, task, recipe, prior, target, source, as_json(settings))
+
+
+def _check_source(method: str, recipe: Recipe, task: Task, given: bool) -> None:
+    if "source" in recipe.views and not given:
+        others = "teacher or bn" if task.name == SEGMENTATION else "es, eks, shot or kshot"
+        raise InputError(
+            f"--method {method} trains on the labelled source images too. Add --source, or use a "
+            f"method that needs none: {others}."
+        )
+    if given and "source" not in recipe.views:
+        raise InputError(
+            f"--method {method} uses no source images. Drop --source, or use cbst, crst, "
+            "cbst-ebm or crst-ebm."
+        )

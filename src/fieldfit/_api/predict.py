@@ -1,0 +1,107 @@
+"""`fieldfit predict`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from fieldfit._api.options import Running
+from fieldfit._core.errors import InputError
+from fieldfit._core.files import PathLike, check_output_file
+from fieldfit._core.model_request import ModelRequest
+from fieldfit._core.output_folder import OutputFolder
+from fieldfit._core.preprocessing import PreprocessingOptions
+from fieldfit._core.tables import check_replaceable_table, write_table
+from fieldfit._core.task import SEGMENTATION, Task
+from fieldfit._data.listing import Listing, list_images
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+    from fieldfit._models.model import Model
+
+
+def predict(
+    model: Any,
+    images: Any,
+    *,
+    out: PathLike | None = None,
+    device: str = "auto",
+    batch_size: int | None = None,
+    test_scales: Sequence[float] = (1.0,),
+    test_flip: bool = False,
+    arch: str | None = None,
+    classes: PathLike | Sequence[str] | None = None,
+    head: str | None = None,
+    trust_pickle: bool = False,
+    image_size: int | str | Sequence[int] | None = None,
+    resize: str | None = None,
+    mean: float | str | Sequence[float] | None = None,
+    std: float | str | Sequence[float] | None = None,
+    overwrite: bool = False,
+) -> "DataFrame":
+    """Label images: `path`, `label`, `confidence` and `uncertainty`, written to the CSV `out`.
+
+    For a segmenter, `out` is a folder that receives a mask for each frame.
+    """
+    options = PreprocessingOptions(image_size, resize, mean, std)
+    request = ModelRequest(model, arch, classes, head, trust_pickle=trust_pickle, options=options)
+    running = Running(device, batch_size, test_scales, test_flip)
+    listing = list_images(images)
+
+    from fieldfit._api.scene import place_model
+    from fieldfit._engine.devices import memory_explained
+    from fieldfit._models.loading import load_model
+
+    with memory_explained():
+        loaded = load_model(request)
+        task = place_model(loaded, running)
+        write = _predict_frames if task.name == SEGMENTATION else _predict_images
+        return write(loaded, task, listing, out, overwrite, [model, images, classes])
+
+
+def _predict_images(
+    model: "Model",
+    task: Task,
+    listing: Listing,
+    out: PathLike | None,
+    overwrite: bool,
+    inputs: list[Any],
+) -> "DataFrame":
+    from fieldfit._api.answering import image_table
+    from fieldfit._api.scene import read_scene
+    from fieldfit._engine.job import survey
+
+    if out is not None:
+        check_output_file(Path(out), overwrite, inputs)
+        if Path(out).suffix.lower() != ".csv":
+            raise InputError(f"--out {out} must end in .csv, since a classifier gives a table.")
+        if Path(out).exists():
+            check_replaceable_table(Path(out), ("label", "confidence", "uncertainty"))
+    scene = read_scene(model, task, listing)
+    passes = survey(task, scene.forward(model), scene.stream, "Predicting")
+    table = image_table(model, scene, (outputs.logits for _, outputs in passes))
+    if out is not None:
+        write_table(table, Path(out))
+    return table
+
+
+def _predict_frames(
+    model: "Model",
+    task: Task,
+    listing: Listing,
+    out: PathLike | None,
+    overwrite: bool,
+    inputs: list[Any],
+) -> "DataFrame":
+    from fieldfit._api.answering import frame_table
+    from fieldfit._api.scene import read_scene
+
+    if out is None or Path(out).suffix.lower() == ".csv":
+        raise InputError("A segmenter gives a mask for each frame. Name a folder as --out.")
+    with OutputFolder(out, overwrite=overwrite, inputs=inputs) as folder:
+        scene = read_scene(model, task, listing)
+        folder.begin()
+        table = frame_table(model, scene, folder.staging)
+        write_table(table, folder.staging / "predictions.csv")
+        folder.commit()
+    return table

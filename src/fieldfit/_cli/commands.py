@@ -1,0 +1,206 @@
+"""The commands. Each calls the Python function of its name, and prints what came of it."""
+
+import json as json_module
+from typing import Annotated
+
+from cyclopts import App, Parameter
+
+import fieldfit
+from fieldfit._cli import flags, summaries
+from fieldfit._cli.flags import DeviceFlags, ImageFlags, ModelFlags, TestingFlags, TrainingFlags
+
+app = App(
+    name="fieldfit",
+    help="Refit a trained image model to the place where it is deployed, without labels.",
+    version=lambda: fieldfit.__version__,
+    default_parameter=Parameter(negative=()),
+)
+Overwrite = Annotated[bool, Parameter(help="Replace what fieldfit wrote there before.")]
+ModelPath = Annotated[
+    str, Parameter(help="A model folder, a run, a timm or transformers folder or name, or weights.")
+]
+
+
+@app.command(sort_key=0)
+def demo(
+    *, out: str = "fieldfit-demo", seed: int = 0, device: str = "auto", overwrite: Overwrite = False
+) -> None:
+    """Train on digits, then adapt to a simulated worse camera. Needs no download.
+
+    Args:
+        out: The run folder, which also receives the images and the source model.
+    """
+    result = fieldfit.demo(out=out, seed=seed, device=device, overwrite=overwrite)
+    summaries.demonstrated(result, out)
+
+
+@app.command(sort_key=1)
+def train(
+    images: str,
+    /,
+    *,
+    out: str,
+    arch: str | None = None,
+    classes: str | None = None,
+    pretrained: Annotated[bool, Parameter(negative="--no-pretrained")] = True,
+    overwrite: Overwrite = False,
+    training: TrainingFlags | None = None,
+    preprocessing: ImageFlags | None = None,
+    running: DeviceFlags | None = None,
+) -> None:
+    """Train a source model on labelled images.
+
+    Args:
+        images: Class folders, a list of `path label` lines, or a folder with images/ and masks/.
+        out: The model folder to write.
+        arch: lenet, a timm or transformers name, fpn or deeplabv2. Default: resnet18.a1_in1k, or fpn.
+        classes: A file of class names, one a line.
+        pretrained: Start the backbone from its published weights.
+    """
+    shared = flags.options(training, preprocessing, running)
+    model = fieldfit.train(
+        images,
+        out=out,
+        arch=arch,
+        classes=classes,
+        pretrained=pretrained,
+        overwrite=overwrite,
+        **shared,
+    )
+    summaries.trained(model, out)
+
+
+@app.command(sort_key=2)
+def adapt(
+    model: ModelPath,
+    images: str,
+    /,
+    *,
+    out: str,
+    method: str | None = None,
+    settings: Annotated[list[str] | None, Parameter(name="--set")] = None,
+    prior: str | None = None,
+    tolerance: float = 0.1,
+    source: str | None = None,
+    overwrite: Overwrite = False,
+    training: TrainingFlags | None = None,
+    own: ModelFlags | None = None,
+    preprocessing: ImageFlags | None = None,
+    running: DeviceFlags | None = None,
+    testing: TestingFlags | None = None,
+) -> None:
+    """Adapt a model to unlabelled images.
+
+    Args:
+        images: A folder, searched recursively, or a list file. No label is read from it.
+        out: The run folder to write.
+        method: es, eks, shot, kshot, teacher, bn, cbst, crst, cbst-ebm, crst-ebm, or module:function. Default: es; eks with a prior; teacher for a segmenter; crst-ebm with --source.
+        settings: A setting of the method, as gamma=0.2. May be repeated.
+        prior: A table of how common the classes are.
+        tolerance: How far a share of the prior may be off, as a part of itself.
+        source: The labelled source images, for cbst and crst.
+    """
+    shared = flags.options(training, own, preprocessing, running, testing)
+    run = fieldfit.adapt(
+        model,
+        images,
+        out=out,
+        method=method,
+        settings=flags.settings(settings),
+        prior=prior,
+        tolerance=tolerance,
+        source=source,
+        overwrite=overwrite,
+        **shared,
+    )
+    summaries.adapted(run, out)
+
+
+@app.command(sort_key=3)
+def predict(
+    model: ModelPath,
+    images: str,
+    /,
+    *,
+    out: str,
+    overwrite: Overwrite = False,
+    own: ModelFlags | None = None,
+    preprocessing: ImageFlags | None = None,
+    running: DeviceFlags | None = None,
+    testing: TestingFlags | None = None,
+) -> None:
+    """Label images.
+
+    Args:
+        images: A folder, searched recursively, or a list file.
+        out: The CSV file to write, or for a segmenter the folder of masks.
+    """
+    shared = flags.options(own, preprocessing, running, testing)
+    table = fieldfit.predict(model, images, out=out, overwrite=overwrite, **shared)
+    summaries.predicted(table, model, out)
+
+
+@app.command(sort_key=4)
+def evaluate(
+    model: ModelPath,
+    images: str,
+    /,
+    *,
+    json: bool = False,
+    own: ModelFlags | None = None,
+    preprocessing: ImageFlags | None = None,
+    running: DeviceFlags | None = None,
+    testing: TestingFlags | None = None,
+) -> None:
+    """Score a model on labelled images.
+
+    Args:
+        images: Class folders, a list of `path label` lines, or a folder with images/ and masks/.
+        json: Print JSON, with rates as fractions.
+    """
+    scores = fieldfit.evaluate(model, images, **flags.options(own, preprocessing, running, testing))
+    if json:
+        print(json_module.dumps(scores, indent=2))
+    else:
+        summaries.evaluated(scores, model)
+
+
+@app.command(sort_key=6)
+def rectify(
+    scores: str,
+    /,
+    *,
+    prior: str,
+    tolerance: float = 0.1,
+    out: str | None = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Choose the labels that best fit any classifier's scores and meet a prior.
+
+    Args:
+        scores: A table with an id column, then one column of probabilities for each class.
+        prior: A table of how common the classes are.
+        tolerance: How far a share of the prior may be off, as a part of itself.
+        out: The CSV file to write. Default: standard output.
+    """
+    table = fieldfit.rectify(scores, prior, tolerance=tolerance, out=out, overwrite=overwrite)
+    summaries.rectified(table, out)
+
+
+@app.command(sort_key=7)
+def export(
+    model: ModelPath,
+    /,
+    *,
+    onnx: str,
+    overwrite: Overwrite = False,
+    own: ModelFlags | None = None,
+    preprocessing: ImageFlags | None = None,
+) -> None:
+    """Write a model as ONNX, with its class names and preprocessing.
+
+    Args:
+        onnx: The file to write.
+    """
+    fieldfit.export(model, onnx=onnx, overwrite=overwrite, **flags.options(own, preprocessing))
+    print(f"Wrote {onnx}, and checked it against onnxruntime.")
