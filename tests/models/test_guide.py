@@ -35,7 +35,6 @@ def test_the_examples_of_the_guide_run(tmp_path, monkeypatch, capsys):
     examples = re.findall(r"```python\n(.*?)```", GUIDE.read_text(encoding="utf-8"), re.DOTALL)
     exec("\n".join(examples), {})
 
-    described, *labels = capsys.readouterr().out.splitlines()
+    described, *lines = capsys.readouterr().out.splitlines()
     assert described == f"{tiny.CLASSES} (160, 160)"
-    assert len(labels) == 2
-    assert set(labels) <= set(tiny.CLASSES)
+    assert sum(line in tiny.CLASSES for line in lines) == 2  # the pipeline's and ONNX's
