@@ -23,8 +23,8 @@ def read_table(path: Path, *, columns: Sequence[str] = ()) -> Table:
     if path.suffix.lower() in (".xlsx", ".xlsm"):
         readings = read_sheets(path)
     else:
-        text = read_text(path)
-        readings = [_records(text, separator) for separator in SEPARATORS]
+        lines = [*io.StringIO(read_text(path), newline=""), _END]
+        readings = [_records(lines, separator) for separator in SEPARATORS]
 
     openings = [list(islice(_filled(reading), OPENING_ROWS)) for reading in readings]
     found = [
@@ -43,8 +43,7 @@ def read_table(path: Path, *, columns: Sequence[str] = ()) -> Table:
     return _table(path, [clean(header) for header in headers], body)
 
 
-def _records(text: str, separator: str) -> Iterator[Record]:
-    lines = chain(io.StringIO(text, newline=""), [_END])
+def _records(lines: list[str], separator: str) -> Iterator[Record]:
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     line = 1
     try:
