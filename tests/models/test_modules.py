@@ -8,7 +8,7 @@ from torch import nn
 
 from fieldfit._api.load import load
 from fieldfit._core.errors import InputError
-from fieldfit._models.storage import save_model
+from fieldfit._models.storage import open_saved_model, save_model
 
 
 class SkipNet(nn.Module):
@@ -107,3 +107,10 @@ def test_a_segmenters_probabilities_survive_its_activation(activation, outputs):
     batch = pixels(model, (32, 64))
     probabilities = model(batch).logits.softmax(1)[:, -outputs:]
     torch.testing.assert_close(probabilities, network(model._standardised(batch)))
+
+
+def test_a_state_dict_keeps_its_architecture_when_opened_with_a_network(tmp_path):
+    network = timm.create_model("test_resnet", num_classes=3)
+    torch.save(network.state_dict(), tmp_path / "weights.pt")
+    save_model(load(tmp_path / "weights.pt", arch="test_resnet"), tmp_path / "out")
+    assert_runs_as(reopened(open_saved_model(tmp_path / "out", network), tmp_path / "b"), network)

@@ -21,7 +21,7 @@ from fieldfit._models.head_search import choose
 from fieldfit._models.hub import hub_folder
 from fieldfit._models.model import Model
 from fieldfit._models.probing import does_not_run, noise
-from fieldfit._models.storage import open_library_folder, open_saved_model
+from fieldfit._models.storage import open_described_folder, open_library_folder
 from fieldfit._models.weights.files import read_checkpoint
 from fieldfit._models.weights.matching import fill
 from fieldfit._models.weights.tailoring import say_if_head_was_replaced
@@ -42,7 +42,7 @@ def load_model(request: ModelRequest) -> Model:
             return _from_file(Path(source), request, names)
         folder = model_folder(Path(source)) if Path(source).exists() else hub_folder(str(source))
         if (folder / DESCRIPTION).exists():
-            return _amended(open_saved_model(folder, request), request, names)
+            return _amended(open_described_folder(folder, request), request, names)
         return complete(open_library_folder(folder, request), request, names)
 
 

@@ -5,6 +5,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+import torch
 from torch import nn
 
 from fieldfit._core.errors import InputError
@@ -22,7 +23,7 @@ from fieldfit._models.formats import (
     transformers_folder,
 )
 from fieldfit._models.formats.found import CONFIG, Found
-from fieldfit._models.model import BUILT_IN, MODULE, Model, Readout
+from fieldfit._models.model import BUILT_IN, MODULE, Model, Origin, Readout
 from fieldfit._models.weights.files import folder_weights, read_weights, write_weights
 from fieldfit._models.weights.matching import fill
 
@@ -75,7 +76,12 @@ def open_library_folder(folder: Path, request: ModelRequest) -> Found:
     )
 
 
-def open_saved_model(folder: Path, request: ModelRequest) -> Model:
+def open_saved_model(folder: Path, network: nn.Module | None = None) -> Model:
+    with torch.random.fork_rng(devices=[]):
+        return open_described_folder(folder, ModelRequest(folder, network=network))
+
+
+def open_described_folder(folder: Path, request: ModelRequest) -> Model:
     """The model as it was saved, but for `request.head`."""
     stored = read_json(folder / DESCRIPTION)
     if stored.get("format_version") != FORMAT_VERSION:
@@ -113,7 +119,8 @@ def _users_network(
         return open_library_folder(folder, request)
     if request.network is not None:
         network = modules.private_copy(request.network)
-        return modules.plain(_fill_from(folder, network, "Pass the kind of module that was saved."))
+        _fill_from(folder, network, "Pass the kind of module that was saved.")
+        return Found(network, Origin(stored["library"], stored["arch"]), Preprocessing())
     if stored["library"] == MODULE:
         raise InputError(
             f"{request.name} holds the weights of a {stored['arch']}, a module that only its own "
@@ -124,6 +131,6 @@ def _users_network(
     return architectures.from_weights(stored["arch"], weights, classes, options, request.name)
 
 
-def _fill_from(folder: Path, network: nn.Module, way_out: str) -> nn.Module:
+def _fill_from(folder: Path, network: nn.Module, way_out: str) -> None:
     path = folder_weights(folder)
-    return fill(network, read_weights(path), f"{path} does not fit the network", way_out)
+    fill(network, read_weights(path), f"{path} does not fit the network", way_out)
