@@ -10,6 +10,7 @@ from fieldfit._priors.ordering import Ordering
 
 COOLING = 5.0
 STAGES = 16  # from a temperature of 0.1 to the scores' resolution
+SCALINGS = 60
 SKETCH_ROWS = 20_000
 FARTHEST = 150.0  # temperatures; a cap on how bad a choice looks, which keeps exp() in range
 
@@ -29,6 +30,19 @@ def estimate_prices(
         if n - sure.sum() <= classes:
             break
     return prices, sure @ odds
+
+
+def rough_prices(scores: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """Prices for bounds alone by Sinkhorn's scaling: coarser, but with no SciPy to import."""
+    prices = np.zeros(len(low))
+    for temperature in 0.1 / COOLING ** np.arange(3):
+        odds, boost = _odds(scores + prices, temperature), np.ones(len(low))
+        unpriced = np.exp(np.clip(-prices / temperature, -FARTHEST, FARTHEST))
+        for _ in range(SCALINGS):
+            demand = (1 / (odds @ boost)) @ odds
+            boost = np.clip(unpriced, low / demand, (high + 0.1) / demand)
+        prices += temperature * np.log(boost)
+    return prices
 
 
 def _odds(values: np.ndarray, temperature: float) -> np.ndarray:

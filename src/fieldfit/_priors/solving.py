@@ -7,10 +7,10 @@ import numpy as np
 
 from fieldfit._priors.counts import best_counts, cheapest_moves
 from fieldfit._priors.ordering import Ordering
-from fieldfit._priors.prices import estimate_prices
+from fieldfit._priors.prices import estimate_prices, rough_prices
 from fieldfit._priors.transport import transport
 
-FEW_MOVES = 50  # the flow makes this many sooner than prices can be estimated
+FEW_SAMPLES = 5000  # the flow mends rough prices for this many sooner than SciPy loads
 PROOF_TOLERANCE = 1e-8
 ROUNDS = ((4, 12), (16, 40), (64, 120))  # moves listed for a pair of classes, and for a class
 
@@ -28,14 +28,11 @@ def total(scores: np.ndarray, labels: np.ndarray) -> float:
 
 def solve(scores: np.ndarray, low: np.ndarray, high: np.ndarray, ordering: Ordering) -> Solution:
     """Maximise the chosen `scores`, which lie on the grid and span at most 1 in a row."""
-    labels, prices = scores.argmax(axis=1), np.zeros(len(low))
-    counts = np.bincount(labels, minlength=len(low))
-    misplaced = abs(counts - counts.clip(low, high)).sum()
-    if not misplaced and ordering.holds(counts):
-        return Solution(labels, prices)
     if ordering:
         return _solve_ordered(scores, low, high, ordering)
-    if misplaced > FEW_MOVES:
+    if len(scores) <= FEW_SAMPLES:
+        prices = rough_prices(scores, low, high)
+    else:
         prices, _ = estimate_prices(scores, low, high, ordering)
     return Solution(*transport(scores, low, high, prices))
 
