@@ -1,0 +1,1 @@
+"""Plots and pages, made from plain arrays and values."""
