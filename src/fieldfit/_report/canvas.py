@@ -16,7 +16,7 @@ from matplotlib.figure import Figure
 
 from fieldfit._report.pictures import Picture, data_uri
 
-BEFORE, AFTER = "#98a2b0", "#1f66c1"  # as in style.css
+BEFORE, AFTER = "#98a2b0", "#1f66c1"  # as in page.css
 _MUTED, _RULE = "#566170", "#e3e7ec"
 _PIXELS_PER_INCH = 96
 _MARGINS = (0.72, 0.48, 0.2, 0.12)  # inches: left, bottom, right, top

@@ -31,22 +31,22 @@ def feature_maps(facts: RunFacts) -> FeatureMaps | None:
     before, after = facts.before, facts.after
     if before.features is None or after.features is None:
         return None
-    # An eye tells about ten colours apart. A class that vanished ranks by its earlier size.
-    sizes = [np.bincount(said.labels, minlength=len(facts.classes)) for said in (before, after)]
-    ranked = np.lexsort((-sizes[0], -sizes[1]))[: len(_COLOURS)]
-    coloured = sorted(int(k) for k in ranked if sizes[0][k] or sizes[1][k])
+    # An eye tells about ten colours apart. Both models choose them, so that neither is flattered.
+    labels = np.stack([before.labels, after.labels])
+    sizes = np.bincount(labels.ravel())
+    ranked = np.argsort(-sizes, kind="stable")[: len(_COLOURS)]
+    coloured = sorted(int(k) for k in ranked if sizes[k])
     colours = dict(zip(coloured, _COLOURS, strict=False))
     # Spread over 1,000 classes, a sample would show no cluster, so coloured images go first.
-    sample = np.argsort(~np.isin(after.labels, coloured), kind="stable")[:_MOST_POINTS]
+    sample = np.argsort(~np.isin(labels, coloured).any(0), kind="stable")[:_MOST_POINTS]
     sample = sample[::-1]  # grey is painted first, underneath
 
-    def picture(features: np.ndarray, labels: np.ndarray) -> Picture:
-        return feature_plot(
-            flattened(features[sample]), [colours.get(k, _GREY) for k in labels[sample].tolist()]
-        )
+    def picture(features: np.ndarray, predicted: np.ndarray) -> Picture:
+        paint = [colours.get(k, _GREY) for k in predicted[sample].tolist()]
+        return feature_plot(flattened(features[sample]), paint)
 
     legend = [(facts.classes[k], colour) for k, colour in colours.items()]
-    others = not np.isin([before.labels[sample], after.labels[sample]], coloured).all()
+    others = not np.isin(labels[:, sample], coloured).all()
     return FeatureMaps(
         picture(before.features, before.labels),
         picture(after.features, after.labels),

@@ -1,0 +1,62 @@
+"""The pages in a real browser."""
+
+import os
+import shutil
+
+import pytest
+from playwright.sync_api import sync_playwright
+from report.synthetic import AWKWARD, frame_run, image_run, numbered, write_scores
+
+from fieldfit._report.run_page import write_run_page
+
+ALL = " ".join(AWKWARD)
+AWKWARD_RECORD = {
+    "settings": {"method": ALL},
+    "reasons": AWKWARD,
+    "warnings": AWKWARD,
+    "command": ALL,
+    "skipped": [{"path": name, "reason": name} for name in AWKWARD],
+    "history": [{"epoch": 1, "losses": dict.fromkeys(AWKWARD[:3], 1.0)}],
+}
+MANY = AWKWARD + numbered(993)
+PAGES = {
+    "images": lambda file: write_run_page(
+        file, image_run(AWKWARD, 30, {"$x_$": 0.2}, features=True, **AWKWARD_RECORD)
+    ),
+    "many classes": lambda file: write_run_page(file, image_run(MANY, 2000, {"$x_$": 0.001})),
+    "frames": lambda file: write_run_page(file, frame_run(AWKWARD, **AWKWARD_RECORD)),
+    "pixel scores": lambda file: write_scores(file, AWKWARD, pixels=True, name=ALL),
+    "many scores": lambda file: write_scores(file, MANY),
+}
+
+
+@pytest.fixture(scope="module")
+def browser():
+    path = shutil.which("chromium")
+    if path is None:
+        stop = pytest.fail if os.environ.get("CI") else pytest.skip
+        stop("There is no `chromium` on PATH. On Debian: apt-get install chromium.")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path)
+
+
+@pytest.mark.parametrize("write", PAGES.values(), ids=PAGES)
+def test_a_page_is_offline_inert_and_fits_a_phone(browser, tmp_path, write):
+    write(file := tmp_path / "report.html")
+    complaints, requests = [], []
+    with browser.new_context(offline=True) as context:
+        page = context.new_page()
+        page.on("console", lambda message: complaints.append(message.text))
+        page.on("pageerror", complaints.append)
+        page.on("request", lambda request: requests.append(request.url))
+        page.set_viewport_size({"width": 360, "height": 740})
+        page.goto(file.as_uri())
+        page.eval_on_selector_all("details", "all => all.forEach(d => d.open = true)")
+        assert page.evaluate("window.ran") is None
+        assert page.locator("script, [onerror]").count() == 0
+        assert page.evaluate("document.documentElement.scrollWidth") <= 360
+        assert page.evaluate("[...document.images].every(image => image.naturalWidth)")
+        text = page.inner_text("main")
+        assert [name for name in AWKWARD[:-1] if name not in text] == []
+    assert complaints == []  # what the page's security policy blocks is logged too
+    assert {url for url in requests if not url.startswith("data:")} == {file.as_uri()}
