@@ -48,7 +48,7 @@ IMAGE_SCENARIOS = {
 FRAME_SCENARIOS = {
     "alike": (300, 0.25, 0.5, 0.15, 0.0, 0.0, FRAMES),
     "varied": (300, 0.3, 0.4, 0.4, 0.0, 0.0, FRAMES),
-    "no true change": (300, 0.2, 0.0, 0.5, 0.0, 0.0, FRAMES),
+    "hardly any change": (300, 0.2, 0.0, 0.5, 0.0, 0.0, FRAMES),
     "all or nothing": (300, 0.2, 0.5, 5.0, 0.0, 0.0, FRAMES),
     "a tenth ruined": (300, 0.25, 0.7, 0.1, 0.0, 0.1, FRAMES),
     "large changes lose": (300, 0.2, 0.3, 0.2, -0.4, 0.0, FRAMES),

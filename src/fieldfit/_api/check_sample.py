@@ -37,7 +37,7 @@ class Sample:
 
     def extend(self, more: int, labels: Mapping[int, str]) -> Path:
         """Write the sample so far, with the labels that it has, and `more` further rows."""
-        size = min(self.size + more, np.count_nonzero(self.design.changed))
+        size = min(self.size + more, int(np.count_nonzero(self.design.changed)))
         earlier, further = self.order[: self.size], self.order[self.size : size]
         rows = [*shuffled(earlier, self.seed), *shuffled(further, self.seed)]
         if self.of_frames:  # masks stay in their folder, so only the missing ones are listed

@@ -80,9 +80,9 @@ def labels_to_settle(design: Design, rows: np.ndarray, gains: np.ndarray) -> int
     """About how many more changed images to label. None where all of them are labelled."""
     strata = _summarise(design, rows, gains)
     labelled = np.count_nonzero(design.changed[rows])
-    left = np.count_nonzero(design.changed) - labelled
+    left = int(np.count_nonzero(design.changed) - labelled)
     if not left or not labelled:
-        return int(min(left, IMAGES)) or None
+        return min(left, IMAGES) or None
     mean, variance = strata.moments()
     margin = abs(gains.sum() + mean) / (ndtri((1 + LEVEL) / 2) + ndtri(_POWER))
     # The variance falls as 1/n - 1/N does. This is the n at which it reaches the margin.
