@@ -56,6 +56,7 @@ def test_a_page_is_offline_inert_and_fits_a_phone(browser, tmp_path, write):
         assert page.locator("script, [onerror]").count() == 0
         assert page.evaluate("document.documentElement.scrollWidth") <= 360
         assert page.evaluate("[...document.images].every(image => image.naturalWidth)")
+        assert page.locator(".track").last.bounding_box()["width"] > 60
         text = page.inner_text("main")
         assert [name for name in AWKWARD[:-1] if name not in text] == []
     assert complaints == []  # what the page's security policy blocks is logged too

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.manifold import TSNE
 from sklearn.utils.extmath import randomized_svd
-from threadpoolctl import threadpool_limits
+from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 
 from fieldfit._report.facts import RunFacts
 from fieldfit._report.pictures import Picture

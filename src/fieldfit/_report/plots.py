@@ -45,8 +45,8 @@ def epoch_plot(axes: Axes, values: Mapping[int, float]) -> None:
 def reliability_plot(axes: Axes, bins: Sequence[Mapping[str, float]]) -> None:
     confidence, accuracy, counts = _columns(bins, "confidence", "accuracy", "n")
     axes.plot([0, 1], [0, 1], color=BEFORE, linestyle="--", linewidth=1)
-    axes.plot(confidence, accuracy, color=AFTER, linewidth=1.2)
-    sizes = 10 + 150 * counts / counts.max()
+    axes.plot(confidence, accuracy, color=AFTER, linewidth=1, alpha=0.45)  # sparse bins zigzag
+    sizes = 22 + 140 * counts / counts.max()
     axes.scatter(confidence, accuracy, sizes, AFTER, edgecolors="white", zorder=3, clip_on=False)
     axes.set(xlim=(0, 1), ylim=(0, 1), xlabel="Confidence", ylabel="Accuracy")
     _in_percent(axes.xaxis, axes.yaxis)

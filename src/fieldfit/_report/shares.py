@@ -57,7 +57,7 @@ def class_shares(facts: RunFacts) -> Shares:
             (lower[k], upper[k]) if bounded[k] else None,
             bool(outside[k]),
         )
-        for k in order
+        for k in order.tolist()
     ]
     widest = max(
         before.max() / rows, after.max() / rows, lower.max(), upper[upper < 1].max(initial=0)
