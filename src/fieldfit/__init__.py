@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from fieldfit._api.adapt import adapt
+    from fieldfit._api.check import check
     from fieldfit._api.demo import demo
     from fieldfit._api.evaluate import evaluate
     from fieldfit._api.export import export
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from fieldfit._api.rectify import rectify
     from fieldfit._api.run import Run
     from fieldfit._api.train import train
+    from fieldfit._api.uncertainty import uncertainty
     from fieldfit._core.errors import InputError, RunError
     from fieldfit._models.model import Model
 
@@ -26,13 +28,16 @@ __all__ = [
     "Run",
     "RunError",
     "adapt",
+    "check",
     "demo",
+
     "evaluate",
     "export",
     "load",
     "predict",
     "rectify",
     "train",
+    "uncertainty",
 ]
 _TYPES = {"InputError": "_core.errors", "RunError": "_core.errors", "Model": "_models.model"}
 

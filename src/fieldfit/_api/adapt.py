@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from fieldfit._api.command_line import repeating_command
 from fieldfit._api.options import Running, Training
 from fieldfit._core.files import PathLike
 from fieldfit._core.model_request import ModelRequest
@@ -26,6 +27,8 @@ class AdaptRequest:
     prior: Any = None
     tolerance: float = 0.1
     source: Any = None
+    calibrate: bool | None = None
+    command: str = ""
     training: Training = field(default_factory=Training)
     running: Running = field(default_factory=Running)
 
@@ -40,6 +43,7 @@ def adapt(
     prior: Any = None,
     tolerance: float = 0.1,
     source: Any = None,
+    calibrate: bool | None = None,
     freeze_backbone: bool = False,
     epochs: int | None = None,
     batch_size: int | None = None,
@@ -64,9 +68,11 @@ def adapt(
     """Adapt a copy of `model` to unlabelled `images`, and write the run to the folder `out`.
 
     `prior` is a file, or a dict such as `{"ok": {"min": 0.85}}`. `method` is a name, or a
-    function that returns a `fieldfit.parts.Recipe`, and `settings` are its keywords. Without
-    `out`, nothing is kept on disk.
+    function that returns a `fieldfit.parts.Recipe`, and `settings` are its keywords. Confidences
+    are calibrated unless a method is named; `calibrate` decides it either way. Without `out`,
+    nothing is kept on disk.
     """
+    command = repeating_command(adapt, locals())
     options = PreprocessingOptions(image_size, resize, mean, std, augment)
     request = AdaptRequest(
         ModelRequest(model, arch, classes, head, trust_pickle=trust_pickle, options=options),
@@ -76,6 +82,8 @@ def adapt(
         prior,
         tolerance,
         source,
+        calibrate,
+        command,
         Training(epochs, batch_size, rate, optimiser, freeze_backbone, seed),
         Running(device, batch_size, test_scales, test_flip),
     )

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -12,10 +13,24 @@ from torch import Tensor
 from fieldfit._api.scene import Scene, listing_order
 from fieldfit._confidence.uncertainty import Answers, answers
 from fieldfit._core.progress import track
-from fieldfit._data.masks import write_mask
+from fieldfit._core.samples import Outputs
+from fieldfit._data.masks import write_mask, write_uncertainty
 from fieldfit._models.model import Model
 
 _DECIMALS = 6
+
+
+class Answered(NamedTuple):
+    """A row for each image in the cache's order, or for each of a sample of pixels."""
+
+    labels: Tensor
+    confidence: Tensor
+    features: Tensor | None
+
+
+def answered(outputs: Outputs, model: Model) -> Answered:
+    labels, confidence, _ = answers(outputs.logits, model._readout)
+    return Answered(labels, confidence, outputs.features)
 
 
 def _joined(logits: Iterable[Tensor], model: Model) -> Answers:
@@ -46,12 +61,18 @@ def frame_answers(model: Model, scene: Scene, index: int) -> Answers:
     return Answers(*(column.view(scene.cache.full_sizes[index]) for column in said))
 
 
-def frame_table(model: Model, scene: Scene, masks: Path, source: Model | None = None) -> DataFrame:
-    """Write each frame's mask below `masks`. A row holds the frame's means."""
+def frame_table(model: Model, scene: Scene, folder: Path, source: Model | None = None, uncertainty: bool = True) -> DataFrame:
+    """Write each frame's maps below `folder`. A row holds the frame's means.
+
+    A run, which has a `source` model, keeps each kind of map in a folder of its own.
+    """
+    masks, classes = folder if source is None else folder / "masks", len(model.classes)
     rows, files = [], mask_names(scene.cache.names)
     for index in track(listing_order(scene.cache), "Predicting", len(files)):
         said = frame_answers(model, scene, index)
-        write_mask(masks / files[index], said.labels.byte().numpy(), len(model.classes))
+        write_mask(masks / files[index], said.labels.byte().numpy(), classes)
+        if uncertainty:
+            write_uncertainty(folder / "uncertainty" / files[index], said.uncertainty.numpy())
         row = {
             "path": scene.cache.names[index],
             "mask": files[index],
@@ -60,6 +81,7 @@ def frame_table(model: Model, scene: Scene, masks: Path, source: Model | None = 
         }
         if source is not None:
             earlier = frame_answers(source, scene, index).labels
+            write_mask(folder / "source-masks" / files[index], earlier.byte().numpy(), classes)
             row["changed"] = float((earlier != said.labels).float().mean())
         rows.append(row)
     return DataFrame(rows).round(_DECIMALS)

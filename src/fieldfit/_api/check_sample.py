@@ -13,11 +13,11 @@ from pandas import DataFrame
 from fieldfit._confidence.sampling import Design, design_of, shuffled
 from fieldfit._core.errors import InputError
 from fieldfit._core.files import check_writable, read_json, write_json
+from fieldfit._core.output_folder import RUN_FORMAT_VERSION
 from fieldfit._core.tables import Table, read_table, write_table
 from fieldfit._core.tables.numbers import parse_number
 from fieldfit._core.task import SEGMENTATION
 
-_FORMAT_VERSION = 1
 # How far the order was handed out. Labels cannot show that, as a person may have chosen them.
 _EXTENSION = "to-check.json"
 
@@ -60,10 +60,10 @@ def read_sample(run: Any) -> Sample:
     if not (folder / "run.json").is_file():
         raise InputError(f"{folder} holds no run.json. Give the folder that adapt wrote.")
     record = read_json(folder / "run.json")
-    if record.get("format_version") != _FORMAT_VERSION:
+    if record.get("format_version") != RUN_FORMAT_VERSION:
         raise InputError(
             f"{folder} has format version {record.get('format_version')}, and this fieldfit reads "
-            f"version {_FORMAT_VERSION}. Check it with the fieldfit that wrote it."
+            f"version {RUN_FORMAT_VERSION}. Check it with the fieldfit that wrote it."
         )
     try:
         seed, drawn = int(record["check"]["seed"]), list(record["check"]["paths"])

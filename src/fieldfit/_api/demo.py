@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, NamedTuple
 
 from fieldfit._api.adapt import AdaptRequest
+from fieldfit._api.command_line import repeating_command
 from fieldfit._api.evaluate import evaluate
 from fieldfit._api.options import Running, Training
 from fieldfit._api.train import train
@@ -32,6 +33,7 @@ def demo(
     `out` becomes a run folder that also holds `source-model/`, `images/source/` and
     `images/target/`.
     """
+    command = repeating_command(demo, locals())
     training, running = Training(seed=seed), Running(device)
     with OutputFolder(out, overwrite=overwrite) as folder:
         from fieldfit._api.adapting import adapt_into
@@ -48,7 +50,7 @@ def demo(
         train(source, out=model, arch="lenet", seed=seed, device=device, overwrite=True)
         log.info("Adapting to other digits, through a simulated worse camera. No label is read.")
         request = AdaptRequest(
-            ModelRequest(model), list_images(target), training=training, running=running
+            ModelRequest(model), list_images(target), command=command, training=training, running=running
         )
         run = adapt_into(folder, request)
     before, after = (evaluate(m, target, device=device)["accuracy"] for m in (model, run.model))

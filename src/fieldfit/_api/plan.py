@@ -45,11 +45,12 @@ class Plan:
 
 def make_plan(request: AdaptRequest) -> Plan:
     model = load_model(request.model)
-    task = place_model(model, request.running, request.training.freeze_backbone)
+    frozen = request.training.freeze_backbone
+    task = place_model(model, request.running, frozen)
     prior = None
     if request.prior is not None:
         prior = read_prior(request.prior, model.classes, request.tolerance)
-    setup = Setup(task, model.classes, prior, small=model._origin.arch == LENET)
+    setup = Setup(task, model.classes, prior, small=model._origin.arch == LENET, frozen=frozen)
     method = request.method or default_method(setup, request.source is not None)
     name, method_settings, recipe = write_recipe(method, setup, request.settings)
     _check_source(name, recipe, task, request.source is not None)
@@ -67,6 +68,7 @@ def make_plan(request: AdaptRequest) -> Plan:
         "method_settings": method_settings,
         "prior": None if prior is None else prior.to_json(),
         **request.training.resolved(recipe.schedule),
+        "calibrate": request.method is None if request.calibrate is None else request.calibrate,
         "test_scales": request.running.test_scales,
         "test_flip": request.running.test_flip,
         "preprocessing": asdict(model.preprocessing),

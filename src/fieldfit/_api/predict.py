@@ -25,6 +25,7 @@ def predict(
     images: Any,
     *,
     out: PathLike | None = None,
+    uncertainty_maps: bool = False,
     device: str = "auto",
     batch_size: int | None = None,
     test_scales: Sequence[float] = (1.0,),
@@ -41,7 +42,8 @@ def predict(
 ) -> "DataFrame":
     """Label images: `path`, `label`, `confidence` and `uncertainty`, written to the CSV `out`.
 
-    For a segmenter, `out` is a folder that receives a mask for each frame.
+    For a segmenter, `out` is a folder that receives a mask for each frame, and with
+    `uncertainty_maps` a grey map for each in `uncertainty/`.
     """
     options = PreprocessingOptions(image_size, resize, mean, std)
     request = ModelRequest(model, arch, classes, head, trust_pickle=trust_pickle, options=options)
@@ -55,8 +57,13 @@ def predict(
     with memory_explained():
         loaded = load_model(request)
         task = place_model(loaded, running)
-        write = _predict_frames if task.name == SEGMENTATION else _predict_images
-        return write(loaded, task, listing, out, overwrite, [model, images, classes])
+        inputs = [model, images, classes]
+        if task.name != SEGMENTATION:
+            return _predict_images(loaded, task, listing, out, overwrite, inputs)
+        if out is None or Path(out).suffix.lower() == ".csv":
+            raise InputError("A segmenter gives a mask for each frame. Name a folder as --out.")
+        with OutputFolder(out, overwrite=overwrite, inputs=inputs) as folder:
+            return _predict_frames(loaded, task, listing, folder, uncertainty_maps)
 
 
 def _predict_images(
@@ -86,22 +93,14 @@ def _predict_images(
 
 
 def _predict_frames(
-    model: "Model",
-    task: Task,
-    listing: Listing,
-    out: PathLike | None,
-    overwrite: bool,
-    inputs: list[Any],
+    model: "Model", task: Task, listing: Listing, folder: OutputFolder, uncertainty: bool
 ) -> "DataFrame":
     from fieldfit._api.answering import frame_table
     from fieldfit._api.scene import read_scene
 
-    if out is None or Path(out).suffix.lower() == ".csv":
-        raise InputError("A segmenter gives a mask for each frame. Name a folder as --out.")
-    with OutputFolder(out, overwrite=overwrite, inputs=inputs) as folder:
-        scene = read_scene(model, task, listing)
-        folder.begin()
-        table = frame_table(model, scene, folder.staging)
-        write_table(table, folder.staging / "predictions.csv")
-        folder.commit()
+    scene = read_scene(model, task, listing)
+    folder.begin()
+    table = frame_table(model, scene, folder.staging, uncertainty=uncertainty)
+    write_table(table, folder.staging / "predictions.csv")
+    folder.commit()
     return table

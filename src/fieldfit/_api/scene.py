@@ -19,7 +19,7 @@ from fieldfit._data.masks import MaskCache
 from fieldfit._data.streams import FeatureStream, ImageStream
 from fieldfit._engine.devices import choose_device
 from fieldfit._engine.job import survey
-from fieldfit._models.model import Model
+from fieldfit._models.model import MODULE, Model
 from fieldfit._tasks.classification import Classification
 from fieldfit._tasks.segmentation import Segmentation, pixel_rows
 from fieldfit._tasks.tiles import Testing, frame_logits
@@ -30,7 +30,7 @@ _MOST_SAMPLED_PIXELS, _MOST_SAMPLED_FRAMES = 200_000, 32
 def place_model(model: Model, running: Running, frozen: bool = False) -> Task:
     """Move the model to its device, and give the task that it serves."""
     model.network.to(choose_device(str(running.device)))
-    if model._origin.kind != "module":  # a user's own forward may call `view`, which this breaks
+    if model._origin.kind != MODULE:  # a user's own forward may call `view`, which this breaks
         model.network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     if model.task != SEGMENTATION:
         if running.test_flip or tuple(running.test_scales) != (1.0,):
@@ -75,7 +75,8 @@ class Scene:
     @torch.no_grad()
     def pixel_logits(self, model: Model, index: int) -> Iterator[Tensor]:
         """The rows of one frame at its full size, in bands from the top down."""
-        assert isinstance(self.task, Segmentation) and isinstance(self.stream, FrameStream)
+        assert isinstance(self.task, Segmentation)
+        assert isinstance(self.stream, FrameStream)
         frame, size = self.stream.frame(index), self.cache.full_sizes[index]
         for band in frame_logits(self.forward(model), frame, size, self.task.testing):
             yield pixel_rows(band).cpu()

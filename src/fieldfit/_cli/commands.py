@@ -1,7 +1,7 @@
 """The commands. Each calls the Python function of its name, and prints what came of it."""
 
 import json as json_module
-from typing import Annotated
+from typing import Annotated, Literal
 
 from cyclopts import App, Parameter
 
@@ -16,9 +16,16 @@ app = App(
     default_parameter=Parameter(negative=()),
 )
 Overwrite = Annotated[bool, Parameter(help="Replace what fieldfit wrote there before.")]
+Require = Annotated[
+    Literal["better"] | None, Parameter(help="Exit with status 3 on any other verdict.")
+]
 ModelPath = Annotated[
     str, Parameter(help="A model folder, a run, a timm or transformers folder or name, or weights.")
 ]
+
+
+def _status(verdict: str, required: str | None) -> int:
+    return 0 if required in (None, verdict) else 3
 
 
 @app.command(sort_key=0)
@@ -53,7 +60,8 @@ def train(
     Args:
         images: Class folders, a list of `path label` lines, or a folder with images/ and masks/.
         out: The model folder to write.
-        arch: lenet, a timm or transformers name, fpn or deeplabv2. Default: resnet18.a1_in1k, or fpn.
+        arch: lenet, a timm or transformers name, fpn or deeplabv2.
+            Default: resnet18.a1_in1k, or fpn for masks.
         classes: A file of class names, one a line.
         pretrained: Start the backbone from its published weights.
     """
@@ -82,23 +90,27 @@ def adapt(
     prior: str | None = None,
     tolerance: float = 0.1,
     source: str | None = None,
+    calibrate: Annotated[bool | None, Parameter(negative="--no-calibrate")] = None,
+    require: Require = None,
     overwrite: Overwrite = False,
     training: TrainingFlags | None = None,
     own: ModelFlags | None = None,
     preprocessing: ImageFlags | None = None,
     running: DeviceFlags | None = None,
     testing: TestingFlags | None = None,
-) -> None:
+) -> int:
     """Adapt a model to unlabelled images.
 
     Args:
         images: A folder, searched recursively, or a list file. No label is read from it.
         out: The run folder to write.
-        method: es, eks, shot, kshot, teacher, bn, cbst, crst, cbst-ebm, crst-ebm, or module:function. Default: es; eks with a prior; teacher for a segmenter; crst-ebm with --source.
+        method: es, eks, shot, kshot, teacher, bn, cbst, crst, cbst-ebm, crst-ebm, or module:function.
+            Default: es; eks with a prior; teacher for a segmenter; crst-ebm with --source.
         settings: A setting of the method, as gamma=0.2. May be repeated.
         prior: A table of how common the classes are.
         tolerance: How far a share of the prior may be off, as a part of itself.
         source: The labelled source images, for cbst and crst.
+        calibrate: Calibrate the confidences. Default: yes, unless --method is given.
     """
     shared = flags.options(training, own, preprocessing, running, testing)
     run = fieldfit.adapt(
@@ -110,10 +122,12 @@ def adapt(
         prior=prior,
         tolerance=tolerance,
         source=source,
+        calibrate=calibrate,
         overwrite=overwrite,
         **shared,
     )
     summaries.adapted(run, out)
+    return _status(run.verdict, require)
 
 
 @app.command(sort_key=3)
@@ -123,6 +137,7 @@ def predict(
     /,
     *,
     out: str,
+    uncertainty_maps: bool = False,
     overwrite: Overwrite = False,
     own: ModelFlags | None = None,
     preprocessing: ImageFlags | None = None,
@@ -134,9 +149,10 @@ def predict(
     Args:
         images: A folder, searched recursively, or a list file.
         out: The CSV file to write, or for a segmenter the folder of masks.
+        uncertainty_maps: For a segmenter, also write a grey map for each frame in uncertainty/.
     """
     shared = flags.options(own, preprocessing, running, testing)
-    table = fieldfit.predict(model, images, out=out, overwrite=overwrite, **shared)
+    table = fieldfit.predict(model, images, out=out, uncertainty_maps=uncertainty_maps, overwrite=overwrite, **shared)
     summaries.predicted(table, model, out)
 
 
@@ -147,6 +163,8 @@ def evaluate(
     /,
     *,
     json: bool = False,
+    report: str | None = None,
+    overwrite: Overwrite = False,
     own: ModelFlags | None = None,
     preprocessing: ImageFlags | None = None,
     running: DeviceFlags | None = None,
@@ -157,12 +175,34 @@ def evaluate(
     Args:
         images: Class folders, a list of `path label` lines, or a folder with images/ and masks/.
         json: Print JSON, with rates as fractions.
+        report: An HTML page to write, with the reliability curve and the confusion matrix.
     """
-    scores = fieldfit.evaluate(model, images, **flags.options(own, preprocessing, running, testing))
+    shared = flags.options(own, preprocessing, running, testing)
+    scores = fieldfit.evaluate(model, images, report=report, overwrite=overwrite, **shared)
     if json:
         print(json_module.dumps(scores, indent=2))
     else:
         summaries.evaluated(scores, model)
+
+
+@app.command(sort_key=5)
+def check(run: str, labels: str, /, *, more: int | None = None, json: bool = False, require: Require = None) -> int:
+    """Say whether a run helped, from a few labels that you give.
+
+    Args:
+        run: The run folder.
+        labels: Its to-check.csv, filled in, or for a segmenter a folder of masks of those frames.
+        more: Write a new file with this many further images to label.
+        json: Print JSON, with rates as fractions.
+    """
+    result = fieldfit.check(run, labels, more=more)
+    if json:
+        print(json_module.dumps(result, indent=2))
+    else:
+        from fieldfit._cli.checked import print_checked
+
+        print_checked(result, run)
+    return _status(result["verdict"], require)
 
 
 @app.command(sort_key=6)

@@ -1,6 +1,7 @@
 """The entry point: runs a command, and turns its failure into a message and an exit status."""
 
 import ctypes
+import io
 import platform
 import sys
 from collections.abc import Sequence
@@ -44,4 +45,6 @@ def _keep_freed_memory() -> None:
 
 def main() -> None:
     _keep_freed_memory()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a class name must not crash a narrow terminal
+        sys.stdout.reconfigure(errors="backslashreplace")
     sys.exit(run())

@@ -23,7 +23,8 @@ def demonstrated(demo: "Demo", out: str) -> None:
     print("Handwritten digits through a worse camera (the shift is simulated):")
     print(f"Accuracy before: {demo.before:.1%}")
     print(f"Accuracy after:  {demo.after:.1%}")
-    print(f"The run is in {out}, with its images and source model.")
+    print(f"Verdict, made without labels: {demo.run.verdict}")
+    print(f"The run is in {out}, with its report.html, images and source model.")
     _next("evaluate", out, Path(out, "images/target"))
 
 
@@ -38,14 +39,20 @@ def adapted(run: "Run", out: str) -> None:
         changed = f"{table['changed'].mean():.1%} of the pixels"
     else:
         changed = f"{(table['label'] != table['source_label']).sum()} of them"
-    print(f"Adapted to {len(table)} images; the label of {changed} changed. The run is in {out}.")
-    _next("predict", out, "MORE_IMAGES", "--out", "MASKS" if "changed" in table else "labels.csv")
+    print(f"Adapted to {len(table)} images; the label of {changed} changed.")
+    print(f"Verdict: {run.verdict} (an estimate, made without labels)")
+    for reason in run.reasons:
+        print(f"- {reason}")
+    sys.stdout.flush()
+    for warning in run.warnings:
+        print(f"Warning: {warning}", file=sys.stderr)
+    print(f"The run is in {out}; open report.html. To be sure, label the images in to-check.csv.")
+    _next("check", out, "MASKS" if "changed" in table else Path(out, "to-check.csv"))
 
 
 def predicted(table: "DataFrame", model: str, out: str) -> None:
-    print(
-        f"Labelled {len(table)} images, with a mean confidence of {table['confidence'].mean():.1%}: {out}"
-    )
+    confidence = table["confidence"].mean()
+    print(f"Labelled {len(table)} images, with a mean confidence of {confidence:.1%}: {out}")
     _next("evaluate", model, "LABELLED_IMAGES")
 
 
@@ -55,8 +62,7 @@ def rectified(table: "DataFrame", out: str | None) -> None:
 
         print(table_text(table), end="")
     else:
-        changed = (table.iloc[:, -2] != table.iloc[:, -1]).sum()
-        print(f"Changed {changed} of {len(table)} labels: {out}")
+        print(f"Wrote {len(table)} labels to {out}.")
 
 
 def evaluated(scores: dict[str, Any], model: str) -> None:

@@ -3,12 +3,15 @@
 import math
 from typing import NamedTuple
 
+import torch
 from torch import Tensor
 
 from fieldfit._confidence.readout import log_probabilities, scaled_logits
 from fieldfit._losses.evidential import digamma_of_log, log_alpha
 from fieldfit._losses.information import entropy
 from fieldfit._models.model import Readout
+
+PARTS = ("vacuity", "aleatoric", "epistemic")
 
 
 class Answers(NamedTuple):
@@ -23,17 +26,14 @@ def answers(logits: Tensor, readout: Readout) -> Answers:
     return Answers(logits.argmax(1), top[:, 0], 1 - (top[:, 0] - top[:, 1]))
 
 
-def uncertainty_parts(logits: Tensor, readout: Readout) -> dict[str, Tensor]:
-    """The Dirichlet's vacuity, expected entropy and mutual information; entropies over log K."""
+def uncertainty_parts(logits: Tensor, readout: Readout) -> Tensor:
+    """Columns of the Dirichlet's vacuity, and its expected entropy and information over log K."""
     classes, lam = logits.shape[1], readout.gamma or 1.0
     log_alphas = log_alpha(scaled_logits(logits, readout).double(), lam)
     log_strength = log_alphas.logsumexp(1, keepdim=True)
     log_mean = log_alphas - log_strength
     gaps = digamma_of_log(log_alpha(log_strength, 1.0)) - digamma_of_log(log_alpha(log_alphas, 1.0))
     expected = (log_mean.exp() * gaps).sum(1)
-    parts = {
-        "vacuity": classes * lam * (-log_strength[:, 0]).exp(),
-        "aleatoric": expected / math.log(classes),
-        "epistemic": (entropy(log_mean) - expected) / math.log(classes),
-    }
-    return {name: values.clamp(0, 1).float() for name, values in parts.items()}
+    vacuity = classes * lam * (-log_strength[:, 0]).exp()
+    entropies = (part / math.log(classes) for part in (expected, entropy(log_mean) - expected))
+    return torch.stack([vacuity, *entropies], dim=1).clamp(0, 1).float()

@@ -18,7 +18,8 @@ from filelock import FileLock, Timeout
 from fieldfit._core.errors import InputError
 from fieldfit._core.files import PathLike, check_writable, read_json, write_failure, write_json
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 1  # of the list
+RUN_FORMAT_VERSION = 1  # of run.json and the files beside it
 _MANIFEST, _PARTIAL, _LOCK = ".fieldfit", ".partial", ".fieldfit.lock"
 _MARKERS = ("fieldfit.json", "run.json")
 

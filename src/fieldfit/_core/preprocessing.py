@@ -28,6 +28,8 @@ class Preprocessing:
     interpolation: str = "bilinear"
     mean: tuple[float, ...] = IMAGENET_MEAN
     std: tuple[float, ...] = IMAGENET_STD
+    # transformers rounds the crop's offset down, where torchvision and timm round it to even.
+    rounds_down: bool = False
     # Only a model's trainer knows whether its classes survive a mirror, so none is assumed.
     augment: tuple[str, ...] = ("crop",)
     # Segmenters only: the training crop, and the number that an input's sides must divide by.

@@ -110,12 +110,16 @@ class Recipe:
 
 @dataclass(frozen=True)
 class Setup:
-    """What a method is told before it writes its recipe. `small` marks the digit network."""
+    """What a method is told before it writes its recipe. 
+
+    `small` marks the digit network, and `frozen` a run on a frozen backbone's features.
+    """
 
     task: Task
     classes: Sequence[str]
     prior: "Prior | None" = None
     small: bool = False
+    frozen: bool = False
 
 
 # A method takes a `Setup`, and its settings as keywords.

@@ -47,7 +47,7 @@ def list_labelled(images: Any, classes: Sequence[str] | None) -> LabelledImages:
 
 def _from_folders(listing: Listing, classes: Sequence[str] | None) -> list[str]:
     folders = [PurePosixPath(name).parts[:-1] for name in listing.names]
-    shared = len(os.path.commonprefix(folders))
+    shared = len(os.path.commonprefix(folders))  # noqa: RUF071 - of tuples, so by folder
     if shared and len(set(folders)) == 1:
         shared -= 1
     for name, parts in zip(listing.names, folders, strict=True):
@@ -76,7 +76,8 @@ def _refuse_two_levels(listing: Listing, levels: set[tuple[str, ...]]) -> None:
         outer = sorted({parts[0] for parts in levels})
         raise InputError(
             f"{listing.where}: the classes could be {listed(outer, 4)}, or the folders inside "
-            f"those, {listed(sorted(set(inner)), 4)}. Give one subfolder, or name them in --classes."
+            f"those, {listed(sorted(set(inner)), 4)}. Give one subfolder, or name "
+            "them in --classes."
         )
 
 

@@ -6,12 +6,11 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps
+from PIL import Image, ImageOps
 
 from fieldfit._core.errors import InputError
 
 MOST_PIXELS = 150_000_000
-_QUARTER_TURNS = (5, 6, 7, 8)
 
 
 class UnreadableImage(Exception):
@@ -46,11 +45,11 @@ def decode(item: Any, channels: int, needed: int | None) -> tuple[Image.Image, t
         image = _plain(item if isinstance(item, Image.Image) else _from_array(item), channels)
         return image, (image.height, image.width)
     with opened(item) as image:
-        full = image.height, image.width
+        width, height = image.size
         if needed is not None:
             image.draft(None, (3 * needed, 3 * needed))
-        turned = image.getexif().get(ExifTags.Base.Orientation) in _QUARTER_TURNS
-        return _plain(image, channels), full[::-1] if turned else full
+        stored, upright = image.size, _plain(image, channels)
+        return upright, (height, width) if upright.size == stored else (width, height)
 
 
 def _plain(image: Image.Image, channels: int) -> Image.Image:

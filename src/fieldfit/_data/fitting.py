@@ -12,7 +12,8 @@ def fit_image(image: Image.Image, preprocessing: Preprocessing) -> np.ndarray:
     """The centre crop with its margin, as H × W × C."""
     image = _resized(image, preprocessing)
     (height, width), (above, beside) = preprocessing.size, preprocessing.margin
-    top, left = round((image.height - height) / 2), round((image.width - width) / 2)
+    whole = math.floor if preprocessing.rounds_down else round
+    top, left = whole((image.height - height) / 2), whole((image.width - width) / 2)
     box = left - beside, top - above, left + width + beside, top + height + above
     return np.atleast_3d(np.asarray(image.crop(box)))
 

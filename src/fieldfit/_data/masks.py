@@ -154,3 +154,9 @@ def write_mask(path: Path, labels: np.ndarray, classes: int) -> None:
     mask.putpalette(palette(classes).tobytes().ljust(768, b"\0"))
     path.parent.mkdir(parents=True, exist_ok=True)
     mask.save(path)
+
+
+def write_uncertainty(path: Path, uncertainty: np.ndarray) -> None:
+    """A grey map, from black for sure to white for unsure."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray((uncertainty * 255).round().astype(np.uint8)).save(path, compress_level=3)

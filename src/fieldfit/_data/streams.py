@@ -66,7 +66,12 @@ class FeatureStream:
         return self._features[indices].to(self._device)
 
     def draw(self, indices: Tensor, centres: Tensor | None = None) -> Draw:
-        return Draw(self.plain(indices), truth=_truth(self._labels, indices))
+        features = self.plain(indices)
+        if self._labels is not None:
+            # Frozen features cannot be augmented, and without some noise a neck learns them by
+            # heart and transfers badly. Pseudo-labels are noisy enough as they are.
+            features = self.disturb(features)
+        return Draw(features, truth=_truth(self._labels, indices))
 
     def disturb(self, inputs: Tensor) -> Tensor:
-        return torch.nn.functional.dropout(inputs, 0.3)
+        return torch.nn.functional.dropout(inputs, 0.5)

@@ -41,7 +41,8 @@ class EpochRecord:
         if abs(mean_energy) > _LARGEST_ENERGY:
             raise Diverged(
                 f"The logits ran away in epoch {self._epoch}: their mean energy is "
-                f"{mean_energy:.3g}. No model was written. Lower --rate, or the energy weight alpha."
+                f"{mean_energy:.3g}. No model was written. Lower --rate, or the energy "
+                "weight alpha."
             )
         self._signs["mean_energy"].append(mean_energy)
         targets = step.targets.get(view)

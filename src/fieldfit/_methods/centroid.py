@@ -50,7 +50,8 @@ def _on_centroids(setup: Setup, recipe: Recipe) -> Recipe:
             "this method serves classification, and the model is a segmenter. Use teacher, or "
             "with --source one of cbst, crst, cbst-ebm and crst-ebm."
         )
-    schedule = Schedule(epochs=30 if setup.small else 15)
+    # Behind a frozen backbone the neck has all of the moving to do.
+    schedule = Schedule(epochs=30 if setup.small else 15, rate=3e-2 if setup.frozen else 1e-2)
     return replace(recipe, labeller=Centroids(setup.prior), schedule=schedule)
 
 

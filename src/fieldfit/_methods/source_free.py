@@ -18,7 +18,7 @@ def teacher(
     momentum: float = 0.97,
     loss: Literal["evidential", "cross-entropy"] = "cross-entropy",
 ) -> Recipe:
-    """An averaged teacher labels plain frames by class thresholds; the student sees strong views."""
+    """An averaged teacher labels by class thresholds, and the student learns on strong views."""
     require_between(0, 1, share=share, momentum=momentum)
     labeller = Teacher(Thresholds(setup, RisingShare(share, 0.05, 0.8)), momentum)
     term = (evidential_term if loss == "evidential" else cross_entropy_term)(1.0, view="strong")

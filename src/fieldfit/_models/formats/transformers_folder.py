@@ -4,6 +4,7 @@ import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -114,7 +115,8 @@ def preprocessing_of(
     with quiet_transformers() as transformers:
         processor = transformers.AutoImageProcessor.from_pretrained(folder, trust_remote_code=False)
         measured, blue_first = measure(processor, channels)
-    return measured, blue_first, {PROCESSOR: (folder / PROCESSOR).read_text(encoding="utf-8")}
+    files = {PROCESSOR: (folder / PROCESSOR).read_text(encoding="utf-8")}
+    return replace(measured, rounds_down=True), blue_first, files
 
 
 def write(model: Model, folder: Path) -> None:

@@ -1,0 +1,89 @@
+import json
+import re
+import shlex
+import subprocess
+import sys
+
+import pytest
+from support import contents
+
+from fieldfit._cli.main import run
+
+
+@pytest.fixture
+def here(digit_model, digits, tmp_path, monkeypatch):
+    (tmp_path / "model").symlink_to(digit_model)
+    (tmp_path / "images").symlink_to(digits / "few")
+    (tmp_path / "empty").mkdir()
+    (tmp_path / "taken").mkdir()
+    (tmp_path / "taken/notes.csv").write_text("a,b\n")
+    (tmp_path / "typo.csv").write_text("class,share\n11,20%\n")
+    (tmp_path / "clash.csv").write_text("class,min\n1,70%\n2,60%\n")
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("adapt model nowhere --out run", "nowhere does not exist"),
+        ("adapt model empty --out run", "empty holds no images"),
+        ("adapt nowhere images --out run", "nowhere does not exist"),
+        ("adapt empty images --out run", "empty is no model"),
+        ("adapt model images --out taken", "taken exists"),
+        ("adapt model images --out taken --overwrite", "did not write"),
+        ("adapt model images --out typo.csv", "is a file"),
+        ("adapt model images --out run --method shoot", "Did you mean 'shot'"),
+        ("adapt model images --out run --method no_such:thing", "cannot be imported"),
+        ("adapt model images --out run --method eks", "needs a prior"),
+        ("adapt model images --out run --method cbst", "needs none: es, eks, shot or kshot"),
+        ("adapt model images --out run --method es --source images", "uses no source"),
+        ("adapt model images --out run --prior typo.csv", "'11'.*Did you mean '1'"),
+        ("adapt model images --out run --prior clash.csv", r"clash\.csv.*2.*3"),
+        ("adapt model images --out run --set gama=1", "Did you mean 'gamma'"),
+        ("adapt model images --out run --set gamma=-1", "gamma is -1"),
+        ("adapt model images --out run --set kl=other", "printed, zong"),
+        ("adapt model images --out run --epochs 0", "--epochs is 0"),
+        ("adapt model images --out run --epochs many", "many"),
+        ("adapt model images --out run --device tpu", "'tpu' is not on this machine"),
+        ("adapt model images --out run --mean 128", "from 0 to 1"),
+        ("adapt model images", "--out"),
+        ("train images --out run --arch resnet1", "Did you mean"),
+        ("train images --out run --arch fpn", "does not serve classification"),
+        ("train images --out run --arch lenet --freeze-backbone", "needs pretrained"),
+        ("predict model images --out taken/notes.csv", "exists"),
+        ("predict model images --out taken/notes.csv --overwrite", "notes.csv"),
+        ("evaluate model images/3", "no class folder"),
+    ],
+)
+def test_bad_input_gets_one_message_and_changes_nothing(here, capsys, command, message):
+    before = contents(here), sorted(here.iterdir())
+    assert run(shlex.split(command)) == 2
+    out, error = capsys.readouterr()
+    assert re.fullmatch(f"fieldfit: .*{message}.*\n", error)
+    assert not out
+    assert (contents(here), sorted(here.iterdir())) == before
+
+
+def test_the_demo_gains_15_points_and_leaves_images_for_the_other_commands(here, capsys):
+    assert run(["demo", "--out", "demo"]) == 0
+    out, error = capsys.readouterr()
+    before, after = map(float, re.findall(r"([\d.]+)%", out))
+    assert after >= before + 15
+    assert "simulated" in out
+    following = shlex.split(error.splitlines()[-1].removeprefix("Next: fieldfit "))
+    assert run([*following, "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["accuracy"] == pytest.approx(after / 100, abs=1e-3)
+    assert run(following) == 0
+    assert f"{after}%" in capsys.readouterr().out
+    assert run(["predict", "demo/source-model", "demo/images/target", "--out", "a.csv"]) == 0
+    assert (here / "a.csv").read_text().startswith("path,label,confidence,uncertainty\n")
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["--help", "adapt --help", "adapt model nowhere --out run", "train nowhere --out run", "evaluate nowhere images", "predict model nowhere --out a.csv"],
+)
+def test_help_and_typos_are_answered_without_torch(here, command):
+    program = f"import sys, fieldfit._cli.main as m; m.run({command.split()}); sys.exit('torch' in sys.modules)"
+    subprocess.run([sys.executable, "-c", program], check=True, capture_output=True)

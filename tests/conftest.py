@@ -1,0 +1,48 @@
+import os
+import shutil
+
+import pytest
+
+os.environ["HF_HUB_OFFLINE"] = "1"
+
+from support import write_scenes
+
+import fieldfit
+
+
+@pytest.fixture(scope="session")
+def digits(tmp_path_factory):
+    """`source/` and `target/` of the demo, and `few/`, six target images of each class."""
+    from fieldfit._data.demo_digits import write_demo_images
+
+    folder = tmp_path_factory.mktemp("digits")
+    write_demo_images(folder)
+    for digit in (folder / "target").iterdir():
+        (folder / "few" / digit.name).mkdir(parents=True)
+        for file in sorted(digit.iterdir())[:6]:
+            shutil.copy(file, folder / "few" / digit.name)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def digit_model(digits, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("digit-model")
+    fieldfit.train(digits / "source", out=folder, arch="lenet", epochs=15)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def scenes(tmp_path_factory):
+    """Generated frames with masks: `day/`, and the same kind darker and tinted in `dusk/`."""
+    folder = tmp_path_factory.mktemp("scenes")
+    write_scenes(folder / "day", 24, seed=0)
+    write_scenes(folder / "dusk", 8, seed=1, light=(0.5, 0.35, 0.3))
+    (folder / "classes.txt").write_text("sky\nground\nbox\n")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def segmenter(scenes, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("segmenter")
+    fieldfit.train(scenes / "day", out=folder, arch="fpn:test_resnet", pretrained=False, epochs=12)
+    return folder

@@ -1,0 +1,114 @@
+import errno
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+from support import contents
+
+import fieldfit
+from fieldfit._engine.checkpoint import Checkpoint
+
+
+def results(folder):
+    """The report names its own folder, and the manifest holds the report's digest."""
+    return {k: v for k, v in contents(folder).items() if k not in ("report.html", ".fieldfit")}
+
+
+@pytest.mark.parametrize(("kill", "status"), [(signal.SIGKILL, -9), (signal.SIGINT, 130)])
+def test_a_killed_process_resumes_to_the_same_bytes(digit_model, digits, tmp_path, kill, status):
+    fieldfit.adapt(digit_model, digits / "few", out=tmp_path / "whole", epochs=40)
+    out = tmp_path / "broken"
+    words = ["adapt", digit_model, digits / "few", "--out", out, "--epochs", "40"]
+    with subprocess.Popen(
+        [sys.executable, "-m", "fieldfit", *words],
+        stderr=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job ignores it
+    ) as process:
+        while process.poll() is None and not (out / ".partial/checkpoint.pt").exists():
+            time.sleep(0.005)
+        process.send_signal(kill)
+        assert b"Traceback" not in process.communicate()[1]
+    assert process.returncode == status
+    assert not (out / "run.json").exists()
+    fieldfit.adapt(digit_model, digits / "few", out=out, epochs=40, resume=True)
+    assert results(out) == results(tmp_path / "whole")
+
+
+def interrupt(monkeypatch, command, *arguments, **options):
+    """Run until just after the first checkpoint."""
+    save = Checkpoint.save
+
+    def save_and_stop(self, history):
+        save(self, history)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Checkpoint, "save", save_and_stop)
+        with pytest.raises(KeyboardInterrupt):
+            command(*arguments, **options)
+
+
+@pytest.mark.parametrize("job", ["train", "train pixels", "teacher", "crst-ebm"])
+def test_every_kind_of_job_resumes(job, digits, scenes, segmenter, tmp_path, monkeypatch, caplog):
+    command, arguments, options = {
+        "train": (fieldfit.train, [digits / "source"], {"arch": "lenet"}),
+        "train pixels": (fieldfit.train, [scenes / "day"], {"arch": "fpn:test_resnet", "pretrained": False}),
+        "teacher": (fieldfit.adapt, [segmenter, scenes / "dusk"], {}),
+        "crst-ebm": (fieldfit.adapt, [segmenter, scenes / "dusk"], {"source": scenes / "day"}),
+    }[job]
+    command(*arguments, out=tmp_path / "whole", epochs=3, **options)
+    interrupt(monkeypatch, command, *arguments, out=tmp_path / "broken", epochs=3, **options)
+    with caplog.at_level("INFO"):
+        command(*arguments, out=tmp_path / "broken", epochs=3, resume=True, **options)
+    assert "Resuming after epoch" in caplog.text
+    assert results(tmp_path / "broken") == results(tmp_path / "whole")
+
+
+def test_changes_are_refused_by_name_and_lose_nothing(digit_model, digits, tmp_path, monkeypatch):
+    images, out = shutil.copytree(digits / "few", tmp_path / "images"), tmp_path / "run"
+    interrupt(monkeypatch, fieldfit.adapt, digit_model, images, out=out, epochs=2)
+    kept = contents(out)
+    for change, message in [
+        ({"seed": 3}, r"seed changed \(was 0, now 3\)"),
+        ({"settings": {"gamma": 2}}, "gamma changed"),
+        ({"image_size": 28, "mean": 0.4}, "mean changed"),
+        ({"resume": False}, "unfinished run. Add --resume"),
+    ]:
+        with pytest.raises(fieldfit.InputError, match=message):
+            fieldfit.adapt(digit_model, images, out=out, **{"epochs": 2, "resume": True} | change)
+    next(images.rglob("*.png")).unlink()
+    with pytest.raises(fieldfit.InputError, match="set of images changed"):
+        fieldfit.adapt(digit_model, images, out=out, epochs=2, resume=True)
+    assert contents(out) == kept
+
+
+def test_resuming_a_finished_run_returns_it(digit_model, digits, tmp_path):
+    first = fieldfit.adapt(digit_model, digits / "few", out=tmp_path, epochs=1)
+    written = (tmp_path / "run.json").stat().st_mtime_ns
+    second = fieldfit.adapt(digit_model, digits / "few", out=tmp_path, epochs=1, resume=True)
+    assert second.predictions.to_dict() == first.predictions.to_dict()
+    assert (tmp_path / "run.json").stat().st_mtime_ns == written
+
+
+@pytest.mark.parametrize("victim", ["results/predictions.csv", "run/predictions.csv", "run/run.json"])
+def test_a_full_disk_leaves_nothing_that_looks_finished(digit_model, digits, tmp_path, monkeypatch, victim):
+    replace, out = Path.replace, tmp_path / "run"
+
+    def fail(self, target):
+        if target.as_posix().endswith(victim):
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return replace(self, target)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "replace", fail)
+        with pytest.raises(fieldfit.RunError, match="No space left"):
+            fieldfit.adapt(digit_model, digits / "few", out=out, epochs=2)
+    assert not (out / "run.json").exists()
+    with pytest.raises(fieldfit.InputError, match="--resume"):
+        fieldfit.load(out)
+    fieldfit.adapt(digit_model, digits / "few", out=out, epochs=2, resume=True)
+    assert fieldfit.load(out).classes == tuple("0123456789")
