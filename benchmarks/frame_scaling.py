@@ -28,9 +28,15 @@ def main(model: str, folder: str, fewest: str = "20") -> None:
     frames, count = files_in(Path(folder)), int(fewest)
     if len(frames) < 10 * count:
         raise SystemExit(f"{folder} needs {10 * count} frames")
-    (seconds, memory), (more_seconds, more_memory) = (cost(model, frames[:n]) for n in (count, 10 * count))
-    print(f"time: {seconds:.0f} s to {more_seconds:.0f} s, {more_seconds / seconds:.1f} times (at most 11)")
-    print(f"memory: {memory >> 10} to {more_memory >> 10} MiB, {more_memory / memory:.2f} times (at most 1.5)")
+    (seconds, memory), (more_seconds, more_memory) = (
+        cost(model, frames[:n]) for n in (count, 10 * count)
+    )
+    print(
+        f"time: {seconds:.0f} s to {more_seconds:.0f} s, {more_seconds / seconds:.1f} times (at most 11)"
+    )
+    print(
+        f"memory: {memory >> 10} to {more_memory >> 10} MiB, {more_memory / memory:.2f} times (at most 1.5)"
+    )
 
 
 if __name__ == "__main__":

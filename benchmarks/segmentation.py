@@ -16,7 +16,9 @@ def measure(bench: Bench, target: str, method: str) -> dict:
         out = bench.work / "runs" / f"{target}-{method}"
         source = bench.images("day") if method.startswith("c") else None
         named = None if method == "teacher" else method  # the default run is calibrated
-        model = fieldfit.adapt(model, frames, out=out, method=named, source=source, resume=True).model
+        model = fieldfit.adapt(
+            model, frames, out=out, method=named, source=source, resume=True
+        ).model
     return fieldfit.evaluate(model, frames)
 
 

@@ -25,10 +25,14 @@ def measure(bench: Bench, source: str, target: str, **options: object) -> dict:
         if source == "amazon":
             images = {"images": bench.images(target), "source": bench.images(source)}
             return accuracies(fieldfit.adapt(model, **images, freeze_backbone=True, **options))
-        run = fieldfit.adapt(model, sampled(bench, target), source=sampled(bench, source), **options)
+        run = fieldfit.adapt(
+            model, sampled(bench, target), source=sampled(bench, source), **options
+        )
     except fieldfit.RunError as error:
         return {"stopped": str(error)}
-    return {"after": fieldfit.evaluate(run.model, bench.images(target).with_name("test"))["accuracy"]}
+    return {
+        "after": fieldfit.evaluate(run.model, bench.images(target).with_name("test"))["accuracy"]
+    }
 
 
 def main() -> None:
@@ -40,7 +44,14 @@ def main() -> None:
             bench.cell(f"sweep-{name}-{alpha}", measure, bench, *task, **options)
         for method in METHODS:
             cells = [
-                bench.cell(f"side-{name}-{method}-seed{seed}", measure, bench, *task, method=method, seed=seed)
+                bench.cell(
+                    f"side-{name}-{method}-seed{seed}",
+                    measure,
+                    bench,
+                    *task,
+                    method=method,
+                    seed=seed,
+                )
                 for seed in range(3)
             ]
             if all(cells):

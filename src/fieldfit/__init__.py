@@ -30,7 +30,6 @@ __all__ = [
     "adapt",
     "check",
     "demo",
-
     "evaluate",
     "export",
     "load",

@@ -28,14 +28,18 @@ def test_adaptation_cannot_see_labels(digit_model, digits, tmp_path):
     dataset = [(Image.open(file).copy(), 3) for file in files]
     array = np.stack([image for image, _ in dataset])
     weights = set()
-    for name, images in enumerate([digits / "few", tmp_path / "flat", tmp_path / "lies.txt", dataset, array]):
+    for name, images in enumerate(
+        [digits / "few", tmp_path / "flat", tmp_path / "lies.txt", dataset, array]
+    ):
         fieldfit.adapt(digit_model, images, out=tmp_path / str(name), epochs=2)
         weights.add((tmp_path / str(name) / WEIGHTS).read_bytes())
     assert len(weights) == 1
     assert weights != {(digit_model / "model.safetensors").read_bytes()}
 
 
-def test_the_seed_decides_the_result_and_the_callers_generator_is_untouched(digit_model, digits, tmp_path):
+def test_the_seed_decides_the_result_and_the_callers_generator_is_untouched(
+    digit_model, digits, tmp_path
+):
     state = torch.get_rng_state()
     for name, seed in (("a", 1), ("b", 1), ("c", 2)):
         fieldfit.adapt(digit_model, digits / "few", out=tmp_path / name, epochs=2, seed=seed)
@@ -48,12 +52,17 @@ def test_the_seed_decides_the_result_and_the_callers_generator_is_untouched(digi
 def test_a_run_is_a_model_and_predict_agrees_with_it(digit_model, digits, tmp_path, frozen):
     options = {"epochs": 2, "freeze_backbone": frozen, "prior": {"0": {"min": 0.5}}}
     run = fieldfit.adapt(digit_model, digits / "few", out=tmp_path / "run", **options)
-    stored = pd.read_csv(tmp_path / "run/predictions.csv", dtype={"label": str, "source_label": str})
+    stored = pd.read_csv(
+        tmp_path / "run/predictions.csv", dtype={"label": str, "source_label": str}
+    )
     assert list(stored) == ["path", "label", "confidence", "uncertainty", "source_label"]
     pd.testing.assert_frame_equal(stored, run.predictions, check_dtype=False)
     again = fieldfit.predict(tmp_path / "run", digits / "few", out=tmp_path / "again.csv")
     pd.testing.assert_frame_equal(again, stored.iloc[:, :4], check_dtype=False, atol=1e-5)
-    assert fieldfit.predict(digit_model, digits / "few")["label"].tolist() == stored["source_label"].tolist()
+    assert (
+        fieldfit.predict(digit_model, digits / "few")["label"].tolist()
+        == stored["source_label"].tolist()
+    )
     assert json.loads((tmp_path / "run/run.json").read_text())["settings"]["method"] == "eks"
     source, adapted = fieldfit.load(digit_model).network, run.model.network
     assert torch.equal(source.head.weight, adapted.head.weight)
@@ -62,7 +71,9 @@ def test_a_run_is_a_model_and_predict_agrees_with_it(digit_model, digits, tmp_pa
 
 @pytest.mark.parametrize(("count", "batch_size"), [(1, 64), (3, 2), (5, 64), (9, 8), (4, 1)])
 def test_odd_numbers_of_images(digit_model, digits, count, batch_size):
-    images = np.stack([Image.open(file) for file in sorted((digits / "target/1").iterdir())[:count]])
+    images = np.stack(
+        [Image.open(file) for file in sorted((digits / "target/1").iterdir())[:count]]
+    )
     run = fieldfit.adapt(digit_model, images, epochs=2, batch_size=batch_size)
     assert run.predictions["path"].tolist() == [str(index) for index in range(count)]
     assert run.predictions["confidence"].between(0, 1).all()
@@ -70,7 +81,9 @@ def test_odd_numbers_of_images(digit_model, digits, count, batch_size):
 
 def test_each_image_is_decoded_once(digit_model, digits, monkeypatch):
     decoded, decode = [], cache.decode
-    monkeypatch.setattr(cache, "decode", lambda item, *rest: decoded.append(item) or decode(item, *rest))
+    monkeypatch.setattr(
+        cache, "decode", lambda item, *rest: decoded.append(item) or decode(item, *rest)
+    )
     fieldfit.adapt(digit_model, digits / "few", epochs=3)
     assert len(decoded) == len(set(decoded)) == 60
 

@@ -63,12 +63,23 @@ def test_the_papers_recipe_from_gta5_to_cityscapes(tmp_path):
             name = f"{split}/ulm/ulm_{number}"
             save(tmp_path / f"city/leftImg8bit/{name}_leftImg8bit.png", frame // 2)
             save(tmp_path / f"city/gtFine/{name}_gtFine_labelIds.png", ids[mask])
-    model = fieldfit.train(tmp_path / "gta5", out=tmp_path / "model", arch="deeplabv2", pretrained=False, epochs=1)
+    model = fieldfit.train(
+        tmp_path / "gta5", out=tmp_path / "model", arch="deeplabv2", pretrained=False, epochs=1
+    )
     assert len(model.network.backbone.layer3) == 23
     testing = {"test_scales": (0.75, 1.0), "test_flip": True}
     fieldfit.adapt(
-        model, tmp_path / "city/leftImg8bit/train", out=tmp_path / "run", method="crst-ebm", source=tmp_path / "gta5",
-        settings={"statistics": "source", "spatial_prior": True}, optimiser="sgd", rate=5e-4, batch_size=2, epochs=1, **testing,
+        model,
+        tmp_path / "city/leftImg8bit/train",
+        out=tmp_path / "run",
+        method="crst-ebm",
+        source=tmp_path / "gta5",
+        settings={"statistics": "source", "spatial_prior": True},
+        optimiser="sgd",
+        rate=5e-4,
+        batch_size=2,
+        epochs=1,
+        **testing,
     )
     (epoch,) = json.loads((tmp_path / "run/run.json").read_text())["history"]
     assert list(epoch["losses"]) == ["source", "cross-entropy", "mrkld", "energy"]

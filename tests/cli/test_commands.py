@@ -82,7 +82,14 @@ def test_the_demo_gains_15_points_and_leaves_images_for_the_other_commands(here,
 
 @pytest.mark.parametrize(
     "command",
-    ["--help", "adapt --help", "adapt model nowhere --out run", "train nowhere --out run", "evaluate nowhere images", "predict model nowhere --out a.csv"],
+    [
+        "--help",
+        "adapt --help",
+        "adapt model nowhere --out run",
+        "train nowhere --out run",
+        "evaluate nowhere images",
+        "predict model nowhere --out a.csv",
+    ],
 )
 def test_help_and_typos_are_answered_without_torch(here, command):
     program = f"import sys, fieldfit._cli.main as m; m.run({command.split()}); sys.exit('torch' in sys.modules)"

@@ -23,12 +23,16 @@ def test_scores_agree_with_scikit_learn(scores):
     present = {"labels": range(3), "average": None}
     iou = metrics.jaccard_score(TRUTH, SAID, **present)
     assert scores["accuracy"] == pytest.approx(metrics.accuracy_score(TRUTH, SAID))
-    assert scores["balanced_accuracy"] == pytest.approx(metrics.recall_score(TRUTH, SAID, **present).mean())
+    assert scores["balanced_accuracy"] == pytest.approx(
+        metrics.recall_score(TRUTH, SAID, **present).mean()
+    )
     assert scores["nll"] == pytest.approx(metrics.log_loss(TRUTH, P, labels=range(4)))
     assert scores["brier"] == pytest.approx(((P - np.eye(4)[TRUTH]) ** 2).sum(1).mean())
     assert scores["miou"] == pytest.approx(iou.mean())
     assert list(scores["iou"].values()) == pytest.approx([*iou, None])
-    assert scores["by_class"]["b"]["precision"] == pytest.approx(metrics.precision_score(TRUTH, SAID, **present)[1])
+    assert scores["by_class"]["b"]["precision"] == pytest.approx(
+        metrics.precision_score(TRUTH, SAID, **present)[1]
+    )
 
 
 def test_ece_has_fifteen_even_bins(scores):

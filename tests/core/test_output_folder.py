@@ -20,7 +20,11 @@ def test_overwrite_replaces_ours_and_keeps_the_users(tmp_path):
     with pytest.raises(InputError, match="add --overwrite"):
         write(tmp_path, {"run.json": "2"})
     write(tmp_path, {"run.json": "2"}, overwrite=True)
-    assert sorted(path.name for path in tmp_path.iterdir()) == [".fieldfit", "notes.txt", "run.json"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == [
+        ".fieldfit",
+        "notes.txt",
+        "run.json",
+    ]
     assert (tmp_path / "run.json").read_text() == "2"
 
 

@@ -95,7 +95,10 @@ def test_cityscapes(tmp_path, given):
 def test_gta5_stretches_only_its_known_missized_masks(tmp_path):
     for number in ("20801", "20800"):
         save(tmp_path / number / f"images/{number}.png", FRAME)
-        save(tmp_path / number / f"labels/{number}.png", with_palette(np.kron(IDS, np.ones((2, 2), np.uint8))))
+        save(
+            tmp_path / number / f"labels/{number}.png",
+            with_palette(np.kron(IDS, np.ones((2, 2), np.uint8))),
+        )
     assert read(tmp_path / "20801", list(CITYSCAPES.values())) == TRAIN_IDS
     with pytest.raises(InputError, match="its frame is 3 × 2"):
         read(tmp_path / "20800", list(CITYSCAPES.values()))

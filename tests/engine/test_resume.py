@@ -26,7 +26,9 @@ def test_a_killed_process_resumes_to_the_same_bytes(digit_model, digits, tmp_pat
     with subprocess.Popen(
         [sys.executable, "-m", "fieldfit", *words],
         stderr=subprocess.PIPE,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job ignores it
+        preexec_fn=lambda: signal.signal(
+            signal.SIGINT, signal.SIG_DFL
+        ),  # a background job ignores it
     ) as process:
         while process.poll() is None and not (out / ".partial/checkpoint.pt").exists():
             time.sleep(0.005)
@@ -56,7 +58,11 @@ def interrupt(monkeypatch, command, *arguments, **options):
 def test_every_kind_of_job_resumes(job, digits, scenes, segmenter, tmp_path, monkeypatch, caplog):
     command, arguments, options = {
         "train": (fieldfit.train, [digits / "source"], {"arch": "lenet"}),
-        "train pixels": (fieldfit.train, [scenes / "day"], {"arch": "fpn:test_resnet", "pretrained": False}),
+        "train pixels": (
+            fieldfit.train,
+            [scenes / "day"],
+            {"arch": "fpn:test_resnet", "pretrained": False},
+        ),
         "teacher": (fieldfit.adapt, [segmenter, scenes / "dusk"], {}),
         "crst-ebm": (fieldfit.adapt, [segmenter, scenes / "dusk"], {"source": scenes / "day"}),
     }[job]
@@ -94,8 +100,12 @@ def test_resuming_a_finished_run_returns_it(digit_model, digits, tmp_path):
     assert (tmp_path / "run.json").stat().st_mtime_ns == written
 
 
-@pytest.mark.parametrize("victim", ["results/predictions.csv", "run/predictions.csv", "run/run.json"])
-def test_a_full_disk_leaves_nothing_that_looks_finished(digit_model, digits, tmp_path, monkeypatch, victim):
+@pytest.mark.parametrize(
+    "victim", ["results/predictions.csv", "run/predictions.csv", "run/run.json"]
+)
+def test_a_full_disk_leaves_nothing_that_looks_finished(
+    digit_model, digits, tmp_path, monkeypatch, victim
+):
     replace, out = Path.replace, tmp_path / "run"
 
     def fail(self, target):

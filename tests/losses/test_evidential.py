@@ -49,7 +49,9 @@ def textbook_loss(logits, lam, form):
     tilde = [mpmath.mpf(1)] + [a / (lam if form == "zong" else 1) for a in alpha[1:]]
     total = sum(tilde)
     kl = mpmath.loggamma(total) - mpmath.loggamma(len(tilde))
-    kl += sum((a - 1) * (mpmath.digamma(a) - mpmath.digamma(total)) - mpmath.loggamma(a) for a in tilde)
+    kl += sum(
+        (a - 1) * (mpmath.digamma(a) - mpmath.digamma(total)) - mpmath.loggamma(a) for a in tilde
+    )
     return mpmath.log(sum(alpha) / alpha[0]) + kl / len(tilde)
 
 
@@ -58,7 +60,9 @@ def textbook_loss(logits, lam, form):
 def test_value_and_gradient_match_mpmath_in_float32(lam, form):
     random = torch.rand(6, 4, generator=torch.Generator().manual_seed(1)) * 2 - 1
     extremes = [[80, 80, 80, 80], [-80, -80, -80, -80], [-80, 80, 0, 2.94], [80, -80, 3, 2.99]]
-    rows = torch.cat([random * torch.tensor([1, 4, 6, 20, 80, 80])[:, None], torch.tensor(extremes)])
+    rows = torch.cat(
+        [random * torch.tensor([1, 4, 6, 20, 80, 80])[:, None], torch.tensor(extremes)]
+    )
     rows.requires_grad_()
     labels = FIRST.repeat(len(rows))
     losses = evidential_nll(rows, labels, lam) + evidential_kl(rows, labels, lam, form)

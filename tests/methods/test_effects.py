@@ -30,12 +30,17 @@ def test_a_prior_keeps_im_from_inventing_absent_classes(digit_model, digits, tmp
     files = [file for digit in "012" for file in (digits / "target" / digit).iterdir()]
     (tmp_path / "list.txt").write_text("\n".join(map(str, files)))
     prior = {str(digit): {"max": 0} for digit in range(3, 10)}
-    blind, told = (fieldfit.adapt(digit_model, tmp_path / "list.txt", prior=p, epochs=20) for p in (None, prior))
+    blind, told = (
+        fieldfit.adapt(digit_model, tmp_path / "list.txt", prior=p, epochs=20)
+        for p in (None, prior)
+    )
     assert accuracy(told) > accuracy(blind) + 0.03
 
 
 @pytest.mark.parametrize("frozen", [True, False])
-def test_a_users_module_is_helped_whatever_its_logits_and_is_not_changed(digit_model, digits, frozen):
+def test_a_users_module_is_helped_whatever_its_logits_and_is_not_changed(
+    digit_model, digits, frozen
+):
     own = fieldfit.load(digit_model)
     head = nn.Linear(256, 10)
     with torch.no_grad():
@@ -56,19 +61,34 @@ def last_epoch(digit_model, digits, out, **options):
 
 
 def test_every_setting_changes_the_losses(digit_model, digits, tmp_path):
-    es = [{}, {"gamma": 0.2}, {"gamma": 0.2, "kl": "zong"}, {"lambda": 2}, {"im": "p"}, {"im": "none"}, {"kl_weight": 0}]
+    es = [
+        {},
+        {"gamma": 0.2},
+        {"gamma": 0.2, "kl": "zong"},
+        {"lambda": 2},
+        {"im": "p"},
+        {"im": "none"},
+        {"kl_weight": 0},
+    ]
     crst = [{"regulariser": name} for name in ("none", "mrkld", "mrent", "mrl2", "lrent")]
     runs = [{"settings": each} for each in es]
     runs += [{"settings": each, "method": "crst", "source": digits / "few"} for each in crst]
-    losses = [last_epoch(digit_model, digits, tmp_path / str(i), **run)["losses"] for i, run in enumerate(runs)]
+    losses = [
+        last_epoch(digit_model, digits, tmp_path / str(i), **run)["losses"]
+        for i, run in enumerate(runs)
+    ]
     assert len({json.dumps(each) for each in losses}) == len(runs)
 
 
-def test_the_energy_term_lowers_the_energy_and_is_stopped_when_it_runs_away(digit_model, digits, tmp_path):
+def test_the_energy_term_lowers_the_energy_and_is_stopped_when_it_runs_away(
+    digit_model, digits, tmp_path
+):
     def energy(alpha):
         options = {"method": "cbst-ebm", "source": digits / "few", "epochs": 12}
         out = tmp_path / str(alpha)
-        return last_epoch(digit_model, digits, out, settings={"alpha": alpha}, **options)["mean_energy"]
+        return last_epoch(digit_model, digits, out, settings={"alpha": alpha}, **options)[
+            "mean_energy"
+        ]
 
     assert energy(0.5) < energy(0) - 0.2
     with pytest.raises(fieldfit.RunError, match="logits ran away"):

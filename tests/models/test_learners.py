@@ -13,7 +13,9 @@ PIXELS = torch.rand(40, 3, 8, 8, generator=torch.Generator().manual_seed(0))
 def users_model(outputs=3, bias=True):
     torch.manual_seed(0)
     layers = nn.Flatten(), nn.Linear(192, 12), nn.ReLU(), nn.Linear(12, outputs, bias=bias)
-    return fieldfit.load(nn.Sequential(*layers), classes=list("abc")[: max(outputs, 2)], image_size=8)
+    return fieldfit.load(
+        nn.Sequential(*layers), classes=list("abc")[: max(outputs, 2)], image_size=8
+    )
 
 
 @torch.no_grad()

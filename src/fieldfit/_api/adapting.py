@@ -63,7 +63,9 @@ def adapt_into(folder: OutputFolder, request: AdaptRequest) -> Run:
     }
     write_json(folder.staging / "run.json", record)
     sides = {"before": answered(before, plan.model), "after": answered(after, model)}
-    _report(folder, model=model, scene=target, table=table, record=record, prior=plan.prior, **sides)
+    _report(
+        folder, model=model, scene=target, table=table, record=record, prior=plan.prior, **sides
+    )
     folder.commit()
     return Run(folder.path, model, table, record["verdict"], record["reasons"], record["warnings"])
 

@@ -61,7 +61,9 @@ def frame_answers(model: Model, scene: Scene, index: int) -> Answers:
     return Answers(*(column.view(scene.cache.full_sizes[index]) for column in said))
 
 
-def frame_table(model: Model, scene: Scene, folder: Path, source: Model | None = None, uncertainty: bool = True) -> DataFrame:
+def frame_table(
+    model: Model, scene: Scene, folder: Path, source: Model | None = None, uncertainty: bool = True
+) -> DataFrame:
     """Write each frame's maps below `folder`. A row holds the frame's means.
 
     A run, which has a `source` model, keeps each kind of map in a folder of its own.

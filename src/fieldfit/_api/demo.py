@@ -50,7 +50,11 @@ def demo(
         train(source, out=model, arch="lenet", seed=seed, device=device, overwrite=True)
         log.info("Adapting to other digits, through a simulated worse camera. No label is read.")
         request = AdaptRequest(
-            ModelRequest(model), list_images(target), command=command, training=training, running=running
+            ModelRequest(model),
+            list_images(target),
+            command=command,
+            training=training,
+            running=running,
         )
         run = adapt_into(folder, request)
     before, after = (evaluate(m, target, device=device)["accuracy"] for m in (model, run.model))

@@ -11,12 +11,18 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 
-def uncertainty(model: Any, images: Any, *, device: str = "auto", batch_size: int | None = None) -> "DataFrame":
+def uncertainty(
+    model: Any, images: Any, *, device: str = "auto", batch_size: int | None = None
+) -> "DataFrame":
     """`path`, and the Dirichlet's `vacuity`, `aleatoric` and `epistemic` parts, each 0 to 1.
 
     For a segmenter they are each frame's means. Open a bare weights file with `load` first.
     """
-    request, listing, running = ModelRequest(model), list_images(images), Running(device, batch_size)
+    request, listing, running = (
+        ModelRequest(model),
+        list_images(images),
+        Running(device, batch_size),
+    )
 
     import torch
     from pandas import DataFrame

@@ -152,7 +152,9 @@ def predict(
         uncertainty_maps: For a segmenter, also write a grey map for each frame in uncertainty/.
     """
     shared = flags.options(own, preprocessing, running, testing)
-    table = fieldfit.predict(model, images, out=out, uncertainty_maps=uncertainty_maps, overwrite=overwrite, **shared)
+    table = fieldfit.predict(
+        model, images, out=out, uncertainty_maps=uncertainty_maps, overwrite=overwrite, **shared
+    )
     summaries.predicted(table, model, out)
 
 
@@ -186,7 +188,15 @@ def evaluate(
 
 
 @app.command(sort_key=5)
-def check(run: str, labels: str, /, *, more: int | None = None, json: bool = False, require: Require = None) -> int:
+def check(
+    run: str,
+    labels: str,
+    /,
+    *,
+    more: int | None = None,
+    json: bool = False,
+    require: Require = None,
+) -> int:
     """Say whether a run helped, from a few labels that you give.
 
     Args:

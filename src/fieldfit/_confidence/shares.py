@@ -18,7 +18,10 @@ def collapsed(before: np.ndarray, after: np.ndarray) -> bool:
     def effective(counts: np.ndarray) -> float:
         return float(counts.sum() ** 2 / np.square(counts.astype(float)).sum())
 
-    return effective(after) < effective(before) / 2 or effective(after) < 1.05 < effective(before) / 1.2
+    return (
+        effective(after) < effective(before) / 2
+        or effective(after) < 1.05 < effective(before) / 1.2
+    )
 
 
 def distance_to_prior(counts: np.ndarray, prior: Prior) -> float:
@@ -27,10 +30,19 @@ def distance_to_prior(counts: np.ndarray, prior: Prior) -> float:
     return float(np.abs(prior.nearest_shares(shares) - shares).sum() / 2)
 
 
-def share_warnings(before: np.ndarray, after: np.ndarray, classes: Sequence[str], prior: Prior | None) -> list[str]:
+def share_warnings(
+    before: np.ndarray, after: np.ndarray, classes: Sequence[str], prior: Prior | None
+) -> list[str]:
     def names(chosen: np.ndarray) -> str:
         order = np.argsort(-np.abs(after - before), kind="stable")
-        return listed((f"{classes[k]} ({before[k] / before.sum():.1%} to {after[k] / after.sum():.1%})" for k in order if chosen[k]), most=5)
+        return listed(
+            (
+                f"{classes[k]} ({before[k] / before.sum():.1%} to {after[k] / after.sum():.1%})"
+                for k in order
+                if chosen[k]
+            ),
+            most=5,
+        )
 
     warnings = []
     if collapsed(before, after):

@@ -110,7 +110,7 @@ class Recipe:
 
 @dataclass(frozen=True)
 class Setup:
-    """What a method is told before it writes its recipe. 
+    """What a method is told before it writes its recipe.
 
     `small` marks the digit network, and `frozen` a run on a frozen backbone's features.
     """
