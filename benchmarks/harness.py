@@ -5,19 +5,17 @@ cell is kept. Further words select the cells whose names contain all of them.
 """
 
 import argparse
-import hashlib
 import json
-import sqlite3
 import time
 from collections import Counter
 from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-import torch
-
 import fieldfit
 from fieldfit._core.files import write_json
+from fieldfit._data.feature_store import sharing_features
 
 SOURCES = {
     "amazon": ("office31/amazon/images", {"freeze_backbone": True}),
@@ -27,7 +25,6 @@ SOURCES = {
     "sketch": ("pacs/sketch", {"freeze_backbone": True}),
     "mnist": ("png/mnist/train", {"arch": "lenet"}),
     "usps": ("png/usps/train", {"arch": "lenet"}),
-    "day": ("camvid/day", {}),
 }
 
 
@@ -40,7 +37,8 @@ class Bench:
         arguments = parser.parse_args()
         self.data, self.work, self.words = arguments.data, arguments.work, arguments.words
         self.work.mkdir(parents=True, exist_ok=True)
-        remember_frozen_features(self.work / "features.sqlite")
+        self._open = ExitStack()
+        self._open.enter_context(sharing_features(self.work / "features.db"))
 
     def images(self, domain: str) -> Path:
         return self.data / SOURCES[domain][0]
@@ -91,32 +89,3 @@ def accuracies(run: fieldfit.Run) -> dict[str, float]:
         "before": float((table["source_label"] == truth).mean()),
         "after": float((table["label"] == truth).mean()),
     }
-
-
-def remember_frozen_features(file: Path) -> None:
-    """Let all cells share each frozen backbone's features. It changes the time and nothing else."""
-    compute = fieldfit.Model._embed
-    database = sqlite3.connect(file, timeout=600)
-    database.execute("create table if not exists features (key blob primary key, value blob)")
-
-    def embed(model: fieldfit.Model, pixels: torch.Tensor) -> torch.Tensor:
-        first_layer = next(model.network.parameters()).detach().cpu().contiguous()
-        if first_layer.shape[1] == 1:  # LeNet is quicker than a look-up
-            return compute(model, pixels)
-        backbone = first_layer.numpy().tobytes()
-        keys = [hashlib.sha256(backbone + x.cpu().numpy().tobytes()).digest() for x in pixels]
-        query = "select value from features where key = ?"
-        missing = [i for i, key in enumerate(keys) if not database.execute(query, [key]).fetchone()]
-        if missing:
-            pairs = zip(missing, compute(model, pixels[missing]).cpu().numpy(), strict=True)
-            with database:
-                database.executemany(
-                    "replace into features values (?, ?)",
-                    [(keys[i], row.tobytes()) for i, row in pairs],
-                )
-        rows = (bytearray(database.execute(query, [key]).fetchone()[0]) for key in keys)
-        return torch.stack([torch.frombuffer(row, dtype=torch.float32) for row in rows]).to(
-            pixels.device
-        )
-
-    fieldfit.Model._embed = embed

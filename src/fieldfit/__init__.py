@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from fieldfit._api.run import Run
     from fieldfit._api.train import train
     from fieldfit._api.uncertainty import uncertainty
+    from fieldfit._bench.bench import bench
     from fieldfit._core.errors import InputError, RunError
     from fieldfit._models.model import Model
 
@@ -28,6 +29,7 @@ __all__ = [
     "Run",
     "RunError",
     "adapt",
+    "bench",
     "check",
     "demo",
     "evaluate",
@@ -38,7 +40,12 @@ __all__ = [
     "train",
     "uncertainty",
 ]
-_TYPES = {"InputError": "_core.errors", "RunError": "_core.errors", "Model": "_models.model"}
+_HOMES = {
+    "bench": "_bench.bench",
+    "InputError": "_core.errors",
+    "RunError": "_core.errors",
+    "Model": "_models.model",
+}
 
 
 def __getattr__(name: str) -> Any:
@@ -46,7 +53,7 @@ def __getattr__(name: str) -> Any:
         return importlib.import_module("importlib.metadata").version("fieldfit")
     if name not in __all__:
         raise AttributeError(f"module 'fieldfit' has no attribute '{name}'")
-    home = _TYPES.get(name, f"_api.{name.lower()}")
+    home = _HOMES.get(name, f"_api.{name.lower()}")
     return getattr(importlib.import_module(f"fieldfit.{home}"), name)
 
 

@@ -63,7 +63,7 @@ def test_a_run_is_a_model_and_predict_agrees_with_it(digit_model, digits, tmp_pa
         fieldfit.predict(digit_model, digits / "few")["label"].tolist()
         == stored["source_label"].tolist()
     )
-    assert json.loads((tmp_path / "run/run.json").read_text())["settings"]["method"] == "eks"
+    assert json.loads((tmp_path / "run/run.json").read_text())["settings"]["method"] == "auto"
     source, adapted = fieldfit.load(digit_model).network, run.model.network
     assert torch.equal(source.head.weight, adapted.head.weight)
     assert torch.equal(source.backbone[0].weight, adapted.backbone[0].weight) == frozen
@@ -115,3 +115,12 @@ def test_a_loss_that_is_not_finite_stops_the_run(digit_model, digits, tmp_path):
 def test_out_of_memory_names_the_way_out(digit_model, digits):
     with pytest.raises(fieldfit.RunError, match="Lower --batch-size"):
         fieldfit.adapt(digit_model, digits / "few", method=failing(lambda step: torch.empty(2**50)))
+
+
+def test_a_report_that_fails_does_not_cost_the_model(
+    digit_model, digits, tmp_path, monkeypatch, caplog
+):
+    monkeypatch.setattr("fieldfit._api.reporting.write_run_page", lambda *_: 1 / 0)
+    fieldfit.adapt(digit_model, digits / "few", out=tmp_path, epochs=1)
+    assert "report could not be made" in caplog.text
+    assert fieldfit.load(tmp_path).classes == tuple("0123456789")

@@ -74,7 +74,7 @@ def test_the_papers_recipe_from_gta5_to_cityscapes(tmp_path):
         out=tmp_path / "run",
         method="crst-ebm",
         source=tmp_path / "gta5",
-        settings={"statistics": "source", "spatial_prior": True},
+        settings={"statistics": "source", "match_colours": False, "spatial_prior": True},
         optimiser="sgd",
         rate=5e-4,
         batch_size=2,
@@ -92,7 +92,8 @@ def test_the_papers_recipe_from_gta5_to_cityscapes(tmp_path):
     ("options", "message"),
     [
         ({"method": "es"}, "--method es: this method serves classification"),
-        ({"method": "crst"}, "Add --source.*needs none: teacher"),
+        ({"method": "crst"}, "Add --source.*needs none: auto, teacher"),
+        ({"guide": "facebook/dinov2-small"}, "--guide serves classification only"),
         ({"freeze_backbone": True}, "serves classification only"),
     ],
 )

@@ -36,18 +36,20 @@ def here(digit_model, digits, tmp_path, monkeypatch):
         ("adapt model images --out run --method shoot", "Did you mean 'shot'"),
         ("adapt model images --out run --method no_such:thing", "cannot be imported"),
         ("adapt model images --out run --method eks", "needs a prior"),
-        ("adapt model images --out run --method cbst", "needs none: es, eks, shot or kshot"),
+        ("adapt model images --out run --method cbst", "needs none: auto, es, eks, shot or kshot"),
         ("adapt model images --out run --method es --source images", "uses no source"),
         ("adapt model images --out run --prior typo.csv", "'11'.*Did you mean '1'"),
         ("adapt model images --out run --prior clash.csv", r"clash\.csv.*2.*3"),
-        ("adapt model images --out run --set gama=1", "Did you mean 'gamma'"),
-        ("adapt model images --out run --set gamma=-1", "gamma is -1"),
-        ("adapt model images --out run --set kl=other", "printed, zong"),
+        ("adapt model images --out run --method es --set gama=1", "Did you mean 'gamma'"),
+        ("adapt model images --out run --method es --set gamma=-1", "gamma is -1"),
+        ("adapt model images --out run --method es --set kl=other", "printed, zong"),
         ("adapt model images --out run --epochs 0", "--epochs is 0"),
         ("adapt model images --out run --epochs many", "many"),
         ("adapt model images --out run --device tpu", "'tpu' is not on this machine"),
         ("adapt model images --out run --mean 128", "from 0 to 1"),
         ("adapt model images", "--out"),
+        ("adapt model images --out run --guide resnet1", "--guide 'resnet1'.*--guide none"),
+        ("adapt model images --out run --method es --guide none", "'guide' is none of its"),
         ("train images --out run --arch resnet1", "Did you mean"),
         ("train images --out run --arch fpn", "does not serve classification"),
         ("train images --out run --arch lenet --freeze-backbone", "needs pretrained"),
@@ -71,6 +73,7 @@ def test_the_demo_gains_15_points_and_leaves_images_for_the_other_commands(here,
     before, after = map(float, re.findall(r"([\d.]+)%", out))
     assert after >= before + 15
     assert "simulated" in out
+    assert "without labels: better" in out
     following = shlex.split(error.splitlines()[-1].removeprefix("Next: fieldfit "))
     assert run([*following, "--json"]) == 0
     assert json.loads(capsys.readouterr().out)["accuracy"] == pytest.approx(after / 100, abs=1e-3)
@@ -88,9 +91,20 @@ def test_the_demo_gains_15_points_and_leaves_images_for_the_other_commands(here,
         "adapt model nowhere --out run",
         "train nowhere --out run",
         "evaluate nowhere images",
+        "bench office31 --data nowhere --out table",
         "predict model nowhere --out a.csv",
     ],
 )
 def test_help_and_typos_are_answered_without_torch(here, command):
-    program = f"import sys, fieldfit._cli.main as m; m.run({command.split()}); sys.exit('torch' in sys.modules)"
+    call = f"import sys, fieldfit._cli.main as m; m.run({command.split()})"
+    program = f"{call}; sys.exit('torch' in sys.modules)"
     subprocess.run([sys.executable, "-c", program], check=True, capture_output=True)
+
+
+def test_require_better_and_the_command_that_repeats_a_run(here, digits, capsys):
+    words = ["adapt", "model", str(digits / "source"), "--epochs", "1", "--seed", "4"]
+    assert run([*words, "--out", "unshifted", "--require", "better"]) == 3
+    assert "Verdict: unclear (an estimate" in capsys.readouterr().out
+    command = json.loads((here / "unshifted/run.json").read_text())["command"]
+    assert run(shlex.split(command)[1:]) == 0
+    assert contents(here / "repeated-run/model") == contents(here / "unshifted/model")

@@ -80,7 +80,7 @@ def test_changes_are_refused_by_name_and_lose_nothing(digit_model, digits, tmp_p
     kept = contents(out)
     for change, message in [
         ({"seed": 3}, r"seed changed \(was 0, now 3\)"),
-        ({"settings": {"gamma": 2}}, "gamma changed"),
+        ({"guide": "none"}, "guide changed"),
         ({"image_size": 28, "mean": 0.4}, "mean changed"),
         ({"resume": False}, "unfinished run. Add --resume"),
     ]:

@@ -12,7 +12,7 @@ import fieldfit
 EVEN = {str(digit): 0.1 for digit in range(10)}
 
 
-@pytest.mark.parametrize("method", ["shot", "kshot", "es", "eks"])
+@pytest.mark.parametrize("method", ["auto", "shot", "kshot", "es", "eks", "transda", "e-transda"])
 def test_source_free_methods_help(digit_model, digits, method):
     prior = EVEN if "k" in method else None
     run = fieldfit.adapt(digit_model, digits / "target", method=method, prior=prior, epochs=4)
@@ -37,9 +37,10 @@ def test_a_prior_keeps_im_from_inventing_absent_classes(digit_model, digits, tmp
     assert accuracy(told) > accuracy(blind) + 0.03
 
 
+@pytest.mark.parametrize("method", ["auto", "es"])
 @pytest.mark.parametrize("frozen", [True, False])
 def test_a_users_module_is_helped_whatever_its_logits_and_is_not_changed(
-    digit_model, digits, frozen
+    digit_model, digits, frozen, method
 ):
     own = fieldfit.load(digit_model)
     head = nn.Linear(256, 10)
@@ -48,7 +49,7 @@ def test_a_users_module_is_helped_whatever_its_logits_and_is_not_changed(
         head.bias.copy_(20 * own.network.head.bias + 300)
     module = nn.Sequential(own.network.backbone, own.network.neck, head)
     weights = {name: tensor.clone() for name, tensor in module.state_dict().items()}
-    options = {"classes": own.classes, "image_size": 28, "mean": 0.5, "std": 0.5}
+    options = {"classes": own.classes, "image_size": 28, "mean": 0.5, "std": 0.5, "method": method}
     run = fieldfit.adapt(module, digits / "target", freeze_backbone=frozen, epochs=6, **options)
     assert accuracy(run) > accuracy(run, "source_label") + 0.1
     assert type(run.model.network) is nn.Sequential
@@ -71,7 +72,7 @@ def test_every_setting_changes_the_losses(digit_model, digits, tmp_path):
         {"kl_weight": 0},
     ]
     crst = [{"regulariser": name} for name in ("none", "mrkld", "mrent", "mrl2", "lrent")]
-    runs = [{"settings": each} for each in es]
+    runs = [{"settings": each, "method": "es"} for each in es]
     runs += [{"settings": each, "method": "crst", "source": digits / "few"} for each in crst]
     losses = [
         last_epoch(digit_model, digits, tmp_path / str(i), **run)["losses"]

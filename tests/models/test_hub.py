@@ -24,12 +24,15 @@ def serve(monkeypatch, folder, download):
     info = SimpleNamespace(siblings=files)
     monkeypatch.setattr(huggingface_hub, "model_info", lambda name, timeout: info)
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
+    size = SimpleNamespace(size=88_000_000)
+    monkeypatch.setattr(huggingface_hub, "get_hf_file_metadata", lambda url: size)
 
 
-def test_a_hub_name_opens(monkeypatch, tmp_path):
+def test_a_hub_name_opens_and_its_download_is_announced(monkeypatch, tmp_path, caplog):
     tiny.timm_folder(tmp_path / "served")
     serve(monkeypatch, tmp_path / "served", lambda name, file: str(tmp_path / "served" / file))
     assert load("acme/defects").classes == tiny.CLASSES
+    assert "Downloading acme/defects (88 MB)" in caplog.text
 
 
 def test_a_broken_download_says_to_try_again(monkeypatch, tmp_path):

@@ -1,9 +1,7 @@
 """`fieldfit adapt`."""
 
-import tempfile
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from pathlib import Path
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from fieldfit._api.command_line import repeating_command
@@ -42,6 +40,7 @@ def adapt(
     settings: Mapping[str, Any] | None = None,
     prior: Any = None,
     tolerance: float = 0.1,
+    guide: PathLike | None = None,
     source: Any = None,
     calibrate: bool | None = None,
     freeze_backbone: bool = False,
@@ -68,9 +67,10 @@ def adapt(
     """Adapt a copy of `model` to unlabelled `images`, and write the run to the folder `out`.
 
     `prior` is a file, or a dict such as `{"ok": {"min": 0.85}}`. `method` is a name, or a
-    function that returns a `fieldfit.parts.Recipe`, and `settings` are its keywords. Confidences
-    are calibrated unless a method is named; `calibrate` decides it either way. Without `out`,
-    nothing is kept on disk.
+    function that returns a `fieldfit.parts.Recipe`, and `settings` are its keywords. `guide` names
+    the pretrained model that helps `auto` to label, or is `"none"`. Confidences are calibrated
+    unless another method is named; `calibrate` decides it either way. Without `out`, nothing is
+    kept on disk.
     """
     command = repeating_command(adapt, locals())
     options = PreprocessingOptions(image_size, resize, mean, std, augment)
@@ -78,7 +78,7 @@ def adapt(
         ModelRequest(model, arch, classes, head, trust_pickle=trust_pickle, options=options),
         list_images(images),
         method,
-        settings or {},
+        {**(settings or {}), **({} if guide is None else {"guide": str(guide)})},
         prior,
         tolerance,
         source,
@@ -87,11 +87,12 @@ def adapt(
         Training(epochs, batch_size, rate, optimiser, freeze_backbone, seed),
         Running(device, batch_size, test_scales, test_flip),
     )
-    inputs = [model, images, prior, source, classes]
-    with tempfile.TemporaryDirectory() as scratch:
-        place = Path(scratch) if out is None else out
-        with OutputFolder(place, overwrite=overwrite, resume=resume, inputs=inputs) as folder:
-            from fieldfit._api.adapting import adapt_into
+    if out is None:
+        from fieldfit._api.adapting import adapt_in_memory
 
-            run = adapt_into(folder, request)
-    return replace(run, path=None) if out is None else run
+        return adapt_in_memory(request)
+    inputs = [model, images, prior, source, classes]
+    with OutputFolder(out, overwrite=overwrite, resume=resume, inputs=inputs) as folder:
+        from fieldfit._api.adapting import adapt_into
+
+        return adapt_into(folder, request)

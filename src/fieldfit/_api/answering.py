@@ -62,30 +62,36 @@ def frame_answers(model: Model, scene: Scene, index: int) -> Answers:
 
 
 def frame_table(
-    model: Model, scene: Scene, folder: Path, source: Model | None = None, uncertainty: bool = True
+    model: Model,
+    scene: Scene,
+    folder: Path | None,
+    source: Model | None = None,
+    uncertainty: bool = True,
 ) -> DataFrame:
-    """Write each frame's maps below `folder`. A row holds the frame's means.
+    """Write each frame's maps below `folder`, if there is one. A row holds the frame's means.
 
     A run, which has a `source` model, keeps each kind of map in a folder of its own.
     """
-    masks, classes = folder if source is None else folder / "masks", len(model.classes)
     rows, files = [], mask_names(scene.cache.names)
     for index in track(listing_order(scene.cache), "Predicting", len(files)):
         said = frame_answers(model, scene, index)
-        write_mask(masks / files[index], said.labels.byte().numpy(), classes)
-        if uncertainty:
-            write_uncertainty(folder / "uncertainty" / files[index], said.uncertainty.numpy())
         row = {
             "path": scene.cache.names[index],
             "mask": files[index],
             "confidence": float(said.confidence.mean()),
             "uncertainty": float(said.uncertainty.mean()),
         }
+        masks = {"": said.labels}
         if source is not None:
             earlier = frame_answers(source, scene, index).labels
-            write_mask(folder / "source-masks" / files[index], earlier.byte().numpy(), classes)
+            masks = {"masks": said.labels, "source-masks": earlier}
             row["changed"] = float((earlier != said.labels).float().mean())
         rows.append(row)
+        if folder is not None:
+            for kind, labels in masks.items():
+                write_mask(folder / kind / files[index], labels.byte().numpy(), len(model.classes))
+            if uncertainty:
+                write_uncertainty(folder / "uncertainty" / files[index], said.uncertainty.numpy())
     return DataFrame(rows).round(_DECIMALS)
 
 

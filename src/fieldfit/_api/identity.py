@@ -8,7 +8,7 @@ from importlib.metadata import version
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from fieldfit._data.masks import MaskCache
 from fieldfit._models.model import Model
@@ -20,8 +20,17 @@ def versions() -> dict[str, str]:
 
 
 def weights_digest(model: Model) -> str:
-    digest = hashlib.sha256(json.dumps(model.classes).encode())
-    for tensor in model.network.state_dict().values():
+    return _digest(json.dumps(model.classes), model.network)
+
+
+def backbone_digest(model: Model) -> str:
+    """The same for models that give the same frozen features."""
+    return _digest(repr((model.preprocessing, model._heads)), model._backbone)
+
+
+def _digest(description: str, network: nn.Module) -> str:
+    digest = hashlib.sha256(description.encode())
+    for tensor in network.state_dict().values():
         digest.update(tensor.cpu().contiguous().flatten().view(torch.uint8).numpy().tobytes())
     return digest.hexdigest()
 

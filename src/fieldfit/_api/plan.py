@@ -1,21 +1,23 @@
 """Everything that `adapt` checks and reads before its long work starts."""
 
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from typing import Any
 
 from torch import Tensor
 
 from fieldfit._api.adapt import AdaptRequest
+from fieldfit._api.features import guide_embedding
 from fieldfit._api.identity import as_json, truth_digest, weights_digest
 from fieldfit._api.scene import place_model, read_truth
 from fieldfit._core.errors import InputError
 from fieldfit._core.recipe import Recipe, Setup
 from fieldfit._core.task import SEGMENTATION, Task
-from fieldfit._data.cache import ImageCache
+from fieldfit._data.cache import ImageCache, read_images
 from fieldfit._data.labelled import list_with_truth
 from fieldfit._data.masks import MaskCache
-from fieldfit._methods.registry import default_method, write_recipe
-from fieldfit._models.building import LENET
+from fieldfit._methods.registry import write_recipe
+from fieldfit._models.building import DIGIT_NETWORKS
 from fieldfit._models.loading import load_model
 from fieldfit._models.model import Model
 from fieldfit._priors import Prior, read_prior
@@ -50,8 +52,12 @@ def make_plan(request: AdaptRequest) -> Plan:
     prior = None
     if request.prior is not None:
         prior = read_prior(request.prior, model.classes, request.tolerance)
-    setup = Setup(task, model.classes, prior, small=model._origin.arch == LENET, frozen=frozen)
-    method = request.method or default_method(setup, request.source is not None)
+    read_target = partial(read_images, request.target, model.preprocessing, task.name)
+    embedding = partial(guide_embedding, model, task, read_target)
+    setup = Setup(
+        task, model.classes, prior, model._origin.arch in DIGIT_NETWORKS, frozen, embedding
+    )
+    method = request.method or ("auto" if request.source is None else "crst-ebm")
     name, method_settings, recipe = write_recipe(method, setup, request.settings)
     _check_source(name, recipe, task, request.source is not None)
     labelled = None
@@ -59,16 +65,17 @@ def make_plan(request: AdaptRequest) -> Plan:
         labelled = list_with_truth(request.source, task.name, model.classes, "train")
 
     source = None if labelled is None else read_truth(model, labelled)
-    target = ImageCache(request.target, model.preprocessing, task.name)
+    target = read_target()
     if prior is not None and task.name != SEGMENTATION:
         prior.check(len(target))
     recipe = replace(recipe, schedule=request.training.applied_to(recipe.schedule, len(target)))
+    by_default = request.method is None or name == "auto"
     settings = {
         "method": name,
         "method_settings": method_settings,
         "prior": None if prior is None else prior.to_json(),
         **request.training.resolved(recipe.schedule),
-        "calibrate": request.method is None if request.calibrate is None else request.calibrate,
+        "calibrate": by_default if request.calibrate is None else request.calibrate,
         "test_scales": request.running.test_scales,
         "test_flip": request.running.test_flip,
         "preprocessing": asdict(model.preprocessing),
@@ -78,7 +85,9 @@ def make_plan(request: AdaptRequest) -> Plan:
 
 def _check_source(method: str, recipe: Recipe, task: Task, given: bool) -> None:
     if "source" in recipe.views and not given:
-        others = "teacher or bn" if task.name == SEGMENTATION else "es, eks, shot or kshot"
+        others = (
+            "auto, teacher or bn" if task.name == SEGMENTATION else "auto, es, eks, shot or kshot"
+        )
         raise InputError(
             f"--method {method} trains on the labelled source images too. Add --source, or use a "
             f"method that needs none: {others}."

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from fieldfit._api.features import frozen_features
 from fieldfit._api.options import Running
 from fieldfit._core.errors import InputError
 from fieldfit._core.samples import Outputs
 from fieldfit._core.task import IGNORED, SEGMENTATION, Forward, Stream, Task
-from fieldfit._data.cache import ImageCache
+from fieldfit._data.cache import ImageCache, read_images
 from fieldfit._data.class_labels import LabelledImages
 from fieldfit._data.frame_stream import FrameStream
 from fieldfit._data.layouts import LabelledFrames
@@ -31,7 +32,7 @@ def place_model(model: Model, running: Running, frozen: bool = False) -> Task:
     """Move the model to its device, and give the task that it serves."""
     model.network.to(choose_device(str(running.device)))
     if model._origin.kind != MODULE:  # a user's own forward may call `view`, which this breaks
-        model.network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        model.network.to(memory_format=torch.channels_last)
     if model.task != SEGMENTATION:
         if running.test_flip or tuple(running.test_scales) != (1.0,):
             raise InputError("--test-flip and --test-scales serve segmentation only. Drop them.")
@@ -83,14 +84,14 @@ class Scene:
 
 
 def read_scene(model: Model, task: Task, listing: Listing, frozen: bool = False) -> Scene:
-    return make_scene(model, task, ImageCache(listing, model.preprocessing, task.name), frozen)
+    return make_scene(model, task, read_images(listing, model.preprocessing, task.name), frozen)
 
 
 def read_truth(
     model: Model, labelled: LabelledImages | LabelledFrames
 ) -> tuple[ImageCache, Tensor | MaskCache]:
     """The images of a labelled set, and their true labels in the same order."""
-    cache = ImageCache(labelled.listing, model.preprocessing, model.task)
+    cache = read_images(labelled.listing, model.preprocessing, model.task)
     if isinstance(labelled, LabelledImages):
         return cache, torch.from_numpy(labelled.labels[cache.places])
     return cache, MaskCache(labelled, cache.places, cache.full_sizes, model.classes)
@@ -112,9 +113,7 @@ def make_scene(
     pixels = ImageStream(cache, preprocessing, device, truth)
     if not frozen:
         return Scene(task, cache, pixels)
-    model.network.eval()
-    passes = survey(task, lambda x: Outputs(model._embed(x)), pixels, "Computing features")
-    features = torch.cat([outputs.logits.cpu() for _, outputs in passes])
+    features = frozen_features(model, task, pixels, range(len(pixels)), "Computing features")
     return Scene(task, cache, FeatureStream(features, device, truth), frozen=True)
 
 

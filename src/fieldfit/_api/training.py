@@ -23,7 +23,7 @@ from fieldfit._engine.devices import memory_explained, seeded
 from fieldfit._engine.job import Job
 from fieldfit._engine.loop import fit
 from fieldfit._methods.supervised import supervised
-from fieldfit._models.building import DEFAULT_ARCH, LENET, build_model, task_of
+from fieldfit._models.building import DEFAULT_ARCH, DIGIT_NETWORKS, build_model, task_of
 from fieldfit._models.learners import Learner, NeckLearner
 from fieldfit._models.model import Model
 from fieldfit._models.storage import open_saved_model, save_model
@@ -43,7 +43,7 @@ def train_into(
     running: Running,
 ) -> Model:
     arch, classes = _arch_and_classes(labelled, arch)
-    if training.freeze_backbone and (arch == LENET or not pretrained):
+    if training.freeze_backbone and (arch in DIGIT_NETWORKS or not pretrained):
         raise InputError(
             f"--freeze-backbone needs pretrained weights, and {arch} has none here. Drop it."
         )

@@ -7,6 +7,7 @@ from cyclopts import App, Parameter
 
 import fieldfit
 from fieldfit._cli import flags, summaries
+from fieldfit._cli.bench import bench
 from fieldfit._cli.flags import DeviceFlags, ImageFlags, ModelFlags, TestingFlags, TrainingFlags
 
 app = App(
@@ -60,7 +61,7 @@ def train(
     Args:
         images: Class folders, a list of `path label` lines, or a folder with images/ and masks/.
         out: The model folder to write.
-        arch: lenet, a timm or transformers name, fpn or deeplabv2.
+        arch: lenet, dtn, hybrid, a timm or transformers name, fpn or deeplabv2.
             Default: resnet18.a1_in1k, or fpn for masks.
         classes: A file of class names, one a line.
         pretrained: Start the backbone from its published weights.
@@ -89,6 +90,7 @@ def adapt(
     settings: Annotated[list[str] | None, Parameter(name="--set")] = None,
     prior: str | None = None,
     tolerance: float = 0.1,
+    guide: str | None = None,
     source: str | None = None,
     calibrate: Annotated[bool | None, Parameter(negative="--no-calibrate")] = None,
     require: Require = None,
@@ -104,13 +106,15 @@ def adapt(
     Args:
         images: A folder, searched recursively, or a list file. No label is read from it.
         out: The run folder to write.
-        method: es, eks, shot, kshot, teacher, bn, cbst, crst, cbst-ebm, crst-ebm, or module:function.
-            Default: es; eks with a prior; teacher for a segmenter; crst-ebm with --source.
+        method: auto, es, eks, shot, kshot, transda, e-transda, teacher, bn, cbst, crst, cbst-ebm,
+            crst-ebm, or module:function. Default: auto, or crst-ebm with --source.
         settings: A setting of the method, as gamma=0.2. May be repeated.
         prior: A table of how common the classes are.
         tolerance: How far a share of the prior may be off, as a part of itself.
+        guide: A pretrained model that helps auto to label, or none, which downloads nothing.
+            Default: facebook/dinov2-small.
         source: The labelled source images, for cbst and crst.
-        calibrate: Calibrate the confidences. Default: yes, unless --method is given.
+        calibrate: Calibrate the confidences. Default: yes, unless --method names another than auto.
     """
     shared = flags.options(training, own, preprocessing, running, testing)
     run = fieldfit.adapt(
@@ -121,6 +125,7 @@ def adapt(
         settings=flags.settings(settings),
         prior=prior,
         tolerance=tolerance,
+        guide=guide,
         source=source,
         calibrate=calibrate,
         overwrite=overwrite,
@@ -254,3 +259,6 @@ def export(
     """
     fieldfit.export(model, onnx=onnx, overwrite=overwrite, **flags.options(own, preprocessing))
     print(f"Wrote {onnx}, and checked it against onnxruntime.")
+
+
+app.command(bench, sort_key=8)

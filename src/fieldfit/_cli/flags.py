@@ -27,7 +27,8 @@ class ImageFlags:
     image_size: str | None = None
     """One side, as 224, or HEIGHTxWIDTH."""
     resize: str | None = None
-    """squash (keep the whole frame), crop (keep its proportions), or none for segmentation."""
+    """squash (keep the whole frame), crop (keep its proportions), margin (squash, then cut
+    an eighth), or none for segmentation."""
     mean: str | None = None
     """For pixels from 0 to 1: one number, or one a channel, as 0.5,0.4,0.3."""
     std: str | None = None

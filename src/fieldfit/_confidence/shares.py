@@ -12,16 +12,15 @@ _FEWEST = 5  # fewer samples than this say nothing about a class
 _CONTRADICTED = 0.2  # the share of labels that must change before the prior is met
 
 
-def collapsed(before: np.ndarray, after: np.ndarray) -> bool:
-    """From counts by class: the effective number of classes has halved, or is all but one."""
+def collapsed(before: np.ndarray, after: np.ndarray, prior: Prior | None) -> bool:
+    """From counts by class: the effective number of classes has halved, or fallen to one.
 
-    def effective(counts: np.ndarray) -> float:
-        return float(counts.sum() ** 2 / np.square(counts.astype(float)).sum())
-
-    return (
-        effective(after) < effective(before) / 2
-        or effective(after) < 1.05 < effective(before) / 1.2
-    )
+    It is no collapse where the prior asked for it.
+    """
+    if prior is not None and distance_to_prior(after, prior) < distance_to_prior(before, prior):
+        return False
+    earlier, later = (1 / np.square(counts / counts.sum()).sum() for counts in (before, after))
+    return bool(later < earlier / 2 or (later < 1.05 and earlier > 1.25))
 
 
 def distance_to_prior(counts: np.ndarray, prior: Prior) -> float:
@@ -31,8 +30,14 @@ def distance_to_prior(counts: np.ndarray, prior: Prior) -> float:
 
 
 def share_warnings(
-    before: np.ndarray, after: np.ndarray, classes: Sequence[str], prior: Prior | None
+    before: np.ndarray,
+    after: np.ndarray,
+    classes: Sequence[str],
+    prior: Prior | None,
+    prior_used: bool | None = None,
 ) -> list[str]:
+    """`prior_used` is the finding of a labeller that has tested the prior against the images."""
+
     def names(chosen: np.ndarray) -> str:
         order = np.argsort(-np.abs(after - before), kind="stable")
         return listed(
@@ -45,7 +50,7 @@ def share_warnings(
         )
 
     warnings = []
-    if collapsed(before, after):
+    if collapsed(before, after, prior):
         top = int(after.argmax())
         warnings.append(
             f"The predictions have collapsed onto few classes: {classes[top]} takes "
@@ -58,7 +63,16 @@ def share_warnings(
             f"These classes have swelled: {names(swelled)}. If they are rare or absent here, say "
             "so in a prior."
         )
-    if prior is not None and (distance := distance_to_prior(before, prior)) > _CONTRADICTED:
+    if prior_used is False:
+        warnings.append(
+            "The images contradict the prior, so it was set aside: meeting it would split groups "
+            "of like images. Check the prior, or enforce it with --method eks."
+        )
+    elif (
+        prior is not None
+        and not prior_used
+        and (distance := distance_to_prior(before, prior)) > _CONTRADICTED
+    ):
         warnings.append(
             f"The images may contradict the prior: {distance:.0%} of the source model's labels "
             "would have to change to meet it. Check the prior."

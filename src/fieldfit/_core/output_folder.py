@@ -185,7 +185,7 @@ def _finishing_rank(name: str) -> int:
 
 
 def _digest(file: Path, sync: bool = False) -> str:
-    with file.open("rb+" if sync else "rb") as stream:
+    with file.open("rb+") if sync else file.open("rb") as stream:
         if sync:
             os.fsync(stream.fileno())
         return hashlib.file_digest(stream, "sha256").hexdigest()

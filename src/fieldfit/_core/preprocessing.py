@@ -9,7 +9,7 @@ from fieldfit._core.errors import InputError, suggestion
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
-RESIZES = ("squash", "crop", "none")
+RESIZES = ("squash", "crop", "margin", "none")
 AUGMENTATIONS = ("crop", "flip", "shift", "rotate", "zoom")
 SIDES = range(8, 4097)
 
@@ -77,7 +77,9 @@ class PreprocessingOptions:
                     f"--resize '{self.resize}' is unknown. {suggestion(self.resize, RESIZES)}"
                 )
             changes["resize"] = self.resize
-            if self.resize != "crop":
+            if self.resize == "margin":  # the papers' 256 × 256, cut to 224 × 224
+                changes |= {"resize": "squash", "crop_share": 224 / 256}
+            elif self.resize != "crop":
                 changes["crop_share"] = 1.0
         for name, value in (("mean", self.mean), ("std", self.std)):
             if value is not None:

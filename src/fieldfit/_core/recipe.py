@@ -14,15 +14,20 @@ if TYPE_CHECKING:
 
 Part = Literal["backbone", "neck", "head"]
 Optimiser = Literal["mixed", "sgd", "adam"]
-Statistics = Literal["batch", "fresh", "source"]
+Statistics = Literal["batch", "fresh", "blended", "source"]
+# Features of the target images at some indices.
+Embedding = Callable[[Sequence[int]], Tensor]
 
 
 class Labeller:
     """Watches the target's outputs stream past, settles, then gives targets for any batch.
 
     A subclass writes `watch`, `settle` and `targets`. What they work out is made again at each
-    round, so only what outlives a round belongs in `state_dict`.
+    round, so only what outlives a round belongs in `state_dict`. One that puts its labels there
+    too says so in `stores_labels`, and can then be resumed within a round.
     """
+
+    stores_labels = False
 
     def start(self, learner: nn.Module, source: Stream | None) -> None:
         """Called once, before the first round and before any state is loaded."""
@@ -48,6 +53,10 @@ class Labeller:
 
     def after_step(self, learner: nn.Module) -> None:
         """Called after each update of the weights."""
+
+    def choices(self) -> dict[str, Any]:
+        """What it decided from the images, as plain values for run.json."""
+        return {}
 
     def state_dict(self) -> dict[str, Any]:
         """Tensors and plain values to keep for a resumed run."""
@@ -93,7 +102,9 @@ class Recipe:
     """Everything that the loop needs to know of a method.
 
     `statistics` says what BatchNorm divides by: each `batch`'s own, `fresh` ones measured once
-    on the target, or the `source` model's. `gamma` is that of the adapted model's read-out.
+    on the target, the `source` model's, or those two `blended` by the size of the shift. `gamma`
+    is that of the adapted model's read-out. A `guarded` run returns the source model where its
+    verdict would be `worse`. With `matches_colours`, source images take on the target's colours.
     """
 
     labeller: Labeller | None
@@ -102,6 +113,8 @@ class Recipe:
     schedule: Schedule = field(default_factory=Schedule)
     statistics: Statistics = "batch"
     gamma: float = 0.0
+    guarded: bool = False
+    matches_colours: bool = False
 
     @property
     def views(self) -> list[str]:
@@ -112,7 +125,8 @@ class Recipe:
 class Setup:
     """What a method is told before it writes its recipe.
 
-    `small` marks the digit network, and `frozen` a run on a frozen backbone's features.
+    `small` marks a digit network, and `frozen` a run on a frozen backbone's features.
+    `embedding` loads a pretrained model by name, to describe the target's images later.
     """
 
     task: Task
@@ -120,6 +134,7 @@ class Setup:
     prior: "Prior | None" = None
     small: bool = False
     frozen: bool = False
+    embedding: Callable[[str], Embedding] | None = None
 
 
 # A method takes a `Setup`, and its settings as keywords.

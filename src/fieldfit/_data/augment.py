@@ -13,6 +13,7 @@ _SMALLEST_CROP = 224 / 256
 _SHIFT = 4 / 28
 _ROTATION = math.radians(10)
 _ZOOM = 1.25
+_QUANTILES = 33
 
 
 def uniform(low: float, high: float, *shape: int) -> Tensor:
@@ -79,3 +80,19 @@ def disturb_colours(pixels: Tensor) -> Tensor:
     pixels = torch.lerp(blurred, pixels, factor(3).clamp(max=1))
     noise = torch.randn(pixels.shape[1:]).to(pixels.device)
     return (pixels + 0.01 * factor(3) * noise).clamp(0, 1)
+
+
+def match_colours(pixels: Tensor, models: Tensor) -> Tensor:
+    """Move each image's histograms a random part of the way to those of its model image."""
+    levels = torch.linspace(0, 1, _QUANTILES, device=pixels.device)
+    own, wanted = (
+        images[..., ::4, ::4].flatten(2).quantile(levels, dim=2).permute(1, 2, 0).contiguous()
+        for images in (pixels, models)
+    )
+    values = pixels.flatten(2).contiguous()
+    above = torch.searchsorted(own, values).clamp(1, _QUANTILES - 1)
+    low, high = own.gather(2, above - 1), own.gather(2, above)
+    part = ((values - low) / (high - low).clamp(min=1e-6)).clamp(0, 1)
+    matched = wanted.gather(2, above - 1).lerp(wanted.gather(2, above), part)
+    strength = uniform(0, 1, len(pixels), 1, 1).sqrt().to(pixels.device)
+    return values.lerp(matched, strength).view(pixels.shape)

@@ -5,6 +5,7 @@ import os
 import warnings
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -46,7 +47,8 @@ class ImageCache:
         self.places = sorted(digests, key=digests.__getitem__)  # in the listing
         self.names = [listing.names[place] for place in self.places]
         self.full_sizes = [sizes[place] for place in self.places]
-        self.digest = hashlib.sha256(b"".join(sorted(digests.values()))).hexdigest()
+        self.digests = [digests[place] for place in self.places]
+        self.digest = hashlib.sha256(b"".join(self.digests)).hexdigest()
 
     def __len__(self) -> int:
         return len(self.places)
@@ -71,6 +73,13 @@ class ImageCache:
             )
         if count:
             log.warning("Skipped %d of %d images that cannot be read: %s.", count, total, examples)
+
+
+def read_images(listing: Listing, preprocessing: Preprocessing, task: str) -> ImageCache:
+    key = replace(preprocessing, augment=()), task
+    if key not in listing.decoded:
+        listing.decoded[key] = ImageCache(listing, preprocessing, task)
+    return listing.decoded[key]
 
 
 def _decode_all(listing: Listing, preprocessing: Preprocessing, frames: bool) -> Iterator[_Decoded]:

@@ -24,6 +24,8 @@ class LabelledImages:
 
 def list_labelled(images: Any, classes: Sequence[str] | None) -> LabelledImages:
     """Labels are matched to `classes` by name. Without `classes`, they make the list."""
+    if isinstance(images, LabelledImages):
+        return images
     listing = list_images(images)
     if not isinstance(images, str | os.PathLike):
         names = _from_items(images, classes)

@@ -23,5 +23,5 @@ def write_demo_images(folder: Path) -> None:
 
 def _worse_camera(ink: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """Soft focus, low contrast, glare from one side, and sensor noise."""
-    glare = np.linspace(0.1, 0.5, _SIDE)
-    return 0.45 * gaussian_filter(ink, 1.0) + glare + random.normal(0, 0.05, ink.shape)
+    glare = np.linspace(0, 0.25, _SIDE)
+    return 0.7 * gaussian_filter(ink, 1.0) + glare + random.normal(0, 0.05, ink.shape)

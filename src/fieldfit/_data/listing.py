@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -19,11 +19,15 @@ MASKS_BESIDE = {"images": ("masks", "labels"), "leftImg8bit": ("gtFine", "gtCoar
 
 @dataclass(frozen=True)
 class Listing:
-    """`fetch` gives the path, the array or the Pillow image behind a name."""
+    """`fetch` gives the path, the array or the Pillow image behind a name.
+
+    `decoded` keeps the images once they are read, for a caller that uses the listing again.
+    """
 
     where: str
     names: Sequence[str]
     fetch: Callable[[int], Any]
+    decoded: dict[Any, Any] = field(default_factory=dict, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         if not self.names:
@@ -34,6 +38,8 @@ class Listing:
 
 
 def list_images(images: Any) -> Listing:
+    if isinstance(images, Listing):
+        return images
     if not isinstance(images, str | os.PathLike):
         return _in_memory(images)
     path = Path(images)

@@ -37,6 +37,9 @@ class ImageStream:
     def __len__(self) -> int:
         return len(self._cache)
 
+    def digest(self, index: int) -> bytes:
+        return self._cache.digests[index]
+
     def _pixels(self, indices: Tensor) -> Tensor:
         return to_pixels(np.stack([self._cache[i] for i in indices.tolist()]), self._device)
 

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from fieldfit._core.samples import Batch, Targets
+from fieldfit._data.augment import match_colours
 from fieldfit._engine.job import Job
 
 
@@ -46,4 +47,6 @@ def draw_batches(job: Job) -> Iterator[tuple[Batch, Targets | None]]:
                 inputs["strong"] = job.target.disturb(drawn.inputs)
         if "source" in views and job.source is not None:
             inputs["source"], _, truth = job.source.draw(source_batches[step])
+            if job.recipe.matches_colours:
+                inputs["source"] = match_colours(inputs["source"], drawn.inputs)
         yield Batch(indices, inputs, grid, windows), truth

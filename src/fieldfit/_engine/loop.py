@@ -45,8 +45,8 @@ def fit(
                     labeller.after_step(learner)
         history.append(record.close(validate() if validate else None))
         checkpoint.note_best(history)
-        # Labels are not stored, so a run resumes where they are next made.
-        if (epoch + 1) % schedule.epochs_per_round == 0:
+        # Unless its labels are stored, a run resumes where they are next made.
+        if (epoch + 1) % schedule.epochs_per_round == 0 or (labeller and labeller.stores_labels):
             checkpoint.save(history)
 
     final = labeller.judge(learner) if labeller else learner

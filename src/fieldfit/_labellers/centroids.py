@@ -22,8 +22,10 @@ def centroid_distances(features: Tensor, probabilities: Tensor) -> Tensor:
 
 
 class Centroids(Labeller):
-    def __init__(self, prior: Prior | None = None) -> None:
-        self._prior = prior
+    """With `soft` and no prior, a label is the distribution softmax(−distance)."""
+
+    def __init__(self, prior: Prior | None = None, *, soft: bool = False) -> None:
+        self._prior, self._soft = prior, soft
         self._features: list[Tensor] = []
         self._probabilities: list[Tensor] = []
 
@@ -36,7 +38,7 @@ class Centroids(Labeller):
         features, probabilities = torch.cat(self._features), torch.cat(self._probabilities)
         self._features, self._probabilities = [], []
         distances = centroid_distances(features, probabilities)
-        self._labels = distances.argmin(1)
+        self._labels = (-distances).softmax(1) if self._soft else distances.argmin(1)
         if self._prior is not None:
             # A prior may demand a class that has no centroid. The model then picks its samples.
             scores = torch.where(

@@ -44,6 +44,9 @@ class Teacher(Labeller):
     def centres(self, indices: Tensor) -> Tensor | None:
         return self._inner.centres(indices)
 
+    def choices(self) -> dict[str, Any]:
+        return self._inner.choices()
+
     def state_dict(self) -> dict[str, Any]:
         return {"average": self._average.state_dict(), "inner": self._inner.state_dict()}
 

@@ -10,17 +10,21 @@ from typing import Any
 
 from fieldfit._core.errors import InputError, suggestion
 from fieldfit._core.recipe import Method, Recipe, Setup
-from fieldfit._core.task import SEGMENTATION
+from fieldfit._methods.auto import auto
 from fieldfit._methods.centroid import es, shot, with_prior
+from fieldfit._methods.distillation import e_transda, transda
 from fieldfit._methods.self_training import ENERGY_WEIGHT, self_training
 from fieldfit._methods.settings import resolve_settings
 from fieldfit._methods.source_free import batch_norm, teacher
 
 METHODS: dict[str, Method] = {
+    "auto": auto,
     "es": with_prior(es, False, "eks"),
     "eks": with_prior(es, True, "es"),
     "shot": with_prior(shot, False, "kshot"),
     "kshot": with_prior(shot, True, "shot"),
+    "transda": transda,
+    "e-transda": e_transda,
     "teacher": teacher,
     "bn": batch_norm,
     "cbst": self_training,
@@ -30,19 +34,11 @@ METHODS: dict[str, Method] = {
 }
 
 
-def default_method(setup: Setup, has_source: bool) -> str:
-    if has_source:
-        return "crst-ebm"
-    if setup.task.name == SEGMENTATION:
-        return "teacher"
-    return "es" if setup.prior is None else "eks"
-
-
 def write_recipe(
     method: str | Method, setup: Setup, settings: Mapping[str, Any]
 ) -> tuple[str, dict[str, Any], Recipe]:
     """The method's name, all of its settings, and its recipe."""
-    name, function = _find(method)
+    name, function = find_method(method)
     try:
         resolved = resolve_settings(function, settings)
         recipe = function(setup, **resolved)
@@ -53,7 +49,7 @@ def write_recipe(
     return name, resolved, recipe
 
 
-def _find(method: str | Method) -> tuple[str, Method]:
+def find_method(method: str | Method) -> tuple[str, Method]:
     if callable(method):
         named = getattr(method, "func", method)
         return f"{named.__module__}:{getattr(named, '__name__', type(named).__name__)}", method

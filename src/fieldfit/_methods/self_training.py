@@ -1,19 +1,21 @@
 """Class-balanced self-training with the source data: CBST, CRST and their energy forms."""
 
+from dataclasses import replace
 from math import inf
 from typing import Literal
 
 from fieldfit._core.errors import InputError
-from fieldfit._core.recipe import Optimiser, Recipe, Schedule, Setup, Statistics
+from fieldfit._core.recipe import Recipe, Schedule, Setup, Statistics
 from fieldfit._core.task import SEGMENTATION
 from fieldfit._labellers.thresholds import RisingShare, Thresholds
 from fieldfit._losses.regularisers import mrent, mrkld, mrl2
 from fieldfit._methods.settings import require_between
 from fieldfit._methods.terms import cross_entropy_term, energy_term, labelled_term
 
-ENERGY_WEIGHT = 0.01
+ENERGY_WEIGHT = 0.1
 _REGULARISERS = {"mrkld": (mrkld, 0.1), "mrent": (mrent, 0.1), "mrl2": (mrl2, 0.025)}
 _LRENT_WEIGHT = 0.25
+_ROUNDS = 3
 
 
 def self_training(
@@ -27,9 +29,12 @@ def self_training(
     most_share: float = 0.5,
     spatial_prior: bool = False,
     statistics: Statistics | None = None,
+    match_colours: bool = True,
+    epochs_per_round: int | None = None,
 ) -> Recipe:
     require_between(0, 1, share=share, share_step=share_step, most_share=most_share)
     require_between(0, inf, alpha=alpha, regulariser_weight=regulariser_weight)
+    require_between(1, inf, epochs_per_round=epochs_per_round)
     pixels = setup.task.name == SEGMENTATION
     if spatial_prior and not pixels:
         raise InputError("spatial_prior serves segmentation only. Leave it out.")
@@ -43,7 +48,13 @@ def self_training(
     softness = (regulariser_weight or _LRENT_WEIGHT) if regulariser == "lrent" else 0.0
     rising = RisingShare(share, share_step, most_share)
     labeller = Thresholds(setup, rising, softness=softness, spatial_prior=spatial_prior)
-    optimiser: Optimiser = "adam" if pixels else "mixed"
-    schedule = Schedule(6, 2, 4 if pixels else 64, 5e-3 if pixels else 1e-2, optimiser)
-    statistics = statistics or ("fresh" if pixels else "batch")
-    return Recipe(labeller, terms, ("backbone", "neck", "head"), schedule, statistics)
+    epochs_per_round = epochs_per_round or (1 if pixels else 2)
+    schedule = Schedule(_ROUNDS * epochs_per_round, epochs_per_round)
+    return Recipe(
+        labeller,
+        terms,
+        ("backbone", "neck", "head"),
+        replace(schedule, batch_size=4, optimiser="adam") if pixels else schedule,
+        statistics or ("blended" if pixels else "batch"),
+        matches_colours=pixels and match_colours,
+    )

@@ -1,6 +1,7 @@
 """The loss terms that methods are summed from."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from torch import Tensor
 from torch.nn import functional
@@ -30,6 +31,16 @@ def labelled_term(
         return (losses * targets.weights[kept]).sum() / len(logits)
 
     return Term(name, weight, mean, (view,))
+
+
+def on_hard_labels(term: Term) -> Term:
+    """The same term, given each row's likeliest class in place of its soft label."""
+
+    def loss(step: Step) -> Tensor:
+        hard = {view: replace(t, labels=t.labels.argmax(1)) for view, t in step.targets.items()}
+        return term.loss(replace(step, targets=hard))
+
+    return replace(term, loss=loss)
 
 
 def cross_entropy_term(weight: float, view: str = "target", smoothing: float = 0.0) -> Term:

@@ -90,10 +90,10 @@ def _timm(
 
     name = config["architecture"] if config else name.removeprefix("timm/")
     if not timm.is_model(name):
-        known = ["lenet", "fpn", "deeplabv2", *timm.list_models()]
+        known = ["lenet", "dtn", "hybrid", "fpn", "deeplabv2", *timm.list_models()]
         raise InputError(f"--arch '{name}' is unknown. {suggestion(name, known)}")
     published = timm.models.get_pretrained_cfg(name)
-    settings = published.to_dict() if published else {"input_size": (3, 224, 224)}
+    settings: dict[str, Any] = published.to_dict() if published else {"input_size": (3, 224, 224)}
     if config:
         settings |= config.get("pretrained_cfg", {})
         shape = timm_folder.shape_arguments({"pretrained_cfg": settings} | config) | shape
@@ -107,7 +107,7 @@ def _timm(
     if pretrained and not file and repository:
         file = hub.cached_file(repository, WEIGHTS)
         if file is None:
-            hub.list_files(repository)
+            hub.announce_download(repository, {WEIGHTS} & set(hub.list_files(repository)))
     if file:
         shape["pretrained_cfg_overlay"] = {"file": str(file), "custom_load": False}
     try:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -15,14 +16,17 @@ from fieldfit._models import networks
 from fieldfit._models.backbones import Backbone, make_backbone
 from fieldfit._models.completing import check_resize
 from fieldfit._models.failures import refusing
+from fieldfit._models.hybrid import HYBRID, hybrid_backbone
 from fieldfit._models.model import BUILT_IN, Model, Origin
 from fieldfit._models.probing import does_not_run, noise
 
-LENET = "lenet"
 DEFAULT_ARCH = {CLASSIFICATION: "resnet18.a1_in1k", SEGMENTATION: "fpn"}
 BACKBONE_CONFIG = "backbone.json"
 _DEFAULT_ENCODER = {"fpn": "resnet18.a1_in1k", "deeplabv2": "resnet101"}
 _DIGITS = Preprocessing((28, 28), mean=(0.5,), std=(0.5,), augment=("shift", "rotate", "zoom"))
+_COLOUR_DIGITS = replace(_DIGITS, size=(32, 32), mean=(0.5,) * 3, std=(0.5,) * 3)
+# Small networks with no pretrained weights.
+DIGIT_NETWORKS = {"lenet": (networks.lenet, _DIGITS), "dtn": (networks.dtn, _COLOUR_DIGITS)}
 
 
 def task_of(arch: str) -> str:
@@ -40,18 +44,19 @@ def build_model(
     """`backbone_config` is what a saved model kept of a backbone that came from a folder."""
     network: nn.Module
     config = None
-    if arch == LENET:
-        preprocessing = options.applied_to(_DIGITS)
+    if arch in DIGIT_NETWORKS:
+        build, own = DIGIT_NETWORKS[arch]
+        preprocessing = options.applied_to(own)
         if min(preprocessing.size) < 16:
-            raise InputError("lenet needs images of at least 16 pixels. Raise --image-size.")
-        network = networks.lenet(len(classes), preprocessing.size)
+            raise InputError(f"{arch} needs images of at least 16 pixels. Raise --image-size.")
+        network = build(len(classes), preprocessing.size)
     elif task_of(arch) == SEGMENTATION:
         network, own, config = _segmenter(arch, len(classes), options, pretrained, backbone_config)
         preprocessing = options.applied_to(own)
     else:
-        backbone, own, config = make_backbone(
-            arch, pretrained, options, backbone_config, num_classes=0
-        )
+        plain = partial(make_backbone, num_classes=0)
+        make = hybrid_backbone if arch.partition(":")[0] == HYBRID else plain
+        backbone, own, config = make(arch, pretrained, options, backbone_config)
         preprocessing = options.applied_to(own)
         inputs = noise(preprocessing, images=1)
         problem, _ = does_not_run(arch, inputs)

@@ -1,9 +1,11 @@
 """Fetching a model from the Hugging Face hub, or from its cache, and failing quickly."""
 
+from collections.abc import Iterable
 from fnmatch import fnmatch
 from pathlib import Path
 
 from fieldfit._core.errors import InputError, RunError
+from fieldfit._core.progress import log
 from fieldfit._models.failures import gist
 
 _PATIENCE_SECONDS = 8
@@ -31,10 +33,19 @@ def hub_folder(name: str) -> Path:
         )
     try:
         wanted = [*weights, *(file for file in _SETTINGS if file in files)]
+        announce_download(name, weights)
         paths = [hf_hub_download(name, file) for file in wanted]
     except Exception as error:  # the HTTP client's own, whose library changes between versions
         raise download_failure(name, error) from error
     return Path(paths[0]).parent
+
+
+def announce_download(name: str, files: Iterable[str]) -> None:
+    from huggingface_hub import get_hf_file_metadata, hf_hub_url
+
+    if missing := [file for file in files if cached_file(name, file) is None]:
+        size = sum(get_hf_file_metadata(hf_hub_url(name, file)).size or 0 for file in missing)
+        log.warning("Downloading %s (%.0f MB) from the Hugging Face hub, once.", name, size / 1e6)
 
 
 def cached_file(name: str, file: str) -> Path | None:

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from fieldfit._core.recipe import Part
 from fieldfit._core.samples import Outputs
-from fieldfit._models.building import LENET
+from fieldfit._models.building import DIGIT_NETWORKS
 from fieldfit._models.heads import assign_linear_form, linear_form, two_sided
 from fieldfit._models.model import BUILT_IN, Model, Readout
 
@@ -65,8 +65,8 @@ class Learner(nn.Module):
         origin = self.model._origin
         if parameter_name.startswith(tuple(f"{head}." for head in self.model._heads)):
             return "head"
-        # LeNet has no pretrained layers, so all of it learns at the neck's rate.
-        fresh = origin.arch == LENET or parameter_name.startswith("neck.")
+        # A digit network has no pretrained layers, so all of it learns at the neck's rate.
+        fresh = origin.arch in DIGIT_NETWORKS or parameter_name.startswith("neck.")
         return "neck" if origin.kind == BUILT_IN and fresh else "backbone"
 
     def finished(self, gamma: float) -> Model:

@@ -12,7 +12,7 @@ from fieldfit._core.class_list import read_class_list
 from fieldfit._core.errors import InputError
 from fieldfit._core.model_request import DESCRIPTION, ModelRequest, model_folder
 from fieldfit._core.task import SEGMENTATION
-from fieldfit._models.building import LENET, build_model, task_of
+from fieldfit._models.building import DIGIT_NETWORKS, build_model, task_of
 from fieldfit._models.class_names import settle_names
 from fieldfit._models.completing import check_resize, complete
 from fieldfit._models.failures import refusing
@@ -57,7 +57,7 @@ def _from_file(path: Path, request: ModelRequest, names: Sequence[str] | None) -
         return complete(modules.describe(network), request, names)
     if request.arch is None:
         raise request.missing_arch()
-    if request.arch == LENET or task_of(request.arch) == SEGMENTATION:
+    if request.arch in DIGIT_NETWORKS or task_of(request.arch) == SEGMENTATION:
         if names is None:
             raise InputError(f"{path} does not name its classes. List them with --classes.")
         model = build_model(request.arch, names, request.options, pretrained=False)

@@ -80,17 +80,24 @@ class Model:
                 "--freeze-backbone needs a model that ends in a linear layer, and this one does "
                 "not. Leave the option out."
             )
-        if self._origin.kind == BUILT_IN and isinstance(self.network, BottleneckClassifier):
-            return self.network.backbone(self._standardised(pixels))
+        if self._backbone is not self.network:
+            return self._backbone(self._standardised(pixels))
         features = self(pixels).features
         assert features is not None
         return features
 
     def _finish(self, embedding: Tensor) -> Outputs:
         """The rest of the forward pass, after `_embed`."""
-        if self._origin.kind == BUILT_IN and isinstance(self.network, BottleneckClassifier):
-            embedding = self.network.neck(embedding)
+        if self._backbone is not self.network:
+            embedding = self.network.get_submodule("neck")(embedding)
         return Outputs(apply_heads(self.network, self._heads, embedding), embedding)
+
+    @property
+    def _backbone(self) -> nn.Module:
+        """What `_embed` runs. Only a built-in classifier has a part for it."""
+        if self._origin.kind == BUILT_IN and isinstance(self.network, BottleneckClassifier):
+            return self.network.backbone
+        return self.network
 
     @property
     def _device(self) -> torch.device:

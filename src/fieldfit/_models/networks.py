@@ -42,6 +42,17 @@ def lenet(classes: int, size: tuple[int, int]) -> BottleneckClassifier:
     return BottleneckClassifier(backbone, 50 * height * width, classes, dropout=0.5)
 
 
+def dtn(classes: int, size: tuple[int, int]) -> BottleneckClassifier:
+    """SHOT's network for SVHN."""
+    layers: list[nn.Module] = []
+    for inputs, outputs, dropout in ((3, 64, 0.1), (64, 128, 0.3), (128, 256, 0.5)):
+        convolution = nn.Conv2d(inputs, outputs, 5, stride=2, padding=2)
+        layers += [convolution, nn.BatchNorm2d(outputs), nn.Dropout2d(dropout), nn.ReLU()]
+    height, width = (-(-side // 8) for side in size)
+    backbone = nn.Sequential(*layers, nn.Flatten())
+    return BottleneckClassifier(backbone, 256 * height * width, classes, dropout=0.5)
+
+
 def _block(inputs: int, outputs: int, kernel: int) -> nn.Sequential:
     convolution = nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2, bias=False)
     return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))

@@ -90,7 +90,11 @@ def _timm(name: str, weights: Weights, outputs: int, options: PreprocessingOptio
     settings = {"input_size": (3, 224, 224)} if published is None else published.to_dict()
     own = timm_folder.preprocessing_of(settings)
     shape = {"img_size": _size(own, options)} if settings.get("fixed_input_size") else {}
-    network = tailored(lambda *sizes: timm_folder.create(name, *sizes, shape), weights, outputs)
+    network = tailored(
+        lambda classes, channels: timm_folder.create(name, classes, channels, shape),
+        weights,
+        outputs,
+    )
     return _assumed(network, f"{timm_folder.TIMM}:{name}", own)
 
 

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from safetensors import SafetensorError
 
-from fieldfit._core.errors import InputError, import_extra
+from fieldfit._core.errors import InputError
 from fieldfit._core.files import write_json
 from fieldfit._core.preprocessing import Preprocessing
 from fieldfit._models.formats.found import CONFIG, Found, with_channels
@@ -27,7 +27,8 @@ TASK_CLASS = re.compile(r"For(ImageClassification|SemanticSegmentation)")
 @contextmanager
 def quiet_transformers() -> Iterator[Any]:
     """The library, without the progress bars and reports that would repeat our own messages."""
-    transformers = import_extra("transformers", "transformers", "This model")
+    import transformers
+
     logging = transformers.utils.logging
     verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
     logging.set_verbosity_error()

@@ -1,0 +1,1 @@
+"""`fieldfit bench`: the only place where target labels and adaptation meet."""

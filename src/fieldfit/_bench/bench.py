@@ -1,0 +1,84 @@
+"""`fieldfit bench`."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from fieldfit._api.options import Training
+from fieldfit._bench.suites import SUITES, Task
+from fieldfit._core.errors import InputError, suggestion
+from fieldfit._core.files import PathLike, check_writable
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+
+def bench(
+    suite: str,
+    *,
+    data: PathLike,
+    out: PathLike,
+    tasks: Sequence[str] | None = None,
+    methods: Sequence[str | Callable[..., Any]] | None = None,
+    priors: Sequence[str] | None = None,
+    seeds: Sequence[int] = (0, 1, 2),
+    ablations: bool = False,
+    sweeps: bool = False,
+    arch: str | None = None,
+    freeze_backbone: bool = False,
+    own_schedule: bool = False,
+    source_epochs: int | None = None,
+    epochs: int | None = None,
+    cache: PathLike | None = None,
+    device: str = "auto",
+    overwrite: bool = False,
+) -> "DataFrame":
+    """Run a suite's table, write it to the folder `out`, and return results.csv.
+
+    Cells that `out` holds already are kept, unless `overwrite` is given. A method is a name with
+    any settings, as `"es,gamma=0.5"`, or a function. `priors` are oracle priors: `"none"`,
+    `"BR"`, or `"UB(σ)"`.
+    """
+    if suite.lower() not in SUITES:
+        raise InputError(f"The suite '{suite}' is unknown. {suggestion(suite, SUITES)}")
+    suite, data, out = suite.lower(), Path(data), Path(out)
+    cache = out / "cache" if cache is None else Path(cache)
+    chosen = _tasks(suite, _several(tasks))
+    if not data.is_dir():
+        raise InputError(f"--data {data} is no folder. {SUITES[suite].origin}")
+    if not seeds:
+        raise InputError("--seeds is empty. Give at least one, as 0.")
+    for seed in seeds:
+        Training(epochs, seed=seed), Training(source_epochs)  # which check their values
+    check_writable(cache / "features.db")
+
+    from fieldfit._bench.folder import check_folder, claimed
+    from fieldfit._bench.materials import Materials
+    from fieldfit._bench.protocol import Protocol, check_rows
+    from fieldfit._bench.rows import choose_rows
+    from fieldfit._bench.running import fill_cells, write_results
+
+    own = SUITES[suite]
+    protocol = Protocol(suite, arch, freeze_backbone, own_schedule, source_epochs, epochs)
+    methods, priors = _several(methods) or own.methods, _several(priors) or own.priors
+    rows = choose_rows(methods, priors, own.gamma, ablations, sweeps)
+    check_rows(protocol, chosen[0], rows)
+    check_folder(out, protocol)
+    materials = Materials(protocol, chosen, data, cache, device)
+    with claimed(out, protocol):
+        fill_cells(out, materials, chosen, rows, seeds, overwrite)
+        return write_results(out, protocol)
+
+
+def _several(values: Any) -> list[Any]:
+    return [values] if isinstance(values, str) or callable(values) else list(values or ())
+
+
+def _tasks(suite: str, names: Sequence[str]) -> list[Task]:
+    known = {task.name.lower(): task for task in SUITES[suite].tasks}
+    for name in names:
+        if name.lower() not in known:
+            hint = suggestion(name, (task.name for task in known.values()))
+            raise InputError(f"{suite} has no task '{name}'. {hint}")
+    wanted = {name.lower() for name in names} or known
+    return [task for name, task in known.items() if name in wanted]

@@ -1,0 +1,68 @@
+"""Reading each data set as it is distributed. A reader gives None where its files are missing."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path, PurePosixPath
+
+import numpy as np
+
+from fieldfit._core.errors import InputError
+from fieldfit._core.tables.text import read_text
+from fieldfit._data.class_labels import LabelledImages, list_labelled
+from fieldfit._data.listing import list_images, listing_of
+
+# A segmenter's domain stays a folder, which `train` and `adapt` read for themselves.
+Domain = LabelledImages | Path
+Reader = Callable[[Path, str], Domain | None]
+_DIGITS = tuple("0123456789")
+
+
+def _below(data: Path, name: str) -> Iterator[Path]:
+    """`--data` may be the data set's own folder, or one or two levels above it."""
+    for depth in range(3):
+        yield from sorted(data.glob("*/" * depth + name))
+
+
+def folder(data: Path, name: str) -> Path | None:
+    return next((path for path in _below(data, name) if path.is_dir()), None)
+
+
+def class_folders(data: Path, name: str) -> LabelledImages | None:
+    found = folder(data, name)
+    return None if found is None else list_labelled(found, None)
+
+
+def domainnet_list(data: Path, name: str) -> LabelledImages | None:
+    """The list's paths start with the domain's folder, and its class numbers are not used."""
+    file = next(_below(data, f"{name}_mini.txt"), None)
+    if file is None:
+        return None
+    paths = [line.rpartition(" ")[0] for line in read_text(file).splitlines() if line.strip()]
+    domains = _below(data, name.partition("_")[0])
+    root = next((each.parent for each in domains if (each.parent / paths[0]).is_file()), None)
+    if root is None:
+        return None
+    if absent := next((path for path in paths if not (root / path).is_file()), None):
+        raise InputError(f"{file} lists {absent}, which {root} lacks. Unpack the domain again.")
+    classes, labels = np.unique([PurePosixPath(p).parent.name for p in paths], return_inverse=True)
+    return LabelledImages(listing_of(root, paths, file), labels, tuple(classes.tolist()))
+
+
+def torchvision_digits(data: Path, name: str) -> LabelledImages | None:
+    """`name` is a data set and a split, as `usps/train`."""
+    from torchvision.datasets import MNIST, SVHN, USPS
+
+    kind, split = name.split("/")
+    usps = "usps.bz2" if split == "train" else "usps.t.bz2"
+    marker = {"mnist": "MNIST", "usps": usps, "svhn": f"{split}_32x32.mat"}[kind]
+    for root in (path.parent for path in _below(data, marker)):
+        try:
+            if kind == "svhn":
+                svhn = SVHN(root, split)
+                images, labels = svhn.data.transpose(0, 2, 3, 1), svhn.labels
+            else:
+                digits = (MNIST if kind == "mnist" else USPS)(root, train=split == "train")
+                images, labels = digits.data, digits.targets
+        except RuntimeError:  # torchvision's word for missing or damaged files
+            continue
+        return LabelledImages(list_images(np.asarray(images)), np.asarray(labels), _DIGITS)
+    return None

@@ -1,0 +1,63 @@
+"""A table's folder. Each finished cell is a file in it, so a stopped table resumes."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from fieldfit._bench.protocol import Protocol
+from fieldfit._core.errors import InputError
+from fieldfit._core.files import check_writable, read_json, write_json
+
+FORMAT_VERSION = 1
+_DESCRIPTION = "bench.json"
+
+
+def check_folder(out: Path, protocol: Protocol) -> None:
+    check_writable(out / _DESCRIPTION)
+    if not (out / _DESCRIPTION).exists():
+        if any(out.glob("[!.]*")):
+            raise InputError(f"{out} holds files that bench did not write. Choose another --out.")
+        return
+    stored = read_json(out / _DESCRIPTION)
+    if stored.get("format_version") != FORMAT_VERSION:
+        raise InputError(
+            f"{out} has format version {stored.get('format_version')}. Upgrade fieldfit."
+        )
+    for name, value in asdict(protocol).items():
+        if stored.get(name) != value and _cell_files(out):
+            raise InputError(
+                f"{out} holds a table whose {name.replace('_', '-')} is {stored.get(name)}, not "
+                f"{value}. Repeat its options, or choose another --out."
+            )
+
+
+@contextmanager
+def claimed(out: Path, protocol: Protocol) -> Iterator[None]:
+    out.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(out / ".fieldfit.lock").acquire(blocking=False)
+    except Timeout:
+        raise InputError(
+            f"Another bench is writing to {out}. Wait, or choose another --out."
+        ) from None
+    with lock:
+        write_json(out / _DESCRIPTION, {"format_version": FORMAT_VERSION, **asdict(protocol)})
+        yield
+
+
+def cell_file(out: Path, task: str, method: str, prior: str, seed: int) -> Path:
+    row = hashlib.sha256(f"{method} {prior}".encode()).hexdigest()[:12]  # a method may be a path
+    return out / "cells" / f"{task}-seed{seed}-{row}.json"
+
+
+def stored_cells(out: Path) -> list[dict[str, Any]]:
+    return [read_json(file) for file in _cell_files(out)]
+
+
+def _cell_files(out: Path) -> list[Path]:
+    return sorted((out / "cells").glob("[!.]*.json"))

@@ -1,0 +1,105 @@
+"""From cells to means and spreads over seeds, beside the published figures."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from importlib.resources import files
+from typing import Any
+
+import pandas as pd
+from pandas import DataFrame
+
+from fieldfit._bench.protocol import Protocol
+from fieldfit._bench.rows import SOURCE
+from fieldfit._bench.suites import SUITES
+from fieldfit._methods.registry import METHODS
+
+MEAN = "mean"
+_ROW = ["method", "prior"]
+_PERCENTAGES = {"miou": "mIoU", "accuracy": "Accuracy", "balanced_accuracy": "Per-class accuracy"}
+_OTHERS = {
+    **{f"{m}_{r}": f"{m.upper()}, {r}" for m in ("ece", "nll") for r in ("p", "q", "own")},
+    "seconds": "Seconds",
+}
+
+
+def summarise(cells: Sequence[Mapping[str, Any]], suite: str) -> DataFrame:
+    """A row for each method, prior, task and metric. The task `mean` takes whole seeds only."""
+    flat = [
+        cell | {f"iou {k}": v for k, v in cell.get("iou", {}).items()} for cell in map(dict, cells)
+    ]
+    wide = DataFrame(flat)
+    metrics = [c for c in wide if c in _PERCENTAGES or c in _OTHERS or c.startswith("iou ")]
+    long = wide.melt([*_ROW, "task", "seed"], metrics, "metric").dropna().astype({"value": float})
+    long.loc[~long["metric"].isin(list(_OTHERS)), "value"] *= 100
+    tasks = [task.name for task in SUITES[suite].tasks if task.name in set(wide["task"])]
+    by_seed = long.groupby([*_ROW, "seed", "metric"])["value"].agg(value="mean", tasks="size")
+    means = by_seed[by_seed["tasks"] == len(tasks)].reset_index().assign(task=MEAN)
+    groups = pd.concat([long, means]).groupby([*_ROW, "task", "metric"])["value"]
+    table = groups.agg(mean="mean", spread="std", seeds="size").reset_index()
+    table = table.merge(_published(suite, tasks), how="left")
+    places = {name: place for place, name in enumerate([SOURCE, *METHODS, *tasks, MEAN])}
+    table["first"] = table["method"].map(lambda m: places.get(re.split("[ ,]", m)[0], len(places)))
+    table["guided"], table["last"] = table["prior"] != "none", table["task"].map(places)
+    table["sigma"] = table["prior"].str.extract(r"\((.*)\)").astype(float)
+    order = ["first", "method", "guided", "sigma", "last"]
+    columns = [*_ROW, "task", "metric", "mean", "spread", "seeds", "published"]
+    return table.sort_values(order, kind="stable")[columns].reset_index(drop=True)
+
+
+def _published(suite: str, tasks: Sequence[str]) -> DataFrame:
+    with files(__package__).joinpath("published.csv").open() as file:
+        table = pd.read_csv(file)
+    comparable = [*tasks, MEAN] if len(tasks) == len(SUITES[suite].tasks) else tasks
+    table = table[(table["suite"] == suite) & table["task"].isin(comparable)]
+    return table.drop(columns="suite").rename(columns={"value": "published"})
+
+
+def markdown(table: DataFrame, protocol: Protocol) -> str:
+    schedule = "the papers'" if protocol.follows_papers else "fieldfit's own"
+    frozen = "frozen " if protocol.freeze_backbone else ""
+    cut = [(protocol.source_epochs, "source training"), (protocol.epochs, "adaptation")]
+    parts = [
+        f"# {protocol.suite}",
+        f"Backbone: {frozen}{_text(protocol.arch or SUITES[protocol.suite].arch)}. Schedule: "
+        f"{schedule}{''.join(f', with {n} epochs of {what}' for n, what in cut if n)}. Figures are "
+        "means ± standard deviations over seeds, with the published figure in brackets. Every "
+        "prior is an oracle prior, made from the target's labels, except in `wrong-prior`.",
+    ]
+    for metric, title in _PERCENTAGES.items():
+        if len(rows := table[table["metric"] == metric]):
+            parts += [f"## {title}, %", _grid(rows, "task")]
+    by_class = table[table["metric"].str.startswith("iou ") & (table["task"] != MEAN)]
+    for task, rows in by_class.groupby("task", sort=False):
+        parts += [
+            f"## IoU on {task}, %",
+            _grid(rows.assign(metric=rows["metric"].str[4:]), "metric"),
+        ]
+    rest = table[table["metric"].isin(list(_OTHERS)) & (table["task"] == MEAN)]
+    parts += [
+        "## Calibration and time, as means over the tasks",
+        "p is the softmax, q the calibrated softmax, and own the read-out that the run returns.",
+        _grid(rest.assign(metric=rest["metric"].map(_OTHERS)), "metric", digits=3),
+    ]
+    return "\n\n".join(parts) + "\n"
+
+
+def _grid(rows: DataFrame, across: str, digits: int = 1) -> str:
+    columns = sorted(rows[across].unique(), key=lambda name: name == MEAN)
+    lines: list[Iterable[str]] = [["Method", "Oracle prior", "Seeds", *map(_text, columns)]]
+    lines.append(["---"] * (3 + len(columns)))
+    for (method, prior), row in rows.groupby(_ROW, sort=False):
+        figures = {getattr(each, across): _figure(each, digits) for each in row.itertuples()}
+        seeds = " to ".join(map(str, sorted({row["seeds"].min(), row["seeds"].max()})))
+        lines.append([_text(method), prior, seeds, *(figures.get(name, "") for name in columns)])
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def _figure(entry: Any, digits: int) -> str:
+    digits = 1 if entry.metric == _OTHERS["seconds"] else digits
+    spread = "" if pd.isna(entry.spread) else f" ± {entry.spread:.{digits}f}"
+    published = "" if pd.isna(entry.published) else f" ({entry.published:g})"
+    return f"{entry.mean:.{digits}f}{spread}{published}"
+
+
+def _text(name: str) -> str:
+    return re.sub(r"([\\|<*`\[$])", r"\\\1", name)

@@ -1,0 +1,55 @@
+"""Whether adaptation helped, judged without labels from how consistent the labels became.
+
+The thresholds were set on Office-31 alone. docs/confidence.md says how they fare elsewhere.
+"""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+BETTER, WORSE, UNCLEAR = "better", "worse", "unclear"
+_LEAST_GAIN, _LEAST_GAIN_PER_CHANGE, _LEAST_LOSS = 0.03, 0.35, 0.02
+
+
+class Testimony(NamedTuple):
+    """How consistent each model's labels are, plainly and beyond chance, before and after."""
+
+    what: str
+    agreement: tuple[float, float]
+    beyond_chance: tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Verdict:
+    verdict: str
+    reasons: list[str]
+    warnings: list[str]
+
+
+def judge(
+    testimony: Testimony | None, changed: float, collapsed: bool, warnings: list[str]
+) -> Verdict:
+    """`changed` is the share of labels that adaptation changed."""
+    if not changed:
+        return Verdict(UNCLEAR, ["Adaptation changed no label."], warnings)
+    if testimony is None:
+        return Verdict(UNCLEAR, ["There are too few images to judge by."], warnings)
+    what, (before, after), (net_before, net_after) = testimony
+    gain = min(after - before, net_after - net_before)
+    if collapsed:
+        verdict, reason = WORSE, "The predictions have collapsed onto few classes."
+    elif net_after - net_before <= -_LEAST_LOSS:
+        verdict, reason = WORSE, "The changes made the labels less consistent."
+    elif gain < _LEAST_GAIN:
+        verdict, reason = UNCLEAR, "That is no gain, or too small a one to tell from none."
+    elif gain < min(_LEAST_GAIN_PER_CHANGE * changed, (1 - before) / 2):
+        verdict, reason = UNCLEAR, "So many changes for this gain could hide groups gone wrong."
+    else:
+        verdict, reason = BETTER, "The changes made the labels clearly more consistent."
+    facts = f"{changed:.1%} of the labels changed. {what}: {before:.1%} before, {after:.1%} after."
+    return Verdict(verdict, [facts, reason], warnings)
+
+
+def source_kept(verdict: Verdict) -> Verdict:
+    """The verdict on a run that returns its source model, which is neither better nor worse."""
+    kept = "The source model was kept, since adapting it seemed to do harm. In that attempt:"
+    return replace(verdict, verdict=UNCLEAR, reasons=[kept, *verdict.reasons])

@@ -1,0 +1,78 @@
+"""Soft labels on which the source model's opinion and the target's own structure agree.
+
+The opinion is spread over a graph of mutual neighbours (after Zhu and Ghahramani, 2002), and then
+refined by EM with one centroid for each class and estimated class shares.
+"""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import embedding_bag, normalize
+
+from fieldfit._confidence.neighbours import nearest, neighbourhood_size
+from fieldfit._priors import Prior
+
+_ROUNDS, _SPREADING_STEPS, _BALANCING_STEPS = 8, 10, 30
+_CONCENTRATION = 20.0  # nats for a unit of cosine
+_MOST_SOURCE_WEIGHT = 16.0
+_TINY = 1e-12
+
+
+class Consensus:
+    """`space` holds unit features, and `source` the source model's probabilities."""
+
+    def __init__(self, space: Tensor, source: Tensor) -> None:
+        self._space, self._source = space, source
+        self.neighbours = nearest(space, neighbourhood_size(source.argmax(1)))
+        cosines, indices = self.neighbours
+        mutual = (indices[indices] == torch.arange(len(space))[:, None, None]).any(2)
+        self._edges = cosines.clamp(min=0).square() * mutual
+
+    def labels(self, prior: Prior | None = None) -> Tensor:
+        # A shift sends strangers to a few classes, but those may also really be common.
+        # Dividing by the root of each share goes half of the way.
+        opinion = normalize(self._source / (self._source.mean(0) + _TINY).sqrt(), p=1)
+        opinion = self._spread(opinion, 0.5)
+        labels, source_weight = normalize(opinion**4, p=1), 0.0
+        for round_index in range(_ROUNDS):
+            others = (labels.sum(0) - labels).clamp(min=0)
+            scores = _CONCENTRATION * self._cosines(labels) + (opinion + _TINY).log()
+            scores += others.log1p() + source_weight * self._source
+            labels = self._spread(_balanced(scores, prior), 1.0)
+            if round_index == 0:
+                source_weight = self._source_weight(labels)
+        return labels
+
+    def _spread(self, start: Tensor, own_weight: float) -> Tensor:
+        """Each row becomes a mean of its start and of its neighbours' rows."""
+        rows, total = start, self._edges.sum(1, keepdim=True) + own_weight
+        for _ in range(_SPREADING_STEPS):
+            theirs = embedding_bag(
+                self.neighbours.indices, rows, mode="sum", per_sample_weights=self._edges
+            )
+            rows = (theirs + own_weight * start) / total
+        return rows
+
+    def _cosines(self, labels: Tensor) -> Tensor:
+        """To each class's centroid of the other images, so that none vouches for itself."""
+        sums = labels.T @ self._space
+        products = self._space @ sums.T
+        squares = sums.square().sum(1) - 2 * labels * products + labels.square()
+        return (products - labels) / (squares.clamp(min=0) + 1e-3).sqrt()
+
+    def _source_weight(self, labels: Tensor) -> float:
+        """A model that the structure mostly bears out keeps its sure answers against it."""
+        agreeing = int((labels.argmax(1) == self._source.argmax(1)).sum())
+        odds = (agreeing + 1) / (len(labels) - agreeing + 1)
+        return min((odds / 2) ** 2, _MOST_SOURCE_WEIGHT)
+
+
+def _balanced(scores: Tensor, prior: Prior | None) -> Tensor:
+    """Probabilities, scaled by class to the nearest shares that the prior allows (Sinkhorn)."""
+    labels = scores.double().softmax(1)
+    if prior is not None:
+        shares = torch.from_numpy(prior.nearest_shares(labels.mean(0).numpy()))
+        for _ in range(_BALANCING_STEPS):
+            labels = normalize(
+                labels * (shares / labels.mean(0).clamp(min=1e-300)), p=1, eps=1e-300
+            )
+    return labels.float()

@@ -1,0 +1,66 @@
+import math
+
+import pytest
+import torch
+from torch.distributions import Categorical, Dirichlet
+
+import fieldfit
+from fieldfit._confidence.calibration import calibrated_readout
+from fieldfit._confidence.uncertainty import answers, uncertainty_parts
+from fieldfit._models.model import Readout
+
+
+@pytest.mark.parametrize("scale", [1e-3, 1, 1e3])
+@pytest.mark.parametrize("accuracy", [0.4, 0.95])
+def test_the_mean_confidence_meets_the_accuracy_at_any_scale(scale, accuracy):
+    logits = scale * (7 + torch.randn(500, 5, generator=torch.Generator().manual_seed(0)))
+    said = answers(logits, calibrated_readout(logits, accuracy))
+    assert float(said.confidence.mean()) == pytest.approx(accuracy, abs=1e-3)
+
+
+@pytest.mark.parametrize("accuracy", [0, 1])
+def test_impossible_accuracies_and_flat_logits_give_finite_confidences(accuracy):
+    for logits in (torch.zeros(3, 2), torch.eye(3)):
+        assert answers(logits, calibrated_readout(logits, accuracy)).confidence.isfinite().all()
+
+
+def test_the_parts_of_uncertainty_against_sampling():
+    logits = torch.tensor([[2.0, 0, -1], [-3, -3, -3], [30, 29, 0]])
+    alphas = logits.double().exp() + 1
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        aleatoric = Categorical(Dirichlet(alphas).sample([100_000])).entropy().mean(0)
+    epistemic = Categorical(alphas).entropy() - aleatoric
+    expected = torch.stack([3 / alphas.sum(1), aleatoric / math.log(3), epistemic / math.log(3)], 1)
+    torch.testing.assert_close(
+        uncertainty_parts(logits, Readout()), expected.float(), atol=3e-3, rtol=0
+    )
+
+
+def test_calibration_travels_with_the_model_and_changes_no_label(digit_model, digits, tmp_path):
+    def adapted(name, **options):
+        run = fieldfit.adapt(
+            digit_model, digits / "target", out=tmp_path / name, epochs=3, **options
+        )
+        scores = fieldfit.evaluate(tmp_path / name, digits / "target")
+        return run.predictions, scores["nll"]
+
+    (default, nll), (plain, plain_nll) = adapted("default"), adapted("plain", calibrate=False)
+    assert default["label"].equals(plain["label"])
+    assert nll != plain_nll
+    again = fieldfit.predict(tmp_path / "default", digits / "target")
+    assert again["confidence"].tolist() == pytest.approx(default["confidence"].tolist(), abs=1e-5)
+    wrong = default["label"] != default["path"].str[0]
+    assert default["uncertainty"][wrong].mean() > 2 * default["uncertainty"][~wrong].mean()
+    parts = fieldfit.uncertainty(tmp_path / "default", digits / "target")
+    assert list(parts) == ["path", "vacuity", "aleatoric", "epistemic"]
+    assert parts["path"].equals(default["path"])
+
+
+def test_a_published_method_keeps_its_read_out_unless_asked(digit_model, digits):
+    own, asked = (
+        fieldfit.adapt(digit_model, digits / "few", method="es", epochs=1, calibrate=calibrate)
+        for calibrate in (None, True)
+    )
+    assert own.model._readout == Readout(gamma=1.0)
+    assert asked.model._readout.calibrated

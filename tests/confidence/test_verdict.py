@@ -1,0 +1,81 @@
+import json
+
+import numpy as np
+import pytest
+import torch
+from sklearn.neighbors import NearestNeighbors
+
+import fieldfit
+from fieldfit._confidence import verdict
+from fieldfit._confidence.neighbours import directions, nearest
+from fieldfit._confidence.shares import collapsed, share_warnings
+from fieldfit._priors import read_prior
+from fieldfit.parts import Targets
+
+CLASSES = ("a", "b", "c", "d")
+
+
+def test_neighbours_are_those_of_scikit_learn():
+    features = directions(torch.randn(700, 8, generator=torch.Generator().manual_seed(0)))
+    expected = NearestNeighbors(n_neighbors=5, metric="cosine").fit(features).kneighbors()[1]
+    found = nearest(features, 5)
+    assert found.indices.tolist() == expected.tolist()
+    assert found.agreement(torch.zeros(700, dtype=int)) == 1
+    assert found.kappa(torch.zeros(700, dtype=int)) == 0
+
+
+@pytest.mark.parametrize(
+    ("agreement", "beyond_chance", "changed", "expected"),
+    [
+        ((0.65, 0.85), (0.63, 0.84), 0.3, "better"),
+        ((0.80, 0.92), (0.75, 0.91), 0.6, "better"),
+        ((0.65, 0.72), (0.63, 0.71), 0.4, "unclear"),
+        ((0.90, 0.92), (0.89, 0.91), 0.02, "unclear"),
+        ((0.60, 0.90), (0.50, 0.50), 0.3, "unclear"),
+        ((0.70, 0.65), (0.20, 0.55), 0.7, "unclear"),
+        ((0.85, 0.75), (0.84, 0.74), 0.3, "worse"),
+    ],
+)
+def test_the_rule(agreement, beyond_chance, changed, expected):
+    testimony = verdict.Testimony("Alike", agreement, beyond_chance)
+    assert verdict.judge(testimony, changed, False, []).verdict == expected
+    assert verdict.judge(testimony, changed, True, []).verdict == "worse"
+
+
+def test_warnings_name_the_classes():
+    before, after = np.array([30, 30, 30, 10]), np.array([1, 2, 2, 95])
+    text = " ".join(share_warnings(before, after, CLASSES, None))
+    assert "collapsed onto few classes: d takes 95%" in text
+    assert "vanished: a (30.0% to 1.0%)" in text
+    assert "swelled: d (10.0% to 95.0%)" in text
+    assert not share_warnings(before, before + 1, CLASSES, None)
+    prior = read_prior({"d": {"min": 0.9}}, CLASSES, 0.1)
+    assert not collapsed(before, after, prior)
+    assert "80% of the source model's labels" in share_warnings(before, before, CLASSES, prior)[0]
+
+
+def test_im_on_three_classes_is_called_worse_and_the_default_does_no_harm(
+    digit_model, digits, tmp_path
+):
+    files = [file for digit in "036" for file in (digits / "source" / digit).iterdir()]
+    (tmp_path / "list.txt").write_text("\n".join(map(str, files)))
+    shot, auto = (
+        fieldfit.adapt(digit_model, tmp_path / "list.txt", method=method, epochs=20)
+        for method in ("shot", None)
+    )
+    assert shot.verdict == "worse"
+    assert (shot.predictions["label"] != shot.predictions["source_label"]).mean() > 0.1
+    assert (auto.predictions["label"] != auto.predictions["source_label"]).mean() < 0.03
+
+
+def test_a_harmful_default_run_returns_its_source_model(digit_model, digits, tmp_path, monkeypatch):
+    def at_random(self, batch):
+        return Targets(batch.indices % 10)
+
+    monkeypatch.setattr("fieldfit._labellers.guided.Guided.targets", at_random)
+    run = fieldfit.adapt(digit_model, digits / "source", out=tmp_path, epochs=4)
+    weights = (folder / "model.safetensors" for folder in (digit_model, tmp_path / "model"))
+    assert len({file.read_bytes() for file in weights}) == 1
+    assert run.predictions["label"].equals(run.predictions["source_label"])
+    assert (run.verdict, run.reasons[0][:25]) == ("unclear", "The source model was kept")
+    assert json.loads((tmp_path / "run.json").read_text())["choices"]["kept_source"]
