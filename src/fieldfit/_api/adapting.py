@@ -15,7 +15,7 @@ from fieldfit._api.plan import Plan, make_plan
 from fieldfit._api.run import Run, read_run
 from fieldfit._api.scene import Scene, make_scene
 from fieldfit._confidence.sampling import draw_check_sample
-from fieldfit._confidence.verdict import WORSE, Verdict, source_kept
+from fieldfit._confidence.verdict import Verdict, source_kept
 from fieldfit._core.files import write_json
 from fieldfit._core.output_folder import RUN_FORMAT_VERSION, OutputFolder
 from fieldfit._core.progress import log
@@ -79,8 +79,8 @@ def _adapt(plan: Plan, checkpoint: Path | None) -> _Outcome:
 
     found = assess(target, Side(plan.model, before), Side(model, after), plan.prior, choices)
     verdict, readout = found.verdict, found.readout
-    if recipe.guarded:
-        choices["kept_source"] = verdict.verdict == WORSE
+    if recipe.keeps_source_on:
+        choices["kept_source"] = verdict.verdict in recipe.keeps_source_on
         if choices["kept_source"]:
             model, after = plan.model, before
             verdict, readout = source_kept(verdict), found.source_readout

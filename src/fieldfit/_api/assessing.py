@@ -49,7 +49,7 @@ def assess(
     testimony: Testimony | None
     if isinstance(scene.task, Segmentation):
         testimony, steadiness = _rescaled(scene, before, after)
-        accuracies = [agreement * share for share in steadiness]
+        accuracies = [share * agreement**0.5 for share in steadiness]
     else:
         testimony = _look_alikes(scene, before, after) if count >= _FEWEST_WITNESSES else None
         certainties = None, choices.get("certainty")

@@ -51,5 +51,6 @@ def judge(
 
 def source_kept(verdict: Verdict) -> Verdict:
     """The verdict on a run that returns its source model, which is neither better nor worse."""
-    kept = "The source model was kept, since adapting it seemed to do harm. In that attempt:"
+    why = "seemed to do harm" if verdict.verdict == WORSE else "showed no clear gain"
+    kept = f"The source model was kept, since adapting it {why}. The rest is about that attempt."
     return replace(verdict, verdict=UNCLEAR, reasons=[kept, *verdict.reasons])

@@ -103,8 +103,8 @@ class Recipe:
 
     `statistics` says what BatchNorm divides by: each `batch`'s own, `fresh` ones measured once
     on the target, the `source` model's, or those two `blended` by the size of the shift. `gamma`
-    is that of the adapted model's read-out. A `guarded` run returns the source model where its
-    verdict would be `worse`. With `matches_colours`, source images take on the target's colours.
+    is that of the adapted model's read-out. On the verdicts in `keeps_source_on`, the run returns
+    its source model. With `matches_colours`, source images take on the target's colours.
     """
 
     labeller: Labeller | None
@@ -113,7 +113,7 @@ class Recipe:
     schedule: Schedule = field(default_factory=Schedule)
     statistics: Statistics = "batch"
     gamma: float = 0.0
-    guarded: bool = False
+    keeps_source_on: Sequence[Literal["worse", "unclear"]] = ()
     matches_colours: bool = False
 
     @property
