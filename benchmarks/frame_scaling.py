@@ -31,12 +31,9 @@ def main(model: str, folder: str, fewest: str = "20") -> None:
     (seconds, memory), (more_seconds, more_memory) = (
         cost(model, frames[:n]) for n in (count, 10 * count)
     )
-    print(
-        f"time: {seconds:.0f} s to {more_seconds:.0f} s, {more_seconds / seconds:.1f} times (at most 11)"
-    )
-    print(
-        f"memory: {memory >> 10} to {more_memory >> 10} MiB, {more_memory / memory:.2f} times (at most 1.5)"
-    )
+    slower, larger = more_seconds / seconds, more_memory / memory
+    print(f"time: {seconds:.0f} s to {more_seconds:.0f} s, {slower:.1f} times (at most 11)")
+    print(f"memory: {memory >> 10} to {more_memory >> 10} MiB, {larger:.2f} times (at most 1.5)")
 
 
 if __name__ == "__main__":

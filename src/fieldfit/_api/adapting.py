@@ -26,6 +26,7 @@ from fieldfit._engine.devices import memory_explained
 from fieldfit._engine.history import Diverged, History
 from fieldfit._engine.job import Job
 from fieldfit._engine.loop import fit
+from fieldfit._engine.ranks import check_alike, disband, from_first
 from fieldfit._models.learners import make_learner
 from fieldfit._models.model import Model
 from fieldfit._models.storage import save_model
@@ -45,13 +46,16 @@ class _Outcome:
 @memory_explained()
 def adapt_into(folder: OutputFolder, request: AdaptRequest) -> Run:
     plan = make_plan(request)
-    if not folder.begin(plan.identity()):
+    check_alike(identity := plan.identity())
+    if not from_first(folder.begin(identity)):
+        disband()
         return read_run(folder.path, plan.model.network)
     try:
         outcome = _adapt(plan, folder.checkpoint)
     except Diverged:
         folder.discard()
         raise
+    disband()
     table = _table(plan, outcome, folder.staging)
     _write(folder.staging, plan, outcome, table, request.command)
     folder.commit()

@@ -39,14 +39,15 @@ def frozen_features(
 
 
 def guide_embedding(
-    model: Model, task: Task, read_target: Callable[[], ImageCache], name: str
+    model: Model, task: Task, read_target: Callable[[], ImageCache], guides: list[Model], name: str
 ) -> Embedding:
-    """The guide is loaded now, so that a wrong name is refused before any image is read."""
+    """The guide joins `guides` now, so that a wrong name is refused before any image is read."""
     try:
         guide = load_guide(name, model.preprocessing.size, model._device)
     except (InputError, RunError) as error:
         message = str(error).replace("--arch", "--guide")
         raise InputError(f"{message} To go without a guide, give --guide none.") from error
+    guides.append(guide)
 
     def embed(indices: Sequence[int]) -> Tensor:
         images = ImageStream(read_target(), model.preprocessing, model._device)

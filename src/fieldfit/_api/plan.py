@@ -1,5 +1,8 @@
 """Everything that `adapt` checks and reads before its long work starts."""
 
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Any
@@ -8,9 +11,11 @@ from torch import Tensor
 
 from fieldfit._api.adapt import AdaptRequest
 from fieldfit._api.features import guide_embedding
+from fieldfit._api.forecast import forecast
 from fieldfit._api.identity import as_json, truth_digest, weights_digest
 from fieldfit._api.scene import place_model, read_truth
 from fieldfit._core.errors import InputError
+from fieldfit._core.progress import log
 from fieldfit._core.recipe import Recipe, Setup
 from fieldfit._core.task import SEGMENTATION, Task
 from fieldfit._data.cache import ImageCache, read_images
@@ -21,6 +26,8 @@ from fieldfit._models.building import DIGIT_NETWORKS
 from fieldfit._models.loading import load_model
 from fieldfit._models.model import Model
 from fieldfit._priors import Prior, read_prior
+
+_SLOW_READING_SECONDS = 20
 
 
 @dataclass(frozen=True)
@@ -53,7 +60,8 @@ def make_plan(request: AdaptRequest) -> Plan:
     if request.prior is not None:
         prior = read_prior(request.prior, model.classes, request.tolerance)
     read_target = partial(read_images, request.target, model.preprocessing, task.name)
-    embedding = partial(guide_embedding, model, task, read_target)
+    guides: list[Model] = []
+    embedding = partial(guide_embedding, model, task, read_target, guides)
     setup = Setup(
         task, model.classes, prior, model._origin.arch in DIGIT_NETWORKS, frozen, embedding
     )
@@ -64,10 +72,11 @@ def make_plan(request: AdaptRequest) -> Plan:
     if request.source is not None:
         labelled = list_with_truth(request.source, task.name, model.classes, "train")
 
-    source = None if labelled is None else read_truth(model, labelled)
-    target = read_target()
-    if prior is not None and task.name != SEGMENTATION:
-        prior.check(len(target))
+    with _forecasting(request, model, guides, recipe):
+        source = None if labelled is None else read_truth(model, labelled)
+        target = read_target()
+        if prior is not None and task.name != SEGMENTATION:
+            prior.check(len(target))
     recipe = replace(recipe, schedule=request.training.applied_to(recipe.schedule, len(target)))
     by_default = request.method is None or name == "auto"
     settings = {
@@ -81,6 +90,24 @@ def make_plan(request: AdaptRequest) -> Plan:
         "preprocessing": asdict(model.preprocessing),
     }
     return Plan(model, task, recipe, prior, target, source, as_json(settings))
+
+
+@contextmanager
+def _forecasting(
+    request: AdaptRequest, model: Model, guides: list[Model], recipe: Recipe
+) -> Iterator[None]:
+    """State the expected time once the images are accepted, or first if reading them is slow."""
+    if model._device.type != "cpu" or not log.isEnabledFor(logging.INFO):
+        yield
+        return
+    schedule = request.training.applied_to(recipe.schedule, len(request.target.names))
+    recipe, frozen = replace(recipe, schedule=schedule), request.training.freeze_backbone
+    expected = forecast(model, guides, recipe, request.target, frozen)
+    if slow := expected.reading > _SLOW_READING_SECONDS:
+        expected.announce()
+    yield
+    if not slow:
+        expected.announce()
 
 
 def _check_source(method: str, recipe: Recipe, task: Task, given: bool) -> None:

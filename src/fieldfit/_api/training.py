@@ -22,6 +22,7 @@ from fieldfit._data.masks import MaskCache
 from fieldfit._engine.devices import memory_explained, seeded
 from fieldfit._engine.job import Job
 from fieldfit._engine.loop import fit
+from fieldfit._engine.ranks import check_alike, disband, from_first
 from fieldfit._methods.supervised import supervised
 from fieldfit._models.building import DEFAULT_ARCH, DIGIT_NETWORKS, build_model, task_of
 from fieldfit._models.learners import Learner, NeckLearner
@@ -55,7 +56,9 @@ def train_into(
     recipe = replace(recipe, schedule=training.applied_to(recipe.schedule, len(cache)))
     settings = {"arch": arch, "pretrained": pretrained, **training.resolved(recipe.schedule)}
     inputs = {"images": cache.digest, "labels": truth_digest(truth), "classes": classes}
-    if not folder.begin(as_json(settings | asdict(model.preprocessing) | inputs)):
+    check_alike(identity := as_json(settings | asdict(model.preprocessing) | inputs))
+    if not from_first(folder.begin(identity)):
+        disband()
         return open_saved_model(folder.path)
 
     scene = make_scene(model, task, cache, training.freeze_backbone, truth)
@@ -70,6 +73,7 @@ def train_into(
     learner = NeckLearner(model) if scene.frozen else Learner(model)
     job = Job(learner, task, recipe, None, scene.stream, kept, training.seed)
     history = fit(job, folder.checkpoint, validate if held_out else None)
+    disband()
     model = learner.finished(gamma=0.0)
     save_model(model, folder.staging)
     record = {"settings": settings, "versions": versions(), "history": history}

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from fieldfit._bench import domains
-from fieldfit._bench.rows import EVIDENTIAL, NO_PRIOR, PUBLISHED, Row
+from fieldfit._bench.rows import EVIDENTIAL, NO_PRIOR, ON_CENTROIDS, PUBLISHED, Row
 from fieldfit._bench.suites import SUITES, Task
 from fieldfit._core.errors import InputError
 from fieldfit._core.recipe import Setup
@@ -46,7 +46,8 @@ class Protocol:
         as_published = self.follows_papers and row.method in PUBLISHED
         options = dict(suite.paper_adapting) if as_published else {}
         gamma = {"gamma": suite.gamma} if row.method in EVIDENTIAL else {}
-        options["settings"] = {**options.get("settings", {}), **gamma, **row.settings}
+        exact = {"remember": False} if row.method in ON_CENTROIDS else {}
+        options["settings"] = {**options.get("settings", {}), **gamma, **exact, **row.settings}
         return self._finished(options | {"method": row.method}, self.epochs)
 
     def testing(self) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from fieldfit._methods.registry import find_method
 
 SOURCE, NO_PRIOR = "source", "none"
 EVIDENTIAL = ("es", "eks", "e-transda")
+ON_CENTROIDS = ("shot", "kshot", "es", "eks")
 WITH_SOURCE = ("cbst", "cbst-ebm", "crst", "crst-ebm")
 _NEEDING_A_PRIOR = ("kshot", "eks")
 _TAKING_NONE = ("shot", "es", "transda", "e-transda", "bn")

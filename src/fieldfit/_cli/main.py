@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from cyclopts import CycloptsError
 
 from fieldfit._cli.commands import app
+from fieldfit._cli.launch import among_ranks, run_as_rank
 from fieldfit._cli.terminal import speaking
 from fieldfit._core.errors import InputError, RunError
 
@@ -19,6 +20,8 @@ def run(arguments: Sequence[str] | None = None) -> int:
     try:
         command, bound, _ = app.parse_args(arguments, exit_on_error=False, print_error=False)
         with speaking():
+            if among_ranks() and command.__module__.startswith("fieldfit"):
+                return run_as_rank(command, bound) or 0
             return command(*bound.args, **bound.kwargs) or 0
     except CycloptsError as error:
         return _fail(f"{error} See --help.", BAD_INPUT)

@@ -8,6 +8,7 @@ from torch import Tensor
 from fieldfit._core.samples import Batch, Targets
 from fieldfit._data.augment import match_colours
 from fieldfit._engine.job import Job
+from fieldfit._engine.ranks import part_ways, rank, share
 
 
 def _source_indices(job: Job) -> Tensor:
@@ -24,8 +25,12 @@ def steps_per_epoch(job: Job) -> int:
 
 
 def _split(order: Tensor, steps: int) -> list[Tensor]:
-    """Batches of even size. BatchNorm needs two rows, so a lone image is drawn twice."""
-    return [part if len(part) > 1 else part.repeat(2) for part in order.tensor_split(steps)]
+    """This rank's share of batches of even size.
+
+    BatchNorm needs two rows, and each rank one, so a smaller batch is drawn more than once.
+    """
+    least = max(2, rank().count)
+    return [share(part.repeat(-(-least // len(part)))) for part in order.tensor_split(steps)]
 
 
 def draw_batches(job: Job) -> Iterator[tuple[Batch, Targets | None]]:
@@ -36,7 +41,9 @@ def draw_batches(job: Job) -> Iterator[tuple[Batch, Targets | None]]:
         pool = _source_indices(job)
         laps = [pool[torch.randperm(len(pool))] for _ in range(-(-length // len(pool)))]
         source_batches = _split(torch.cat(laps)[:length], steps)
-    for step, indices in enumerate(_split(torch.randperm(length), steps)):
+    target_batches = _split(torch.randperm(length), steps)
+    part_ways()
+    for step, indices in enumerate(target_batches):
         inputs, grid, windows, truth = {}, None, None, None
         if job.target is not None:
             drawn = job.target.draw(indices, labeller.centres(indices) if labeller else None)

@@ -12,7 +12,9 @@ from fieldfit._core.files import atomic_file
 from fieldfit._core.progress import log
 from fieldfit._core.recipe import Labeller
 from fieldfit._engine.history import History
+from fieldfit._engine.memory import Memory
 from fieldfit._engine.optimisers import Optimisers
+from fieldfit._engine.ranks import from_first, rank
 
 
 class Checkpoint:
@@ -24,9 +26,14 @@ class Checkpoint:
         learner: nn.Module,
         optimisers: Optimisers,
         labeller: Labeller | None,
+        memory: Memory,
     ) -> None:
         self._file, self._learner = file, learner
-        self._parts: dict[str, Any] = {"learner": learner, "optimisers": optimisers}
+        self._parts: dict[str, Any] = {
+            "learner": learner,
+            "optimisers": optimisers,
+            "memory": memory,
+        }
         if labeller:
             self._parts["labeller"] = labeller
         self.best: dict[str, Any] = {}
@@ -38,7 +45,7 @@ class Checkpoint:
             self.best = copy.deepcopy(self._learner.state_dict())
 
     def save(self, history: History) -> None:
-        if self._file is None:
+        if self._file is None or rank().index:
             return
         state = {name: part.state_dict() for name, part in self._parts.items()}
         # Through a buffer, a full disk is an OSError and not an opaque error of torch's.
@@ -48,9 +55,10 @@ class Checkpoint:
             scratch.write_bytes(buffer.getbuffer())
 
     def restore(self) -> History:
-        if self._file is None or not self._file.exists():
+        stored = from_first(self._file.read_bytes() if self._file and self._file.exists() else None)
+        if stored is None:
             return []
-        state = torch.load(self._file, map_location="cpu", weights_only=True)
+        state = torch.load(io.BytesIO(stored), map_location="cpu", weights_only=True)
         for name, part in self._parts.items():
             part.load_state_dict(state[name])
         self.best = state["best"]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import torch
 
@@ -10,6 +11,7 @@ from fieldfit._core.progress import track
 from fieldfit._core.recipe import Recipe
 from fieldfit._core.samples import Batch, Outputs
 from fieldfit._core.task import Forward, Stream, Task
+from fieldfit._engine.ranks import from_all, rank
 from fieldfit._models.learners import Learner
 
 
@@ -33,10 +35,27 @@ def survey(
     """One pass without augmentation or gradients, behind a progress bar."""
     indices = range(len(stream)) if indices is None else indices
     passes = -(-len(indices) // task.batch_size)
-    for batch, outputs in track(task.survey(forward, stream, indices), title, passes):
+    for batch, outputs in track(_in_turns(task, forward, stream, indices), title, passes):
         if not outputs.logits.isfinite().all():
             raise RunError(
                 "The model's outputs are not finite. If it was being trained, lower --rate; "
                 "otherwise its weights are damaged."
             )
         yield batch, outputs
+
+
+def _in_turns(
+    task: Task, forward: Forward, stream: Stream, indices: Sequence[int]
+) -> Iterator[tuple[Batch, Outputs]]:
+    """Each rank computes every nth batch, and all of them see every batch, in order."""
+    (index, count), size = rank(), task.batch_size
+    if count == 1:
+        yield from task.survey(forward, stream, indices)
+        return
+    for start in range(0, len(indices), count * size):
+        own = indices[start + index * size : start + (index + 1) * size]
+        results = [
+            (batch, Outputs(logits.cpu(), None if features is None else features.cpu()))
+            for batch, (logits, features) in (task.survey(forward, stream, own) if own else ())
+        ]
+        yield from chain.from_iterable(from_all(results))

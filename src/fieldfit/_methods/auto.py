@@ -22,7 +22,9 @@ def auto(setup: Setup, *, guide: str | None = None) -> Recipe:
         return replace(teacher(setup), keeps_source_on=("worse", "unclear"))
     schedule = Schedule(30 if setup.small else 15, 3, rate=3e-2 if setup.frozen else 1e-2)
     labeller = Guided(_guide(setup, guide), setup.prior)
-    return Recipe(labeller, [cross_entropy_term(1.0)], schedule=schedule, keeps_source_on=("worse",))
+    return Recipe(
+        labeller, [cross_entropy_term(1.0)], schedule=schedule, keeps_source_on=("worse",)
+    )
 
 
 def _guide(setup: Setup, name: str | None) -> Embedding | None:

@@ -14,12 +14,18 @@ from fieldfit._methods.settings import require_between
 from fieldfit._methods.terms import cross_entropy_term, evidential_term, information_term
 
 
-def shot(setup: Setup, *, label_weight: float | None = None, im_weight: float = 1.0) -> Recipe:
+def shot(
+    setup: Setup,
+    *,
+    label_weight: float | None = None,
+    im_weight: float = 1.0,
+    remember: bool = True,
+) -> Recipe:
     require_between(0, inf, label_weight=label_weight, im_weight=im_weight)
     if label_weight is None:
         label_weight = 0.1 if setup.small else 0.3
     terms = [cross_entropy_term(label_weight), information_term(im_weight)]
-    return _on_centroids(setup, Recipe(None, terms))
+    return _on_centroids(setup, Recipe(None, terms), remember)
 
 
 def es(
@@ -32,6 +38,7 @@ def es(
     label_weight: float = 0.3,
     im: Literal["q", "p", "none"] = "q",
     im_weight: float = 1.0,
+    remember: bool = True,
 ) -> Recipe:
     weights = {"kl_weight": kl_weight, "label_weight": label_weight, "im_weight": im_weight}
     require_between(0, inf, gamma=gamma, **weights)
@@ -41,10 +48,10 @@ def es(
     terms = [evidential_term(label_weight, lam, kl_weight, kl)]
     if im != "none":
         terms.append(information_term(im_weight, gamma if im == "q" else 0.0))
-    return _on_centroids(setup, Recipe(None, terms, gamma=gamma))
+    return _on_centroids(setup, Recipe(None, terms, gamma=gamma), remember)
 
 
-def _on_centroids(setup: Setup, recipe: Recipe) -> Recipe:
+def _on_centroids(setup: Setup, recipe: Recipe, remember: bool) -> Recipe:
     if setup.task.name != CLASSIFICATION:
         raise InputError(
             "this method serves classification, and the model is a segmenter. Use teacher, or "
@@ -52,7 +59,8 @@ def _on_centroids(setup: Setup, recipe: Recipe) -> Recipe:
         )
     # Behind a frozen backbone the neck has all of the moving to do.
     schedule = Schedule(epochs=30 if setup.small else 15, rate=3e-2 if setup.frozen else 1e-2)
-    return replace(recipe, labeller=Centroids(setup.prior), schedule=schedule)
+    remembers = remember and not (setup.frozen or setup.small)  # there, a pass costs little
+    return replace(recipe, labeller=Centroids(setup.prior), schedule=schedule, remembers=remembers)
 
 
 def with_prior(method: Method, wanted: bool, sibling: str) -> Method:

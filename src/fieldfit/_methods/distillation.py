@@ -20,7 +20,7 @@ _AUTHORS_MOMENTUM = 0.001
 def transda(
     setup: Setup, *, momentum: float = _AUTHORS_MOMENTUM, distillation_weight: float = 1.0
 ) -> Recipe:
-    return _distilled(setup, shot(setup), momentum, distillation_weight)
+    return _distilled(setup, shot(setup, remember=False), momentum, distillation_weight)
 
 
 def e_transda(
@@ -30,7 +30,7 @@ def e_transda(
     momentum: float = _AUTHORS_MOMENTUM,
     distillation_weight: float = 1.0,
 ) -> Recipe:
-    return _distilled(setup, es(setup, gamma=gamma), momentum, distillation_weight)
+    return _distilled(setup, es(setup, gamma=gamma, remember=False), momentum, distillation_weight)
 
 
 def _distilled(setup: Setup, recipe: Recipe, momentum: float, weight: float) -> Recipe:
