@@ -18,9 +18,7 @@ def main() -> None:
     for method in ("es", "eks", "shot", "kshot", "auto"):
         bench.cell(f"frozen-own-{method}", office, bench, False, method, freeze_backbone=True)
         bench.cell(f"frozen-plain-{method}", office, bench, True, method, freeze_backbone=True)
-    bench.cell("whole-own-es", office, bench, False, "es")
     bench.cell("whole-plain-es", office, bench, True, "es", epochs=3)
-    bench.cell("whole-plain-auto", office, bench, True, "auto", epochs=3)
 
 
 if __name__ == "__main__":

@@ -29,7 +29,7 @@ SOURCES = {
 
 
 class Bench:
-    def __init__(self, description: str | None) -> None:
+    def __init__(self, description: str | None, shares_features: bool = True) -> None:
         parser = argparse.ArgumentParser(description=description)
         parser.add_argument("data", type=Path)
         parser.add_argument("work", type=Path)
@@ -38,15 +38,17 @@ class Bench:
         self.data, self.work, self.words = arguments.data, arguments.work, arguments.words
         self.work.mkdir(parents=True, exist_ok=True)
         self._open = ExitStack()
-        self._open.enter_context(sharing_features(self.work / "features.db"))
+        if shares_features:
+            self._open.enter_context(sharing_features(self.work / "features.db"))
 
     def images(self, domain: str) -> Path:
         return self.data / SOURCES[domain][0]
 
-    def model(self, domain: str) -> Path:
-        folder = self.work / "models" / domain
+    def model(self, domain: str, arch: str | None = None) -> Path:
+        folder = self.work / "models" / (f"{domain}-{arch}" if arch else domain)
         if not (folder / "fieldfit.json").exists():
-            fieldfit.train(self.images(domain), out=folder, resume=True, **SOURCES[domain][1])
+            options = {"arch": arch, **SOURCES[domain][1]}
+            fieldfit.train(self.images(domain), out=folder, resume=True, **options)
         return folder
 
     def cell(

@@ -38,7 +38,7 @@ def _fail(message: str, status: int) -> int:
     return status
 
 
-def _keep_freed_memory() -> None:
+def keep_freed_memory() -> None:
     """glibc hands large blocks back to the kernel, so each step would fault them in again."""
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, mmap_threshold = -1, -3
@@ -47,7 +47,7 @@ def _keep_freed_memory() -> None:
 
 
 def main() -> None:
-    _keep_freed_memory()
+    keep_freed_memory()
     if isinstance(sys.stdout, io.TextIOWrapper):  # a class name must not crash a narrow terminal
         sys.stdout.reconfigure(errors="backslashreplace")
     sys.exit(run())

@@ -13,7 +13,7 @@ from fieldfit._core.samples import Batch, Outputs, Targets
 from fieldfit._labellers.consensus import Consensus
 from fieldfit._priors import Prior, rectify_labels
 
-_BLOCK, _BLOCK_PER_CLASS = 8192, 32
+_BLOCK, _BLOCK_PER_CLASS = 5000, 32
 _TRIAL, _TRIAL_PER_CLASS = 1000, 16
 _LEAST_TRUST = 0.25  # below it, the guide does not repay its cost
 _SPLIT_GROUPS, _LOST_AGREEMENT = 0.03, 0.05
@@ -45,7 +45,7 @@ class Guided(Labeller):
             self._kept["labels"] = logits.softmax(1)
             return
         block_size = max(_BLOCK, _BLOCK_PER_CLASS * classes)
-        blocks = torch.arange(count).tensor_split(-(-count // block_size))
+        blocks = torch.arange(count).tensor_split(max(1, round(count / block_size)))
         if not self._kept:
             self._choose(features, logits.softmax(1), blocks[0])
         prior = self._prior if self._kept["prior_used"] else None

@@ -1,0 +1,89 @@
+"""Time and peak memory at ten times the size, as ratios in one run.
+
+Usage: python benchmarks/scaling.py MODEL IMAGES FEWEST [FLAGS OF ADAPT]
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+from harness import files_in, list_file
+
+from fieldfit._labellers.guided import Guided
+from fieldfit.parts import Batch, Outputs
+
+CLASSES, OWN_WIDTH, GUIDE_WIDTH = 31, 256, 384
+
+
+class Cost(NamedTuple):
+    cpu_seconds: float
+    wall_seconds: float
+    mebibytes: int
+
+
+def command_cost(*words: object) -> Cost:
+    """Of one whole command, start-up and report included."""
+    started = time.perf_counter()
+    command = [sys.executable, "-m", "fieldfit", *map(str, words)]
+    _, status, usage = os.wait4(subprocess.Popen(command, stdout=sys.stderr).pid, 0)
+    if status:
+        raise SystemExit(f"{command} failed")
+    seconds = usage.ru_utime + usage.ru_stime
+    return Cost(seconds, time.perf_counter() - started, usage.ru_maxrss >> 10)
+
+
+def scale_images(model: Path | str, folder: Path | str, fewest: int | str, *flags: str) -> None:
+    files, count = files_in(Path(folder)), int(fewest)
+    if len(files) < 10 * count:
+        raise SystemExit(f"{folder} needs {10 * count} images")
+
+    def cost(chosen: list[Path]) -> Cost:
+        with tempfile.TemporaryDirectory() as scratch:
+            listed = list_file(chosen, Path(scratch, "images.txt"))
+            return command_cost("adapt", model, listed, "--out", Path(scratch, "run"), *flags)
+
+    few, many = cost(files[: 10 * count : 10]), cost(files[: 10 * count])
+    _print_times(f"{count:,} to {10 * count:,} images", few.cpu_seconds, many.cpu_seconds)
+    each = 1024 * (many.mebibytes - few.mebibytes) / (9 * count)
+    print(
+        f"  memory: {few.mebibytes} to {many.mebibytes} MiB, "
+        f"{many.mebibytes / few.mebibytes:.2f} times, {each:.1f} KiB for each further image"
+    )
+
+
+def scale_search(fewest: int) -> None:
+    """One labelling by `auto`, on generated clusters, after its choice of the guide."""
+
+    def seconds(count: int) -> float:
+        torch.manual_seed(0)
+        classes = torch.randint(CLASSES, (count,))
+        guide, own, logits = (
+            centres[classes] + noise * torch.randn(count, centres.shape[1])
+            for centres, noise in (
+                (torch.randn(CLASSES, GUIDE_WIDTH), 2),
+                (torch.randn(CLASSES, OWN_WIDTH), 3),
+                (3 * torch.eye(CLASSES), 1),
+            )
+        )
+        labeller = Guided(lambda indices: guide[list(indices)], None)
+        for round_index in range(2):
+            started = time.process_time()
+            labeller.watch(Batch(torch.arange(count)), Outputs(logits, own))
+            labeller.settle(round_index)
+        assert labeller.choices()["guide_trust"]
+        return time.process_time() - started
+
+    _print_times(f"{fewest:,} to {10 * fewest:,} features", seconds(fewest), seconds(10 * fewest))
+
+
+def _print_times(what: str, few: float, many: float) -> None:
+    print(f"{what}: {few:.1f} s to {many:.1f} s, {many / few:.1f} times (at most 11)", flush=True)
+
+
+if __name__ == "__main__":
+    scale_images(*sys.argv[1:])

@@ -1,0 +1,109 @@
+"""fieldfit beside the plain loop and beside the limit, on amazon→webcam, as ratios in one run.
+
+Without a GPU it takes ResNet-18 and counts CPU seconds, the loader's workers included. With one it
+takes ResNet-50 and the wall clock.
+"""
+
+import os
+import tempfile
+import time
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+import pandas as pd
+import torch
+from harness import Bench, files_in
+from plain_loop import BATCH, adapt_plainly
+from scaling import command_cost, scale_images, scale_search
+
+import fieldfit
+from fieldfit._cli.main import keep_freed_memory
+from fieldfit._core.progress import tracker
+
+EPOCHS = 15
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+FAST_MODES = (["--method", "es"], ["--guide", "none"], [])
+
+
+def clock() -> float:
+    if DEVICE == "cpu":
+        return sum(os.times()[:4])
+    torch.cuda.synchronize()
+    return time.perf_counter()
+
+
+def limit(model: Path, count: int) -> float:
+    """Bare forward and backward passes over as many images, which are on the device already."""
+    network = fieldfit.load(model).network.to(DEVICE, memory_format=torch.channels_last).train()
+    network.head.requires_grad_(False)
+    pixels = torch.randn(count, 3, 224, 224).to(DEVICE, memory_format=torch.channels_last)
+    batches = pixels.tensor_split(-(-count // BATCH))
+    network(batches[0]).sum().backward()
+    started = clock()
+    for batch in batches:
+        network.zero_grad()
+        network(batch).sum().backward()
+    return clock() - started
+
+
+def accuracy(run: Path, column: str = "label") -> float:
+    table = pd.read_csv(run / "predictions.csv")
+    return 100 * (table[column] == table["path"].map(lambda path: Path(path).parent.name)).mean()
+
+
+def whole_network(model: Path, images: Path, out: Path) -> tuple[float, float]:
+    """The seconds of one more epoch, with its labelling and its checkpoint, and of all."""
+    starts, started = [], clock()
+
+    def note(items: object, title: str, total: int) -> object:
+        if title.startswith("Epoch"):
+            starts.append(clock())
+        return items
+
+    token = tracker.set(note)
+    fieldfit.adapt(model, images, out=out, method="es", epochs=EPOCHS)
+    tracker.reset(token)
+    return median(np.diff(starts)), clock() - started
+
+
+def plain_loop(model: Path, images: Path) -> tuple[float, float, float]:
+    starts, started, files, own = [], clock(), files_in(images), fieldfit.load(model)
+    said = adapt_plainly(own.network, files, EPOCHS, DEVICE, lambda: starts.append(clock()))
+    right = np.array(own.classes)[said] == [file.parent.name for file in files]
+    return median(np.diff(starts)), clock() - started, 100 * right.mean()
+
+
+def compare(model: Path, images: Path, scratch: Path) -> None:
+    count = len(files_in(images))
+    limits = [limit(model, count)]
+    epoch, whole = whole_network(model, images, scratch / "whole")
+    bare = min(*limits, limit(model, count))
+    source = accuracy(scratch / "whole", "source_label")
+    print(f"source model: {source:.1f}%\nthe limit: {bare:.1f} s an epoch")
+    print(f"es: {epoch:.1f} s an epoch, {whole:.0f} s in all, {accuracy(scratch / 'whole'):.1f}%")
+    print(f"  {bare / epoch:.0%} of the limit", flush=True)
+    plain_epoch, plain_whole, plain_accuracy = plain_loop(model, images)
+    print(f"plain loop: {plain_epoch:.1f} s an epoch, {plain_whole:.0f} s, {plain_accuracy:.1f}%")
+    print(f"  an epoch of es is {plain_epoch / epoch:.2f} times as fast", flush=True)
+    for index, flags in enumerate(FAST_MODES):
+        out = scratch / str(index)
+        cost = command_cost("adapt", model, images, "--out", out, "--freeze-backbone", *flags)
+        seconds = cost.cpu_seconds if DEVICE == "cpu" else cost.wall_seconds
+        kept = (accuracy(out) - source) / (plain_accuracy - source)
+        print("--freeze-backbone", *flags, f": {seconds:.0f} s, {accuracy(out):.1f}%")
+        print(f"  {plain_whole / seconds:.1f} times as fast, {kept:.0%} of the gain", flush=True)
+
+
+def main() -> None:
+    bench = Bench(__doc__, shares_features=False)
+    keep_freed_memory()  # as the command does; the plain loop and the limit gain from it too
+    model = bench.model("amazon", *([] if DEVICE == "cpu" else ["resnet50.a1_in1k"]))
+    with tempfile.TemporaryDirectory() as scratch:
+        compare(model, bench.images("webcam"), Path(scratch))
+    scale_images(bench.model("usps"), bench.images("mnist"), 6000, "--epochs", "2")
+    scale_search(10_000)
+
+
+if __name__ == "__main__":
+    main()
