@@ -4,6 +4,8 @@ The opinion is spread over a graph of mutual neighbours (after Zhu and Ghahraman
 refined by EM with one centroid for each class and estimated class shares.
 """
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag, normalize
@@ -17,6 +19,25 @@ _MOST_SOURCE_WEIGHT = 16.0
 _TINY = 1e-12
 
 
+class Reading(NamedTuple):
+    """How the source model's answers become an opinion.
+
+    A shift sends strangers to a few classes, but those may also really be common. `bias` is the
+    power of its predicted share that a class is divided by. A `broad` opinion is averaged over
+    whole groups of like images, and holds three times as firmly against the centroids.
+    """
+
+    bias: float
+    broad: bool
+
+
+READINGS = {
+    "near": Reading(0.5, broad=False),
+    "broad": Reading(0.5, broad=True),
+    "even": Reading(1.0, broad=True),
+}
+
+
 class Consensus:
     """`space` holds unit features, and `source` the source model's probabilities."""
 
@@ -27,25 +48,31 @@ class Consensus:
         mutual = (indices[indices] == torch.arange(len(space))[:, None, None]).any(2)
         self._edges = cosines.clamp(min=0).square() * mutual
 
-    def labels(self, prior: Prior | None = None) -> Tensor:
-        # A shift sends strangers to a few classes, but those may also really be common.
-        # Dividing by the root of each share goes half of the way.
-        opinion = normalize(self._source / (self._source.mean(0) + _TINY).sqrt(), p=1)
-        opinion = self._spread(opinion, 0.5)
+    def best_reading(self, prior: Prior | None) -> str:
+        """The one whose labels part the fewest neighbours, beyond chance."""
+        return max(
+            READINGS, key=lambda name: self.neighbours.kappa(self.labels(prior, name).argmax(1))
+        )
+
+    def labels(self, prior: Prior | None = None, reading: str = "near") -> Tensor:
+        bias, broad = READINGS[reading]
+        opinion = normalize(self._source / (self._source.mean(0) + _TINY) ** bias, p=1)
+        own_weight, firmness = (0.1, 3) if broad else (0.5, 1)
+        opinion = self._spread(opinion, own_weight, firmness * _SPREADING_STEPS)
         labels, source_weight = normalize(opinion**4, p=1), 0.0
         for round_index in range(_ROUNDS):
             others = (labels.sum(0) - labels).clamp(min=0)
-            scores = _CONCENTRATION * self._cosines(labels) + (opinion + _TINY).log()
+            scores = _CONCENTRATION * self._cosines(labels) + firmness * (opinion + _TINY).log()
             scores += others.log1p() + source_weight * self._source
             labels = self._spread(_balanced(scores, prior), 1.0)
             if round_index == 0:
                 source_weight = self._source_weight(labels)
         return labels
 
-    def _spread(self, start: Tensor, own_weight: float) -> Tensor:
+    def _spread(self, start: Tensor, own_weight: float, steps: int = _SPREADING_STEPS) -> Tensor:
         """Each row becomes a mean of its start and of its neighbours' rows."""
         rows, total = start, self._edges.sum(1, keepdim=True) + own_weight
-        for _ in range(_SPREADING_STEPS):
+        for _ in range(steps):
             theirs = embedding_bag(
                 self.neighbours.indices, rows, mode="sum", per_sample_weights=self._edges
             )

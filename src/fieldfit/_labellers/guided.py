@@ -48,8 +48,8 @@ class Guided(Labeller):
         blocks = torch.arange(count).tensor_split(max(1, round(count / block_size)))
         if not self._kept:
             self._choose(features, logits.softmax(1), blocks[0])
-        prior = self._prior if self._kept["prior_used"] else None
-        labels = torch.cat([self._consensus(features, block).labels(prior) for block in blocks])
+        prior, reading = self._prior if self._kept["prior_used"] else None, self._kept["reading"]
+        labels = torch.cat([self._consensus(features, b).labels(prior, reading) for b in blocks])
         self._kept |= {"labels": labels, "certainty": float(labels.amax(1).mean())}
         if prior is not None:
             best = rectify_labels((labels.double() + 1e-9).log().numpy(), prior).labels
@@ -67,7 +67,7 @@ class Guided(Labeller):
 
     def _choose(self, features: Tensor, source: Tensor, block: Tensor) -> None:
         """Decide once, from the source model's outputs, what to believe."""
-        self._kept = {"source": source, "guide_trust": 0.0, "prior_used": False}
+        self._kept = {"source": source, "guide_trust": 0.0}
         if self._guide is not None:
             trial = min(len(block), max(_TRIAL, _TRIAL_PER_CLASS * source.shape[1]))
             seen = self._guide(range(trial))
@@ -75,12 +75,13 @@ class Guided(Labeller):
                 rest = [self._guide(range(trial, len(source)))] if trial < len(source) else []
                 self._kept |= {"guide": torch.cat([seen, *rest]), "guide_trust": trust}
             log.info("The guide has %.0f%% of the say.", 100 * self._kept["guide_trust"])
-        if self._prior is not None:
-            consensus = self._consensus(features, block)
-            self._kept["prior_used"] = not _contradicts(consensus, source[block], self._prior)
+        consensus, prior = self._consensus(features, block), self._prior
+        if prior is not None and _contradicts(consensus, source[block], prior):
+            prior = None
+        self._kept |= {"prior_used": prior is not None, "reading": consensus.best_reading(prior)}
 
     def choices(self) -> dict[str, Any]:
-        names = ["guide_trust", "certainty"] + ["prior_used"] * (self._prior is not None)
+        names = ["guide_trust", "reading", "certainty"] + ["prior_used"] * (self._prior is not None)
         return {name: self._kept[name] for name in names if name in self._kept}
 
     def state_dict(self) -> dict[str, Any]:
