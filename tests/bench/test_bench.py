@@ -197,3 +197,10 @@ def test_bad_input_is_refused_before_any_work(office, tmp_path, options, message
     with pytest.raises(fieldfit.InputError, match=message):
         fieldfit.bench(**usual | options)
     assert not (tmp_path / "t").exists()
+
+
+def test_a_cell_that_diverges_is_named_and_costs_no_other(office, tmp_path):
+    options = QUICK | {"data": office, "out": tmp_path, "tasks": ["100"], "epochs": 30}
+    with pytest.raises(fieldfit.RunError, match=r"alpha=5000.*ran away"):
+        fieldfit.bench("stress", methods=["cbst,alpha=5000", "bn"], priors=["none"], **options)
+    assert "| bn |" in (tmp_path / "results.md").read_text()

@@ -71,7 +71,7 @@ def test_no_search_is_larger_than_a_block(monkeypatch):
     monkeypatch.setattr(guided, "Consensus", lambda x, p: sizes.append(len(x)) or Consensus(x, p))
     world = World()
     assert world.label(world.view(0.5))[0] > 0.97
-    assert sizes == [200] * 3
+    assert set(sizes) == {300}
 
 
 def test_centroids_leave_their_own_image_out():
@@ -80,3 +80,13 @@ def test_centroids_leave_their_own_image_out():
     others = labels.T[None] * (1 - torch.eye(12))[:, None]
     expected = cosine_similarity(space[:, None], others @ space, dim=2)
     assert Consensus(space, labels)._cosines(labels) == pytest.approx(expected, abs=5e-3)
+
+
+def test_shares_that_are_all_bias_are_read_as_such():
+    world = World()
+    world.logits[:, 0] += 6
+    own = world.view(0.7)
+    accuracy, choices = world.label(own)
+    usual = Consensus(normalize(own - own.mean(0)), world.logits.softmax(1)).labels().argmax(1)
+    assert choices["reading"] == "even"
+    assert accuracy > 0.95 > (usual == world.truth).float().mean()

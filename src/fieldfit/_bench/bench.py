@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from fieldfit._api.options import Training
 from fieldfit._bench.suites import SUITES, Task
-from fieldfit._core.errors import InputError, suggestion
+from fieldfit._core.errors import InputError, RunError, listed, suggestion
 from fieldfit._core.files import PathLike, check_writable
 
 if TYPE_CHECKING:
@@ -66,8 +66,11 @@ def bench(
     check_folder(out, protocol)
     materials = Materials(protocol, chosen, data, cache, device)
     with claimed(out, protocol):
-        fill_cells(out, materials, chosen, rows, seeds, overwrite)
-        return write_results(out, protocol)
+        diverged = fill_cells(out, materials, chosen, rows, seeds, overwrite)
+        table = write_results(out, protocol)
+    if diverged:
+        raise RunError(f"The table in {out} is written, but lacks these: {listed(diverged, 3)}")
+    return table
 
 
 def _several(values: Any) -> list[Any]:

@@ -18,6 +18,7 @@ from fieldfit._core.files import atomic_file, write_json
 from fieldfit._core.progress import log
 from fieldfit._core.tables import write_table
 from fieldfit._data.feature_store import sharing_features
+from fieldfit._engine.history import Diverged
 
 
 def fill_cells(
@@ -27,22 +28,26 @@ def fill_cells(
     rows: Sequence[Row],
     seeds: Sequence[int],
     overwrite: bool,
-) -> None:
-    cells = list(product(seeds, tasks, rows))
+) -> list[str]:
+    """A cell that diverges does not hold up the others. Their messages are returned."""
+    cells, diverged = list(product(seeds, tasks, rows)), []
     materials.cache.mkdir(parents=True, exist_ok=True)
     with sharing_features(materials.cache / "features.db"):
         for done, (seed, task, row) in enumerate(cells, start=1):
             file = cell_file(out, task.name, row.label, row.prior, seed)
-            if overwrite or not file.exists():
-                pictured = (task, seed) == (tasks[0], min(seeds)) and is_main_row(
-                    row.label, row.prior
-                )
+            if file.exists() and not overwrite:
+                continue
+            name = f"{task.name}, {row.label}, oracle prior {row.prior}, seed {seed}"
+            first = (task, seed) == (tasks[0], min(seeds))
+            pictured = first and is_main_row(row.label, row.prior)
+            try:
                 write_json(file, cell := measure(materials, task, row, seed, pictured))
-                log.info(
-                    "Cell %d of %d: %s, %s, oracle prior %s, seed %d: %.1f%%",
-                    *(done, len(cells), task.name, row.label, row.prior, seed),
-                    100 * cell.get("miou", cell["accuracy"]),
-                )
+            except Diverged as error:
+                diverged.append(f"{name}: {error}")
+                continue
+            score = 100 * cell.get("miou", cell["accuracy"])
+            log.info("Cell %d of %d: %s: %.1f%%", done, len(cells), name, score)
+    return diverged
 
 
 def write_results(out: Path, protocol: Protocol) -> DataFrame:

@@ -31,8 +31,9 @@ class Reading(NamedTuple):
     broad: bool
 
 
+USUAL_READING = "near"
 READINGS = {
-    "near": Reading(0.5, broad=False),
+    USUAL_READING: Reading(0.5, broad=False),
     "broad": Reading(0.5, broad=True),
     "even": Reading(1.0, broad=True),
 }
@@ -48,13 +49,13 @@ class Consensus:
         mutual = (indices[indices] == torch.arange(len(space))[:, None, None]).any(2)
         self._edges = cosines.clamp(min=0).square() * mutual
 
-    def best_reading(self, prior: Prior | None) -> str:
+    def best_reading(self) -> str:
         """The one whose labels part the fewest neighbours, beyond chance."""
         return max(
-            READINGS, key=lambda name: self.neighbours.kappa(self.labels(prior, name).argmax(1))
+            READINGS, key=lambda name: self.neighbours.kappa(self.labels(None, name).argmax(1))
         )
 
-    def labels(self, prior: Prior | None = None, reading: str = "near") -> Tensor:
+    def labels(self, prior: Prior | None = None, reading: str = USUAL_READING) -> Tensor:
         bias, broad = READINGS[reading]
         opinion = normalize(self._source / (self._source.mean(0) + _TINY) ** bias, p=1)
         own_weight, firmness = (0.1, 3) if broad else (0.5, 1)

@@ -10,7 +10,7 @@ from fieldfit._confidence.neighbours import directions
 from fieldfit._core.progress import log
 from fieldfit._core.recipe import Embedding, Labeller
 from fieldfit._core.samples import Batch, Outputs, Targets
-from fieldfit._labellers.consensus import Consensus
+from fieldfit._labellers.consensus import USUAL_READING, Consensus
 from fieldfit._priors import Prior, rectify_labels
 
 _BLOCK, _BLOCK_PER_CLASS = 5000, 32
@@ -76,9 +76,9 @@ class Guided(Labeller):
                 self._kept |= {"guide": torch.cat([seen, *rest]), "guide_trust": trust}
             log.info("The guide has %.0f%% of the say.", 100 * self._kept["guide_trust"])
         consensus, prior = self._consensus(features, block), self._prior
-        if prior is not None and _contradicts(consensus, source[block], prior):
-            prior = None
-        self._kept |= {"prior_used": prior is not None, "reading": consensus.best_reading(prior)}
+        used = prior is not None and not _contradicts(consensus, source[block], prior)
+        reading = USUAL_READING if used else consensus.best_reading()  # a prior settles the shares
+        self._kept |= {"prior_used": used, "reading": reading}
 
     def choices(self) -> dict[str, Any]:
         names = ["guide_trust", "reading", "certainty"] + ["prior_used"] * (self._prior is not None)

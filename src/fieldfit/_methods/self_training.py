@@ -1,6 +1,5 @@
 """Class-balanced self-training with the source data: CBST, CRST and their energy forms."""
 
-from dataclasses import replace
 from math import inf
 from typing import Literal
 
@@ -10,6 +9,7 @@ from fieldfit._core.task import SEGMENTATION
 from fieldfit._labellers.thresholds import RisingShare, Thresholds
 from fieldfit._losses.regularisers import mrent, mrkld, mrl2
 from fieldfit._methods.settings import require_between
+from fieldfit._methods.source_free import for_pixels
 from fieldfit._methods.terms import cross_entropy_term, energy_term, labelled_term
 
 ENERGY_WEIGHT = 0.1
@@ -54,7 +54,7 @@ def self_training(
         labeller,
         terms,
         ("backbone", "neck", "head"),
-        replace(schedule, batch_size=4, optimiser="adam") if pixels else schedule,
+        for_pixels(schedule) if pixels else schedule,
         statistics or ("blended" if pixels else "batch"),
         matches_colours=pixels and match_colours,
     )
