@@ -9,14 +9,14 @@ import timm
 import torch
 from torchvision import datasets, transforms
 
-EPOCHS = 3
+EPOCHS, SIDE = 3, 112  # small images, so that whole-network runs take minutes on a CPU
 
 
 def main(images: str, out: str) -> None:
     torch.manual_seed(0)
     augment = transforms.Compose(
         [
-            transforms.RandomResizedCrop(224, scale=(0.6, 1.0)),
+            transforms.RandomResizedCrop(SIDE, scale=(0.6, 1.0)),
             transforms.RandomHorizontalFlip(),
             transforms.ToTensor(),
             transforms.Normalize(timm.data.IMAGENET_DEFAULT_MEAN, timm.data.IMAGENET_DEFAULT_STD),
@@ -37,6 +37,7 @@ def main(images: str, out: str) -> None:
             schedule.step()
         print(f"epoch {epoch + 1}: loss {loss.item():.3f}", flush=True)
     network.to(memory_format=torch.contiguous_format)
+    network.pretrained_cfg |= {"input_size": (3, SIDE, SIDE), "test_input_size": (3, SIDE, SIDE)}
     timm.models.save_for_hf(network, out, {"label_names": folder.classes}, safe_serialization=True)
 
 

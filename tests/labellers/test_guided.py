@@ -82,11 +82,11 @@ def test_centroids_leave_their_own_image_out():
     assert Consensus(space, labels)._cosines(labels) == pytest.approx(expected, abs=5e-3)
 
 
-def test_shares_that_are_all_bias_are_read_as_such():
-    world = World()
-    world.logits[:, 0] += 6
-    own = world.view(0.7)
+def test_another_reading_is_chosen_where_the_usual_one_splits_groups():
+    world = World(present=2)
+    world.logits = 2 * world.logits - 1.2 * one_hot(world.truth, 6)
+    own = world.view(1.2)
     accuracy, choices = world.label(own)
     usual = Consensus(normalize(own - own.mean(0)), world.logits.softmax(1)).labels().argmax(1)
-    assert choices["reading"] == "even"
-    assert accuracy > 0.95 > (usual == world.truth).float().mean()
+    assert choices["reading"] != "near"
+    assert accuracy > (usual == world.truth).float().mean() + 0.02
