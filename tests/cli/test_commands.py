@@ -4,6 +4,7 @@ import shlex
 import subprocess
 import sys
 
+import pandas as pd
 import pytest
 from support import contents
 
@@ -49,7 +50,7 @@ def here(digit_model, digits, tmp_path, monkeypatch):
         ("adapt model images --out run --mean 128", "from 0 to 1"),
         ("adapt model images", "--out"),
         ("adapt model images --out run --guide resnet1", "--guide 'resnet1'.*--guide none"),
-        ("adapt model images --out run --method es --guide none", "'guide' is none of its"),
+        ("adapt model images --out run --method es --guide none", "takes no guide.*Drop --guide"),
         ("train images --out run --arch resnet1", "Did you mean"),
         ("train images --out run --arch fpn", "does not serve classification"),
         ("train images --out run --arch lenet --freeze-backbone", "needs pretrained"),
@@ -108,3 +109,22 @@ def test_require_better_and_the_command_that_repeats_a_run(here, digits, capsys)
     command = json.loads((here / "unshifted/run.json").read_text())["command"]
     assert run(shlex.split(command)[1:]) == 0
     assert contents(here / "repeated-run/model") == contents(here / "unshifted/model")
+
+
+def test_scores_lead_from_predict_to_rectify(here, capsys):
+    (here / "prior.csv").write_text("class,min,at_most\n3,50%,90%\n")
+    assert run(shlex.split("predict model images --out labels.csv")) == 0
+    assert run(shlex.split("rectify labels.csv --prior prior.csv")) == 2
+    assert "predict --scores" in capsys.readouterr().err
+    for _ in range(2):
+        assert run(shlex.split("predict model images --out scores.csv --scores --overwrite")) == 0
+    assert run(shlex.split("rectify scores.csv --prior prior.csv --out forced.csv")) == 0
+    assert "'at_most' is ignored" in capsys.readouterr().err
+    labels, forced = (pd.read_csv(here / name) for name in ("labels.csv", "forced.csv"))
+    assert forced["original_label"].tolist() == labels["label"].tolist()
+    assert (forced["label"] == 3).sum() == 30
+
+
+def test_a_parent_of_segmentation_folders_is_no_set_of_classes(here, scenes, capsys):
+    assert run(["train", str(scenes), "--out", "run", "--arch", "lenet"]) == 2
+    assert f"Give one of them, as {scenes / 'day'}" in capsys.readouterr().err

@@ -117,3 +117,8 @@ def test_other_commands_are_refused(monkeypatch, capsys):
         monkeypatch.setenv(name, value)
     assert run(["evaluate", "model", "images"]) == 2
     assert "without torchrun" in capsys.readouterr().err
+
+
+def test_bad_input_is_named_once(digit_model, odd, tmp_path):
+    _, error = finish(launch("adapt", digit_model, odd, "--out", tmp_path, "--method", "shoot"), 1)
+    assert error.count("Did you mean 'shot'?") == 1

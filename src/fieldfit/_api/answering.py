@@ -11,6 +11,7 @@ from pandas import DataFrame
 from torch import Tensor
 
 from fieldfit._api.scene import Scene, listing_order
+from fieldfit._confidence.readout import log_probabilities
 from fieldfit._confidence.uncertainty import Answers, answers
 from fieldfit._core.progress import track
 from fieldfit._core.samples import Outputs
@@ -53,6 +54,13 @@ def image_table(
     if source_logits is not None:
         table["source_label"] = classes[source_logits.argmax(1).numpy()]
     return table.iloc[listing_order(scene.cache)].reset_index(drop=True).round(_DECIMALS)
+
+
+def score_table(model: Model, scene: Scene, logits: Iterable[Tensor]) -> DataFrame:
+    rows = torch.cat([log_probabilities(part.cpu(), model._readout).exp() for part in logits])
+    table = DataFrame(rows.double().numpy().round(_DECIMALS), columns=list(model.classes))
+    table.insert(0, "path", scene.cache.names, allow_duplicates=True)
+    return table.iloc[listing_order(scene.cache)].reset_index(drop=True)
 
 
 def frame_answers(model: Model, scene: Scene, index: int) -> Answers:

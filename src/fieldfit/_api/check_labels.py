@@ -52,10 +52,9 @@ def read_labels(file: Path, sample: Sample) -> dict[int, int]:
             continue
         images = paths.find(path)  # several where a list file repeats an image
         if len({known[image] for image in images}) != 1:
-            drawn = (known[image] for image in sample.order[: sample.size])
             raise InputError(
                 f"{table.where(row)}: the path '{path}' names no single image of {sample.folder}. "
-                f"{suggestion(path, drawn)} Write paths as to-check.csv has them."
+                "Check that the file belongs to this run, and write paths as to-check.csv has them."
             )
         label = _class_of(cell, classes.find(cell), sample.classes, table.where(row))
         for image in images:

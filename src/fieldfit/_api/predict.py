@@ -25,6 +25,7 @@ def predict(
     images: Any,
     *,
     out: PathLike | None = None,
+    scores: bool = False,
     uncertainty_maps: bool = False,
     device: str = "auto",
     batch_size: int | None = None,
@@ -41,6 +42,8 @@ def predict(
     overwrite: bool = False,
 ) -> "DataFrame":
     """Label images: `path`, `label`, `confidence` and `uncertainty`, written to the CSV `out`.
+
+    With `scores`, the table has `path` and a probability for each class, which `rectify` reads.
 
     For a segmenter, `out` is a folder that receives a mask for each frame, and with
     `uncertainty_maps` a grey map for each in `uncertainty/`.
@@ -59,7 +62,9 @@ def predict(
         task = place_model(loaded, running)
         inputs = [model, images, classes]
         if task.name != SEGMENTATION:
-            return _predict_images(loaded, task, listing, out, overwrite, inputs)
+            return _predict_images(loaded, task, listing, out, scores, overwrite, inputs)
+        if scores:
+            raise InputError("--scores serves classification only. Drop it for a segmenter.")
         if out is None or Path(out).suffix.lower() == ".csv":
             raise InputError("A segmenter gives a mask for each frame. Name a folder as --out.")
         with OutputFolder(out, overwrite=overwrite, inputs=inputs) as folder:
@@ -71,10 +76,11 @@ def _predict_images(
     task: Task,
     listing: Listing,
     out: PathLike | None,
+    scores: bool,
     overwrite: bool,
     inputs: list[Any],
 ) -> "DataFrame":
-    from fieldfit._api.answering import image_table
+    from fieldfit._api.answering import image_table, score_table
     from fieldfit._api.scene import read_scene
     from fieldfit._engine.job import survey
 
@@ -83,10 +89,13 @@ def _predict_images(
         if Path(out).suffix.lower() != ".csv":
             raise InputError(f"--out {out} must end in .csv, since a classifier gives a table.")
         if Path(out).exists():
-            check_replaceable_table(Path(out), ("label", "confidence", "uncertainty"))
+            columns = model.classes if scores else ("label", "confidence", "uncertainty")
+            check_replaceable_table(Path(out), columns)
     scene = read_scene(model, task, listing)
     passes = survey(task, scene.forward(model), scene.stream, "Predicting")
-    table = image_table(model, scene, (outputs.logits for _, outputs in passes))
+    table = (score_table if scores else image_table)(
+        model, scene, (outputs.logits for _, outputs in passes)
+    )
     if out is not None:
         write_table(table, Path(out))
     return table

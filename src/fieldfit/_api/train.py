@@ -9,7 +9,7 @@ from fieldfit._core.files import PathLike
 from fieldfit._core.output_folder import OutputFolder
 from fieldfit._core.preprocessing import PreprocessingOptions
 from fieldfit._data.class_labels import LabelledImages, list_labelled
-from fieldfit._data.layouts import LabelledFrames, holds_masks, list_frames
+from fieldfit._data.layouts import LabelledFrames, holds_masks, list_frames, refuse_parent_of_frames
 
 if TYPE_CHECKING:
     from fieldfit._models.model import Model
@@ -49,6 +49,7 @@ def train(
     if holds_masks(images):
         labelled = list_frames(images, classes)
     else:
+        refuse_parent_of_frames(images)
         labelled = list_labelled(
             images, None if classes is None else read_class_list(classes).names
         )

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from fieldfit._core.errors import InputError
+from fieldfit._core.progress import log
 from fieldfit._methods.registry import find_method
 
 SOURCE, NO_PRIOR = "source", "none"
@@ -71,7 +72,10 @@ def _under_priors(
     if method in _TAKING_NONE:
         priors = [NO_PRIOR]
     elif method in _NEEDING_A_PRIOR:
-        priors = [prior for prior in priors if prior != NO_PRIOR] or ["UB(0)"]
+        priors = [prior for prior in priors if prior != NO_PRIOR]
+        if not priors:
+            log.warning("%s needs a prior, so it runs under the oracle prior UB(0).", label)
+            priors = ["UB(0)"]
     return (Row(label, method, prior, settings) for prior in priors)
 
 

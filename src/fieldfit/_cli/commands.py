@@ -142,6 +142,7 @@ def predict(
     /,
     *,
     out: str,
+    scores: bool = False,
     uncertainty_maps: bool = False,
     overwrite: Overwrite = False,
     own: ModelFlags | None = None,
@@ -154,13 +155,23 @@ def predict(
     Args:
         images: A folder, searched recursively, or a list file.
         out: The CSV file to write, or for a segmenter the folder of masks.
+        scores: Write a probability for each class, which rectify reads.
         uncertainty_maps: For a segmenter, also write a grey map for each frame in uncertainty/.
     """
     shared = flags.options(own, preprocessing, running, testing)
     table = fieldfit.predict(
-        model, images, out=out, uncertainty_maps=uncertainty_maps, overwrite=overwrite, **shared
+        model,
+        images,
+        out=out,
+        scores=scores,
+        uncertainty_maps=uncertainty_maps,
+        overwrite=overwrite,
+        **shared,
     )
-    summaries.predicted(table, model, out)
+    if scores:
+        summaries.scored(table, out)
+    else:
+        summaries.predicted(table, model, out)
 
 
 @app.command(sort_key=4)

@@ -46,7 +46,8 @@ def adapted(run: "Run", out: str) -> None:
     sys.stdout.flush()
     for warning in run.warnings:
         print(f"Warning: {warning}", file=sys.stderr)
-    print(f"The run is in {out}; open report.html. To be sure, label the images in to-check.csv.")
+    asked = "draw masks for the frames" if "changed" in table else "label the images"
+    print(f"The run is in {out}; open report.html. To be sure, {asked} in to-check.csv.")
     _next("check", out, "MASKS" if "changed" in table else Path(out, "to-check.csv"))
 
 
@@ -54,6 +55,11 @@ def predicted(table: "DataFrame", model: str, out: str) -> None:
     confidence = table["confidence"].mean()
     print(f"Labelled {len(table)} images, with a mean confidence of {confidence:.1%}: {out}")
     _next("evaluate", model, "LABELLED_IMAGES")
+
+
+def scored(table: "DataFrame", out: str) -> None:
+    print(f"Wrote the scores of {len(table)} images to {out}.")
+    _next("rectify", out, "--prior", "PRIOR.csv")
 
 
 def rectified(table: "DataFrame", out: str | None) -> None:

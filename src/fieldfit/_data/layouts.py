@@ -41,6 +41,16 @@ def holds_masks(images: Any) -> bool:
     return _is_cityscapes(Path(images)) or _mask_folder(Path(images)) is not None
 
 
+def refuse_parent_of_frames(images: Any) -> None:
+    """Its subfolders would pass for the classes of a classifier."""
+    if isinstance(images, str | os.PathLike):
+        for folder in sorted(Path(images).glob("*/")):
+            if holds_masks(folder):
+                raise InputError(
+                    f"{images} holds folders of frames and masks. Give one of them, as {folder}."
+                )
+
+
 def list_frames(
     images: Any, classes: PathLike | Sequence[str] | None = None, split: str = "train"
 ) -> LabelledFrames:

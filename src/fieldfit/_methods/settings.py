@@ -20,6 +20,8 @@ def resolve_settings(method: Method, given: Mapping[str, Any]) -> dict[str, Any]
     for spelling, value in given.items():
         name = spelling.replace("-", "_").replace("lambda", "lam")
         parameter = parameters.get(spelling) or parameters.get(name)
+        if parameter is None and name == "guide":
+            raise InputError("this method takes no guide, and downloads none. Drop --guide.")
         if parameter is None:
             hint = suggestion(name, parameters) if parameters else "It has none."
             raise InputError(f"'{spelling}' is none of its settings. {hint}")

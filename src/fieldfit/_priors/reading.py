@@ -15,6 +15,7 @@ from fieldfit._core.files import PathLike
 from fieldfit._core.progress import log
 from fieldfit._core.tables import Table, read_table
 from fieldfit._core.tables.formulas import guard
+from fieldfit._core.tables.numbers import parse_number
 from fieldfit._core.tables.table import header_key
 from fieldfit._priors.prior import Prior
 from fieldfit._priors.resolving import resolve
@@ -99,5 +100,10 @@ def _with_plain_headers(table: Table) -> Table:
             log.warning(
                 f"{table.source}: the column '{header}' is ignored. If it is part of the prior, "
                 f"name it '{_KNOWN[meant[0]]}'."
+            )
+        elif any(0 < (parse_number(cell) or 0) <= 1 for cell in table.cells(place)):
+            log.warning(
+                f"{table.source}: the column '{header}' is ignored, though it may hold shares. A "
+                f"prior's columns are {listed(COLUMNS)}."
             )
     return dataclasses.replace(table, headers=headers, rows=rows)
