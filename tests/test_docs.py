@@ -1,4 +1,4 @@
-"""The manual against the product: its commands are ones that exist, and its links lead somewhere."""
+"""The manual against the product: its commands exist, and its links lead somewhere."""
 
 import re
 import shlex

@@ -19,6 +19,7 @@ from fieldfit._core.progress import log
 from fieldfit._core.recipe import Recipe, Setup
 from fieldfit._core.task import SEGMENTATION, Task
 from fieldfit._data.cache import ImageCache, read_images
+from fieldfit._data.feature_store import feature_store
 from fieldfit._data.labelled import list_with_truth
 from fieldfit._data.masks import MaskCache
 from fieldfit._methods.registry import write_recipe
@@ -97,7 +98,8 @@ def _forecasting(
     request: AdaptRequest, model: Model, guides: list[Model], recipe: Recipe
 ) -> Iterator[None]:
     """State the expected time once the images are accepted, or first if reading them is slow."""
-    if model._device.type != "cpu" or not log.isEnabledFor(logging.INFO):
+    in_a_table = feature_store.get() is not None  # whose cells share their work, and are timed
+    if model._device.type != "cpu" or in_a_table or not log.isEnabledFor(logging.INFO):
         yield
         return
     schedule = request.training.applied_to(recipe.schedule, len(request.target.names))

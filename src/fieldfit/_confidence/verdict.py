@@ -45,7 +45,8 @@ def judge(
         verdict, reason = UNCLEAR, "So many changes for this gain could hide groups gone wrong."
     else:
         verdict, reason = BETTER, "The changes made the labels clearly more consistent."
-    facts = f"About {changed:.0%} of the labels changed. {what}: {before:.1%} before, {after:.1%} after."
+    share = f"About {changed:.0%}" if changed >= 0.01 else "Under 1%"
+    facts = f"{share} of the labels changed. {what}: {before:.1%} before, {after:.1%} after."
     return Verdict(verdict, [facts, reason], warnings)
 
 
