@@ -61,10 +61,10 @@ def markdown(table: DataFrame, protocol: Protocol) -> str:
     parts = [
         f"# {protocol.suite}",
         f"Backbone: {frozen}{_text(protocol.arch or SUITES[protocol.suite].arch)}. Schedule: "
-        f"{schedule}{''.join(f', with epochs of {what} set to {n}' for n, what in cut if n)}. Figures are "
-        "means ± standard deviations over seeds. In brackets is the published figure, from the "
-        "paper's own backbone and schedule. Every prior is an oracle prior, made "
-        "from the target's labels, except in `wrong-prior`.",
+        f"{schedule}{''.join(f', with epochs of {what} set to {n}' for n, what in cut if n)}. "
+        "Figures are means ± standard deviations over seeds. In brackets is the published figure, "
+        "from the paper's own backbone and schedule. Every prior is an oracle prior, made from the "
+        "target's labels, except in `wrong-prior`.",
     ]
     for metric, title in _PERCENTAGES.items():
         if len(rows := table[table["metric"] == metric]):
