@@ -15,7 +15,7 @@ from fieldfit._api.plan import Plan, make_plan
 from fieldfit._api.run import Run, read_run
 from fieldfit._api.scene import Scene, make_scene
 from fieldfit._confidence.sampling import draw_check_sample
-from fieldfit._confidence.verdict import Verdict, source_kept
+from fieldfit._confidence.verdict import BETTER, WORSE, Verdict, source_kept
 from fieldfit._core.files import write_json
 from fieldfit._core.output_folder import RUN_FORMAT_VERSION, OutputFolder
 from fieldfit._core.progress import log
@@ -27,6 +27,7 @@ from fieldfit._engine.history import Diverged, History
 from fieldfit._engine.job import Job
 from fieldfit._engine.loop import fit
 from fieldfit._engine.ranks import check_alike, disband, from_first
+from fieldfit._engine.statistics import statistics_moved
 from fieldfit._models.learners import make_learner
 from fieldfit._models.model import Model
 from fieldfit._models.storage import save_model
@@ -83,14 +84,21 @@ def _adapt(plan: Plan, checkpoint: Path | None) -> _Outcome:
 
     found = assess(target, Side(plan.model, before), Side(model, after), plan.prior, choices)
     verdict, readout = found.verdict, found.readout
-    if recipe.keeps_source_on:
-        choices["kept_source"] = verdict.verdict in recipe.keeps_source_on
+    if recipe.guarded:
+        choices["kept_source"] = _seems_harmful(verdict, plan.model, model)
         if choices["kept_source"]:
             model, after = plan.model, before
             verdict, readout = source_kept(verdict), found.source_readout
     if plan.settings["calibrate"]:
         model = replace(model, _readout=readout)
     return _Outcome(model, target, before, after, history, verdict, choices)
+
+
+def _seems_harmful(verdict: Verdict, source: Model, adapted: Model) -> bool:
+    """Self-training erodes a segmenter's small classes: without a shift, it must show a gain."""
+    if source.task == SEGMENTATION and not statistics_moved(source.network, adapted.network):
+        return verdict.verdict != BETTER
+    return verdict.verdict == WORSE
 
 
 def _table(plan: Plan, outcome: _Outcome, maps: Path | None) -> DataFrame:

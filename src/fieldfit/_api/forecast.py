@@ -47,15 +47,15 @@ def forecast(
     reading = count * seconds_to_read
     steps = schedule.epochs * math.ceil(count / schedule.batch_size)
     fixed = _SECONDS_TO_FINISH + steps * _SECONDS_A_STEP
-    one_pass = count / rank().count * _forward_seconds(model, size)
+    one_pass = count / rank().total * _forward_seconds(model, size)
     rounds = math.ceil(schedule.epochs / schedule.epochs_per_round)
     training = schedule.epochs * len(recipe.views) * _TRAINING_COST
     if model.task == SEGMENTATION:  # it trains on crops, and both models draw every mask
         cropped = min(1, math.prod(model.preprocessing.window) / math.prod(size))
         checking = 4 * min(1, 32 / count)
-        passes = rounds + training * cropped + checking + 2.5 * rank().count
+        passes = rounds + training * cropped + checking + 2.5 * rank().total
         return Forecast(reading, fixed + passes * one_pass)
-    fixed += sum(count / rank().count * _forward_seconds(guide, size) for guide in guides)
+    fixed += sum(count / rank().total * _forward_seconds(guide, size) for guide in guides)
     fast = fixed + one_pass * (1 + ("source" in recipe.views))
     if frozen:
         return Forecast(reading, fast)

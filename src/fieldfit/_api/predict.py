@@ -90,7 +90,9 @@ def _predict_images(
         if Path(out).suffix.lower() != ".csv":
             raise InputError(f"--out {out} must end in .csv, since a classifier gives a table.")
         if Path(out).exists():
-            columns = [*map(guard, model.classes)] if scores else ("label", "confidence", "uncertainty")
+            columns = (
+                [*map(guard, model.classes)] if scores else ("label", "confidence", "uncertainty")
+            )
             check_replaceable_table(Path(out), columns)
     scene = read_scene(model, task, listing)
     passes = survey(task, scene.forward(model), scene.stream, "Predicting")

@@ -40,11 +40,6 @@ def rectify(
     if out is not None:
         _check_destination(Path(out), overwrite, inputs=(scores, prior))
     given = read_scores(scores)
-    if given.classes == ["confidence", "uncertainty"]:
-        raise InputError(
-            "The scores are a table of predictions, with no probability for each class. Write "
-            "those with fieldfit predict --scores."
-        )
     rectified = rectify_labels(given.values, read_prior(prior, given.classes, tolerance))
 
     names, original = np.array(given.classes, dtype=object), given.values.argmax(axis=1)

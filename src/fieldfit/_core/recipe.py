@@ -103,8 +103,8 @@ class Recipe:
 
     `statistics` says what BatchNorm divides by: each `batch`'s own, `fresh` ones measured once
     on the target, the `source` model's, or those two `blended` by the size of the shift. `gamma`
-    is that of the adapted model's read-out. On the verdicts in `keeps_source_on`, the run returns
-    its source model. With `matches_colours`, source images take on the target's colours. With
+    is that of the adapted model's read-out. A `guarded` run returns its source model where
+    adapting seems harmful. With `matches_colours`, source images take on the target's colours. With
     `remembers`, the labeller watches the outputs of the last training pass, and no pass of its own.
     """
 
@@ -114,7 +114,7 @@ class Recipe:
     schedule: Schedule = field(default_factory=Schedule)
     statistics: Statistics = "batch"
     gamma: float = 0.0
-    keeps_source_on: Sequence[Literal["worse", "unclear"]] = ()
+    guarded: bool = False
     matches_colours: bool = False
     remembers: bool = False
 

@@ -29,7 +29,7 @@ def _split(order: Tensor, steps: int) -> list[Tensor]:
 
     BatchNorm needs two rows, and each rank one, so a smaller batch is drawn more than once.
     """
-    least = max(2, rank().count)
+    least = max(2, rank().total)
     return [share(part.repeat(-(-least // len(part)))) for part in order.tensor_split(steps)]
 
 

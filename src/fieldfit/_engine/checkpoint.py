@@ -45,7 +45,7 @@ class Checkpoint:
             self.best = copy.deepcopy(self._learner.state_dict())
 
     def save(self, history: History) -> None:
-        if self._file is None or rank().index:
+        if self._file is None or rank().number:
             return
         state = {name: part.state_dict() for name, part in self._parts.items()}
         # Through a buffer, a full disk is an OSError and not an opaque error of torch's.

@@ -22,7 +22,7 @@ _BUFFERS_OPTION = "forward_sync_buffers" if _RENAMED else "broadcast_buffers"
 
 def in_parallel(learner: Learner) -> Forward:
     """Call once it is settled which parameters train."""
-    if rank().count == 1:
+    if rank().total == 1:
         return learner
     # A user's network may have a second head, which no loss reads.
     idle_layers = learner.model._origin.kind != BUILT_IN

@@ -17,8 +17,8 @@ Value = TypeVar("Value")
 
 
 class Rank(NamedTuple):
-    index: int = 0
-    count: int = 1
+    number: int = 0
+    total: int = 1
 
 
 # A caller's own process group is none of ours, so torch is never asked.
@@ -50,16 +50,16 @@ def disband() -> None:
 
 
 def from_all(value: Value) -> list[Value]:
-    if rank().count == 1:
+    if rank().total == 1:
         return [value]
-    values = [value] * rank().count
+    values = [value] * rank().total
     distributed.all_gather_object(values, value)
     return values
 
 
 def from_first(value: Value) -> Value:
     values = [value]
-    if rank().count > 1:
+    if rank().total > 1:
         distributed.broadcast_object_list(values)
     return values[0]
 
@@ -67,7 +67,7 @@ def from_first(value: Value) -> Value:
 def check_alike(identity: Mapping[str, Any]) -> None:
     first, *others = from_all(identity)
     for index, other in enumerate(others, start=1):
-        if names := [name for name in first | dict(other) if first.get(name) != other.get(name)]:
+        if names := [name for name in {**first, **other} if first.get(name) != other.get(name)]:
             raise InputError(
                 f"Ranks 0 and {index} differ in their {names[0]}. Give every machine the same "
                 "command and the same files."
@@ -81,8 +81,8 @@ def share(indices: Tensor) -> Tensor:
 
 def part_ways() -> None:
     """From here to the next seeding, each rank has random numbers of its own."""
-    if rank().count > 1:
-        torch.manual_seed(int(torch.randint(2**62, ())) + rank().index)
+    if rank().total > 1:
+        torch.manual_seed(int(torch.randint(2**62, ())) + rank().number)
 
 
 class _Sum(torch.autograd.Function):

@@ -33,6 +33,12 @@ def prepare_statistics(job: Job) -> None:
             _move_towards_target(job, weight)
 
 
+def statistics_moved(before: nn.Module, after: nn.Module) -> bool:
+    """Under `blended` statistics, this says that a shift was found."""
+    pairs = zip(_norms(before), _norms(after), strict=True)
+    return any(a.track_running_stats and not _stored(a)[0].equal(_stored(b)[0]) for a, b in pairs)
+
+
 def _target_weight(job: Job) -> float:
     """Half of the part of the shift that the target's own variety does not explain.
 

@@ -18,13 +18,10 @@ def auto(setup: Setup, *, guide: str | None = None) -> Recipe:
     if setup.task.name == SEGMENTATION:
         if guide is not None and guide.lower() != _NO_GUIDE:
             raise InputError("--guide serves classification only. Drop it for a segmenter.")
-        # Self-training on pixels wears away small classes, so it has to show a gain.
-        return replace(teacher(setup), keeps_source_on=("worse", "unclear"))
+        return replace(teacher(setup), guarded=True)
     schedule = Schedule(30 if setup.small else 15, 3, rate=3e-2 if setup.frozen else 1e-2)
     labeller = Guided(_guide(setup, guide), setup.prior)
-    return Recipe(
-        labeller, [cross_entropy_term(1.0)], schedule=schedule, keeps_source_on=("worse",)
-    )
+    return Recipe(labeller, [cross_entropy_term(1.0)], schedule=schedule, guarded=True)
 
 
 def _guide(setup: Setup, name: str | None) -> Embedding | None:

@@ -101,7 +101,9 @@ def _with_plain_headers(table: Table) -> Table:
                 f"{table.source}: the column '{header}' is ignored. If it is part of the prior, "
                 f"name it '{_KNOWN[meant[0]]}'."
             )
-        elif any(0 < (parse_number(cell) or 0) <= 1 for cell in table.cells(place)):
+        elif key != "class" and any(
+            0 < (parse_number(cell) or 0) <= 1 for cell in table.cells(place)
+        ):
             log.warning(
                 f"{table.source}: the column '{header}' is ignored, though it may hold shares. A "
                 f"prior's columns are {listed(COLUMNS)}."

@@ -43,6 +43,11 @@ def read_scores(source: PathLike | pd.DataFrame) -> Scores:
         raise InputError(f"The scores are a {type(source).__name__}. Give a path or a DataFrame.")
     if not lines:
         raise InputError(f"{name} has no row of scores under its header. {LAYOUT}")
+    if headers[1:4] == ["label", "confidence", "uncertainty"]:
+        raise InputError(
+            f"{name} holds predictions, with no probability for each class. Write those with "
+            "fieldfit predict --scores."
+        )
 
     classes, values = [], []
     for header, cells in zip(headers[1:], columns, strict=True):
