@@ -1,9 +1,12 @@
 import os
 import shutil
+import tempfile
 
 import pytest
 
 os.environ["HF_HUB_OFFLINE"] = "1"
+# No earlier download may change a test.
+os.environ["HF_HUB_CACHE"] = (_EMPTY_CACHE := tempfile.TemporaryDirectory()).name
 
 from support import write_scenes
 

@@ -2,6 +2,7 @@ import math
 
 import pytest
 import torch
+from sklearn.metrics import roc_auc_score
 from torch.distributions import Categorical, Dirichlet
 
 import fieldfit
@@ -51,7 +52,7 @@ def test_calibration_travels_with_the_model_and_changes_no_label(digit_model, di
     again = fieldfit.predict(tmp_path / "default", digits / "target")
     assert again["confidence"].tolist() == pytest.approx(default["confidence"].tolist(), abs=1e-5)
     wrong = default["label"] != default["path"].str[0]
-    assert default["uncertainty"][wrong].mean() > 2 * default["uncertainty"][~wrong].mean()
+    assert roc_auc_score(wrong, default["uncertainty"]) > 0.75
     parts = fieldfit.uncertainty(tmp_path / "default", digits / "target")
     assert list(parts) == ["path", "vacuity", "aleatoric", "epistemic"]
     assert parts["path"].equals(default["path"])

@@ -50,6 +50,7 @@ def test_a_users_module_is_helped_whatever_its_logits_and_is_not_changed(
     module = nn.Sequential(own.network.backbone, own.network.neck, head)
     weights = {name: tensor.clone() for name, tensor in module.state_dict().items()}
     options = {"classes": own.classes, "image_size": 28, "mean": 0.5, "std": 0.5, "method": method}
+    options["guide"] = "none" if method == "auto" else None
     run = fieldfit.adapt(module, digits / "target", freeze_backbone=frozen, epochs=6, **options)
     assert accuracy(run) > accuracy(run, "source_label") + 0.1
     assert type(run.model.network) is nn.Sequential

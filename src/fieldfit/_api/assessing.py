@@ -20,7 +20,7 @@ from fieldfit._priors import Prior
 from fieldfit._tasks.segmentation import Segmentation
 
 _MOST_WITNESSES, _FEWEST_WITNESSES = 4000, 20
-_OTHER_SCALE = 0.7
+_OTHER_SCALE, _SMALL_SHIFT_AGREEMENT = 0.7, 0.75
 
 
 class Side(NamedTuple):
@@ -49,6 +49,8 @@ def assess(
     testimony: Testimony | None
     if isinstance(scene.task, Segmentation):
         testimony, steadiness = _rescaled(scene, before, after)
+        # A segmenter that a large shift has blinded is steady too, so a fall then proves nothing.
+        testimony = testimony._replace(shows_harm=agreement >= _SMALL_SHIFT_AGREEMENT)
         accuracies = [share * agreement**0.5 for share in steadiness]
     else:
         testimony = _look_alikes(scene, before, after) if count >= _FEWEST_WITNESSES else None

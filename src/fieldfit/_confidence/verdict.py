@@ -16,6 +16,7 @@ class Testimony(NamedTuple):
     what: str
     agreement: tuple[float, float]
     beyond_chance: tuple[float, float]
+    shows_harm: bool = True
 
 
 @dataclass(frozen=True)
@@ -33,11 +34,11 @@ def judge(
         return Verdict(UNCLEAR, ["Adaptation changed no label."], warnings)
     if testimony is None:
         return Verdict(UNCLEAR, ["There are too few images to judge by."], warnings)
-    what, (before, after), (net_before, net_after) = testimony
+    what, (before, after), (net_before, net_after), shows_harm = testimony
     gain = min(after - before, net_after - net_before)
     if collapsed:
         verdict, reason = WORSE, "The predictions have collapsed onto few classes."
-    elif net_after - net_before <= -_LEAST_LOSS:
+    elif shows_harm and net_after - net_before <= -_LEAST_LOSS:
         verdict, reason = WORSE, "The changes made the labels less consistent."
     elif gain < _LEAST_GAIN:
         verdict, reason = UNCLEAR, "That is no gain, or too small a one to tell from none."

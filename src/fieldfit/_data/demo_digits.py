@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image
-from scipy.ndimage import gaussian_filter, zoom
+from scipy.ndimage import gaussian_filter, rotate, zoom
 from sklearn.datasets import load_digits
 
 _SIDE = 28
@@ -22,6 +22,6 @@ def write_demo_images(folder: Path) -> None:
 
 
 def _worse_camera(ink: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """Soft focus, low contrast, glare from one side, and sensor noise."""
-    glare = np.linspace(0, 0.25, _SIDE)
-    return 0.7 * gaussian_filter(ink, 1.0) + glare + random.normal(0, 0.05, ink.shape)
+    """A crooked mount, soft focus, glare from one side, and sensor noise."""
+    tilted, glare = rotate(ink, -25, reshape=False, order=1), np.linspace(0, 0.15, _SIDE)
+    return 0.8 * gaussian_filter(tilted, 1.0) + glare + random.normal(0, 0.05, ink.shape)
