@@ -10,12 +10,12 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag, normalize
 
-from fieldfit._confidence.neighbours import nearest, neighbourhood_size
+from fieldfit._confidence.neighbours import nearest, neighbourhood_size, typical_class_size
 from fieldfit._priors import Prior
 
 _ROUNDS, _SPREADING_STEPS, _BALANCING_STEPS = 8, 10, 30
 _CONCENTRATION = 20.0  # nats for a unit of cosine
-_MOST_SOURCE_WEIGHT = 16.0
+_MOST_SOURCE_WEIGHT, _LARGE_CLASS = 16.0, 100
 _TINY = 1e-12
 
 
@@ -88,10 +88,14 @@ class Consensus:
         return (products - labels) / (squares.clamp(min=0) + 1e-3).sqrt()
 
     def _source_weight(self, labels: Tensor) -> float:
-        """A model that the structure mostly bears out keeps its sure answers against it."""
+        """A model that the structure mostly bears out keeps its sure answers against it.
+
+        That guards against centroids of few images. Large classes can speak for themselves.
+        """
         agreeing = int((labels.argmax(1) == self._source.argmax(1)).sum())
         odds = (agreeing + 1) / (len(labels) - agreeing + 1)
-        return min((odds / 2) ** 2, _MOST_SOURCE_WEIGHT)
+        smallness = min(1, _LARGE_CLASS / typical_class_size(labels.argmax(1)))
+        return min((odds / 2) ** 2, _MOST_SOURCE_WEIGHT) * smallness**2
 
 
 def _balanced(scores: Tensor, prior: Prior | None) -> Tensor:
