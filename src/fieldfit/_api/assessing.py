@@ -100,6 +100,5 @@ def _rescaled(scene: Scene, *sides: Side) -> tuple[Testimony, list[float]]:
         overlaps.append(float((both / (sum(each) - both).clamp(min=1)).mean()))
         steadiness.append(float((own == other).double().mean()))
     pair = overlaps[0], overlaps[1]
-    return Testimony(
-        "Each class keeps its pixels when frames are scaled (mean IoU)", pair, pair
-    ), steadiness
+    what = "Each class keeps its pixels when frames are scaled (mean IoU)"
+    return Testimony(what, pair, pair, least_gain_per_change=0.35), steadiness

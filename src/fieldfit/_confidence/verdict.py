@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 BETTER, WORSE, UNCLEAR = "better", "worse", "unclear"
-_LEAST_GAIN, _LEAST_GAIN_PER_CHANGE, _LEAST_LOSS = 0.03, 0.35, 0.02
+_LEAST_GAIN, _LEAST_LOSS = 0.03, 0.02
 
 
 class Testimony(NamedTuple):
@@ -17,6 +17,7 @@ class Testimony(NamedTuple):
     agreement: tuple[float, float]
     beyond_chance: tuple[float, float]
     shows_harm: bool = True
+    least_gain_per_change: float = 0.4
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ def judge(
         return Verdict(UNCLEAR, ["Adaptation changed no label."], warnings)
     if testimony is None:
         return Verdict(UNCLEAR, ["There are too few images to judge by."], warnings)
-    what, (before, after), (net_before, net_after), shows_harm = testimony
+    what, (before, after), (net_before, net_after), shows_harm, least_gain_per_change = testimony
     gain = min(after - before, net_after - net_before)
     if collapsed:
         verdict, reason = WORSE, "The predictions have collapsed onto few classes."
@@ -42,7 +43,7 @@ def judge(
         verdict, reason = WORSE, "The changes made the labels less consistent."
     elif gain < _LEAST_GAIN:
         verdict, reason = UNCLEAR, "That is no gain, or too small a one to tell from none."
-    elif gain < min(_LEAST_GAIN_PER_CHANGE * changed, (1 - before) / 2):
+    elif gain < min(least_gain_per_change * changed, (1 - before) / 2):
         verdict, reason = UNCLEAR, "So many changes for this gain could hide groups gone wrong."
     else:
         verdict, reason = BETTER, "The changes made the labels clearly more consistent."
