@@ -12,7 +12,7 @@ from fieldfit._core.progress import log
 from fieldfit._core.recipe import Recipe
 from fieldfit._core.task import SEGMENTATION
 from fieldfit._data.decoding import UnreadableImage, decode
-from fieldfit._data.fitting import fit_frame
+from fieldfit._data.fitting import fit_frame, needed_side
 from fieldfit._data.listing import Listing
 from fieldfit._engine.ranks import rank
 from fieldfit._models.model import Model
@@ -66,7 +66,7 @@ def forecast(
 def _reading(model: Model, images: Listing) -> tuple[float, tuple[int, int]]:
     """The seconds to decode an image, and the size at which the network sees it."""
     preprocessing, size, seconds = model.preprocessing, model.preprocessing.size, []
-    needed = None if preprocessing.resize == "none" else max(size)
+    needed = needed_side(preprocessing)
     count = len(images.names)
     for place in range(0, count, math.ceil(count / _TIMED_IMAGES)):
         started = time.perf_counter()

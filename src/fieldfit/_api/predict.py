@@ -11,7 +11,6 @@ from fieldfit._core.model_request import ModelRequest
 from fieldfit._core.output_folder import OutputFolder
 from fieldfit._core.preprocessing import PreprocessingOptions
 from fieldfit._core.tables import check_replaceable_table, write_table
-from fieldfit._core.tables.formulas import guard
 from fieldfit._core.task import SEGMENTATION, Task
 from fieldfit._data.listing import Listing, list_images
 
@@ -90,9 +89,7 @@ def _predict_images(
         if Path(out).suffix.lower() != ".csv":
             raise InputError(f"--out {out} must end in .csv, since a classifier gives a table.")
         if Path(out).exists():
-            columns = (
-                [*map(guard, model.classes)] if scores else ("label", "confidence", "uncertainty")
-            )
+            columns = model.classes if scores else ("label", "confidence", "uncertainty")
             check_replaceable_table(Path(out), columns)
     scene = read_scene(model, task, listing)
     passes = survey(task, scene.forward(model), scene.stream, "Predicting")

@@ -11,6 +11,7 @@ from fieldfit._bench.protocol import Protocol
 from fieldfit._bench.shapes import shaped
 from fieldfit._bench.suites import SUITES, Task
 from fieldfit._core.errors import InputError, listed
+from fieldfit._core.model_request import DESCRIPTION
 from fieldfit._core.progress import log
 from fieldfit._data.class_labels import LabelledImages
 from fieldfit._models.model import Model
@@ -51,7 +52,7 @@ class Materials:
         digest = hashlib.sha256(json.dumps([task.source, files, options], sort_keys=True).encode())
         folder = self.cache / "models" / digest.hexdigest()[:16]
         if folder not in self._last_model:
-            if not (folder / "fieldfit.json").exists():
+            if not (folder / DESCRIPTION).exists():
                 log.info("Training the source model of %s, seed %d.", task.name, seed)
                 train(images, out=folder, resume=True, device=self.device, **options)
             self._last_model = {folder: open_saved_model(folder)}
@@ -61,7 +62,9 @@ class Materials:
         domain = self._domains[name]
         if shape is None or isinstance(domain, Path):
             return domain
-        return self._cuts.setdefault((name, shape, seed), shaped(domain, shape, seed))
+        if (key := (name, shape, seed)) not in self._cuts:
+            self._cuts[key] = shaped(domain, shape, seed)
+        return self._cuts[key]
 
 
 def _names(task: Task) -> set[str]:

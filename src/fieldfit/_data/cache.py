@@ -16,7 +16,7 @@ from fieldfit._core.preprocessing import Preprocessing
 from fieldfit._core.progress import log, track
 from fieldfit._core.task import SEGMENTATION
 from fieldfit._data.decoding import UnreadableImage, decode
-from fieldfit._data.fitting import fit_frame, fit_image
+from fieldfit._data.fitting import fit_frame, fit_image, needed_side
 from fieldfit._data.listing import Listing
 from fieldfit._data.store import ArrayStore
 
@@ -96,7 +96,7 @@ def _decode_all(listing: Listing, preprocessing: Preprocessing, frames: bool) ->
 
 
 def _decode_some(items: list[object], preprocessing: Preprocessing, frames: bool) -> list[_Decoded]:
-    needed = None if preprocessing.resize == "none" else max(preprocessing.size)
+    needed = needed_side(preprocessing)
     results: list[_Decoded] = []
     for item in items:
         try:

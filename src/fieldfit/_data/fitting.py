@@ -8,6 +8,11 @@ from PIL import Image
 from fieldfit._core.preprocessing import Preprocessing
 
 
+def needed_side(preprocessing: Preprocessing) -> int | None:
+    """How finely an image has to be decoded. None where it keeps its size."""
+    return None if preprocessing.resize == "none" else max(preprocessing.size)
+
+
 def fit_image(image: Image.Image, preprocessing: Preprocessing) -> np.ndarray:
     """The centre crop with its margin, as H × W × C."""
     image = _resized(image, preprocessing)

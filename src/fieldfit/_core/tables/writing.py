@@ -38,7 +38,7 @@ def check_replaceable_table(path: Path, last_columns: Sequence[str]) -> None:
         return
     except (OSError, UnicodeError, csv.Error):
         headers = []
-    if headers[-len(last_columns) :] != list(last_columns):
+    if headers[-len(last_columns) :] != [*map(guard, last_columns)]:
         raise InputError(
             f"{path} is not a table that this command wrote, so --overwrite leaves it alone. "
             "Choose another name, or delete it yourself."
