@@ -34,6 +34,12 @@ def digit_model(digits, tmp_path_factory):
     return folder
 
 
+@pytest.fixture
+def unguarded(monkeypatch):
+    """A default run keeps what it learnt. On so few images, rounding can decide its guard."""
+    monkeypatch.setattr("fieldfit._api.adapting._seems_harmful", lambda *evidence: False)
+
+
 @pytest.fixture(scope="session")
 def scenes(tmp_path_factory):
     """Generated frames with masks: `day/`, and the same kind darker and tinted in `dusk/`."""

@@ -17,6 +17,7 @@ from fieldfit.parts import Centroids, Recipe, Term
 WEIGHTS = "model/model.safetensors"
 
 
+@pytest.mark.usefixtures("unguarded")
 def test_adaptation_cannot_see_labels(digit_model, digits, tmp_path):
     """True class folders, meaningless names and false labels all give the very same model."""
     files = sorted((digits / "few").rglob("*.png"))
@@ -37,6 +38,7 @@ def test_adaptation_cannot_see_labels(digit_model, digits, tmp_path):
     assert weights != {(digit_model / "model.safetensors").read_bytes()}
 
 
+@pytest.mark.usefixtures("unguarded")
 def test_the_seed_decides_the_result_and_the_callers_generator_is_untouched(
     digit_model, digits, tmp_path
 ):
@@ -48,6 +50,7 @@ def test_the_seed_decides_the_result_and_the_callers_generator_is_untouched(
     assert torch.equal(state, torch.get_rng_state())
 
 
+@pytest.mark.usefixtures("unguarded")
 @pytest.mark.parametrize("frozen", [False, True])
 def test_a_run_is_a_model_and_predict_agrees_with_it(digit_model, digits, tmp_path, frozen):
     options = {"epochs": 2, "freeze_backbone": frozen, "prior": {"0": {"min": 0.5}}}

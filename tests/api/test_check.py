@@ -256,6 +256,7 @@ def test_check_imports_no_torch():
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
 
 
+@pytest.mark.usefixtures("unguarded")
 def test_a_real_classifier(digits, digit_model, tmp_path):
     run = fieldfit.adapt(digit_model, digits / "few", out=tmp_path / "run", epochs=2)
     truth = {path: Path(path).parent.name for path in run.predictions["path"]}
@@ -263,6 +264,7 @@ def test_a_real_classifier(digits, digit_model, tmp_path):
     assert result["change"] == pytest.approx(accuracy(run) - accuracy(run, "source_label"))
 
 
+@pytest.mark.usefixtures("unguarded")
 def test_a_real_segmenter(scenes, segmenter, tmp_path):
     run = fieldfit.adapt(segmenter, scenes / "dusk", out=tmp_path / "run", epochs=1)
     before, after = (fieldfit.evaluate(model, scenes / "dusk") for model in (segmenter, run.path))

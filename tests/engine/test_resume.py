@@ -18,6 +18,7 @@ def results(folder):
     return {k: v for k, v in contents(folder).items() if k not in ("report.html", ".fieldfit")}
 
 
+@pytest.mark.usefixtures("unguarded")
 @pytest.mark.parametrize(("kill", "status"), [(signal.SIGKILL, -9), (signal.SIGINT, 130)])
 def test_a_killed_process_resumes_to_the_same_bytes(digit_model, digits, tmp_path, kill, status):
     fieldfit.adapt(digit_model, digits / "few", out=tmp_path / "whole", epochs=40)
@@ -54,6 +55,7 @@ def interrupt(monkeypatch, command, *arguments, **options):
             command(*arguments, **options)
 
 
+@pytest.mark.usefixtures("unguarded")
 @pytest.mark.parametrize("job", ["train", "train pixels", "teacher", "crst-ebm"])
 def test_every_kind_of_job_resumes(job, digits, scenes, segmenter, tmp_path, monkeypatch, caplog):
     command, arguments, options = {
