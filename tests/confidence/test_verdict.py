@@ -6,6 +6,7 @@ import torch
 from sklearn.neighbors import NearestNeighbors
 
 import fieldfit
+from fieldfit._api import assessing
 from fieldfit._confidence import verdict
 from fieldfit._confidence.neighbours import directions, nearest
 from fieldfit._confidence.shares import collapsed, share_warnings
@@ -66,6 +67,18 @@ def test_im_on_three_classes_is_called_worse_and_the_default_does_no_harm(
     assert shot.verdict == "worse"
     assert (shot.predictions["label"] != shot.predictions["source_label"]).mean() > 0.1
     assert (auto.predictions["label"] != auto.predictions["source_label"]).mean() < 0.03
+
+
+def test_without_a_shift_the_default_must_show_a_gain(digits, tmp_path, monkeypatch):
+    options = {"arch": "test_resnet", "pretrained": False, "image_size": 32, "augment": "none"}
+    model = fieldfit.train(digits / "source", out=tmp_path, epochs=6, **options)
+    monkeypatch.setattr(assessing, "judge", lambda *evidence: verdict.Verdict("unclear", [], []))
+    same, shifted = (
+        fieldfit.adapt(model, digits / name, epochs=1, guide="none", freeze_backbone=True)
+        for name in ("source", "target")
+    )
+    assert same.reasons[0].startswith("The source model was kept, since adapting it showed no")
+    assert not shifted.reasons
 
 
 def test_a_harmful_default_run_returns_its_source_model(digit_model, digits, tmp_path, monkeypatch):

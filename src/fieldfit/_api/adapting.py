@@ -27,7 +27,7 @@ from fieldfit._engine.history import Diverged, History
 from fieldfit._engine.job import Job
 from fieldfit._engine.loop import fit
 from fieldfit._engine.ranks import check_alike, disband, from_first
-from fieldfit._engine.statistics import statistics_moved
+from fieldfit._engine.statistics import features_moved, statistics_moved
 from fieldfit._models.learners import make_learner
 from fieldfit._models.model import Model
 from fieldfit._models.storage import save_model
@@ -85,7 +85,7 @@ def _adapt(plan: Plan, checkpoint: Path | None) -> _Outcome:
     found = assess(target, Side(plan.model, before), Side(model, after), plan.prior, choices)
     verdict, readout = found.verdict, found.readout
     if recipe.guarded:
-        choices["kept_source"] = _seems_harmful(verdict, plan.model, model)
+        choices["kept_source"] = _seems_harmful(verdict, plan.model, model, before)
         if choices["kept_source"]:
             model, after = plan.model, before
             verdict, readout = source_kept(verdict), found.source_readout
@@ -94,11 +94,13 @@ def _adapt(plan: Plan, checkpoint: Path | None) -> _Outcome:
     return _Outcome(model, target, before, after, history, verdict, choices)
 
 
-def _seems_harmful(verdict: Verdict, source: Model, adapted: Model) -> bool:
-    """Self-training erodes a segmenter's small classes: without a shift, it must show a gain."""
-    if source.task == SEGMENTATION and not statistics_moved(source.network, adapted.network):
-        return verdict.verdict != BETTER
-    return verdict.verdict == WORSE
+def _seems_harmful(verdict: Verdict, source: Model, adapted: Model, before: Outputs) -> bool:
+    """Without a shift a model has little to gain and something to lose, so it must show a gain."""
+    if source.task == SEGMENTATION:
+        shifted = statistics_moved(source.network, adapted.network)
+    else:
+        shifted = features_moved(source.network, before.features)
+    return verdict.verdict == WORSE if shifted else verdict.verdict != BETTER
 
 
 def _table(plan: Plan, outcome: _Outcome, maps: Path | None) -> DataFrame:
