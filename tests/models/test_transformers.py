@@ -31,6 +31,7 @@ def test_the_pipeline_gives_our_answers(options, tmp_path):
     model = reopened(load(tmp_path / "in", **options), tmp_path / "out")
     assert model.classes == ("crane", "tench, Tinca tinca", "crane (2)")
     assert_runs_as(model, network)
+    assert not model.network.use_kernels  # which a GPU would download
     answers = transformers.pipeline("image-classification", str(tmp_path / "out"))(photo())
     ours = model(prepared(model, photo())).logits.softmax(1)[0].tolist()
     theirs = {answer["label"]: answer["score"] for answer in answers}

@@ -125,7 +125,11 @@ def _transformers(
         own, swaps, _ = preprocessing_of(getattr(settings, "vision_config", settings), folder)
         if pretrained:
             network, report = transformers.AutoModel.from_pretrained(
-                folder, config=settings, dtype=torch.float32, output_loading_info=True
+                folder,
+                config=settings,
+                dtype=torch.float32,
+                output_loading_info=True,
+                use_kernels=False,
             )
             missing = sorted(key for key in report["missing_keys"] if "pooler." not in key)
             refuse_misfits([missing, [], []], f"{name} lacks weights", "Choose another --arch.")

@@ -79,6 +79,7 @@ def _filled(kind: Any, folder: Path | None, where: str, **arguments: Any) -> Any
         folder,
         dtype=torch.float32,
         output_loading_info=True,
+        use_kernels=False,  # on a GPU, they are code that is downloaded and run
         ignore_mismatched_sizes=True,  # so that they are reported with the rest
         **arguments,
     )
