@@ -44,8 +44,9 @@ def fit(
                 step = forward(job, network, batch, source_truth)
                 losses = {term.name: term.loss(step) for term in job.recipe.terms}
                 record.add(step, losses)
-                optimisers.descend(sum(t.weight * losses[t.name] for t in job.recipe.terms))
                 memory.write(batch, step)
+                # Nothing below waits for the device, so the next batch is read while it works.
+                optimisers.descend(sum(t.weight * losses[t.name] for t in job.recipe.terms))
                 if labeller:
                     labeller.after_step(learner)
         history.append(record.close(validate() if validate else None))

@@ -4,6 +4,7 @@ Pretrained weights differ tenfold in size with the way they were trained, and no
 them all. A relative one moves every checkpoint by the same proportion.
 """
 
+from collections import defaultdict
 from typing import Any
 
 import torch
@@ -24,7 +25,8 @@ def _size(parameter: Tensor) -> float:
 class Optimisers:
     def __init__(self, learner: Learner, recipe: Recipe, total_steps: int) -> None:
         self._schedule, self._total_steps, self._steps = recipe.schedule, total_steps, 0
-        by_sgd, by_adam = [], []
+        by_sgd: dict[float, list[Tensor]] = defaultdict(list)  # a GPU updates a group at once
+        by_adam = []
         for name, parameter in learner.trained.named_parameters():
             part = learner.part_of(name)
             parameter.requires_grad_(part in recipe.trains and parameter.is_floating_point())
@@ -35,11 +37,12 @@ class Optimisers:
             if kind == "adam" or (kind == "mixed" and part == "backbone"):
                 by_adam.append({"params": [parameter], "full_rate": rate * _size(parameter)})
             else:
-                by_sgd.append({"params": [parameter], "full_rate": rate})
+                by_sgd[rate].append(parameter)
         self._all: list[torch.optim.Optimizer] = []
         if by_sgd:
+            groups = [{"params": group, "full_rate": rate} for rate, group in by_sgd.items()]
             self._all.append(
-                torch.optim.SGD(by_sgd, momentum=0.9, nesterov=True, weight_decay=1e-3)
+                torch.optim.SGD(groups, momentum=0.9, nesterov=True, weight_decay=1e-3)
             )
         if by_adam:
             self._all.append(torch.optim.Adam(by_adam))
