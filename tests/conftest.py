@@ -55,3 +55,14 @@ def segmenter(scenes, tmp_path_factory):
     folder = tmp_path_factory.mktemp("segmenter")
     fieldfit.train(scenes / "day", out=folder, arch="fpn:test_resnet", pretrained=False, epochs=12)
     return folder
+
+
+@pytest.fixture(scope="session")
+def guide(tmp_path_factory):
+    """A tiny DINOv2 with random weights."""
+    import transformers
+
+    folder = tmp_path_factory.mktemp("guide")
+    config = transformers.Dinov2Config(hidden_size=24, num_hidden_layers=1, num_attention_heads=2)
+    transformers.Dinov2Model(config).save_pretrained(folder)
+    return folder

@@ -8,16 +8,6 @@ from torch import nn
 import fieldfit
 
 
-@pytest.fixture(scope="module")
-def guide(tmp_path_factory):
-    import transformers
-
-    folder = tmp_path_factory.mktemp("guide")
-    config = transformers.Dinov2Config(hidden_size=24, num_hidden_layers=1, num_attention_heads=2)
-    transformers.Dinov2Model(config).save_pretrained(folder)
-    return folder
-
-
 def test_the_guide_is_weighed_and_is_no_part_of_the_result(digit_model, digits, guide, tmp_path):
     run = fieldfit.adapt(digit_model, digits / "target", out=tmp_path, guide=guide, epochs=1)
     record = json.loads((tmp_path / "run.json").read_text())

@@ -20,8 +20,10 @@ class _Resizing(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         if images.shape[-2:] != self.size:
             images = interpolate(images, self.size, mode="bilinear", antialias=True)
+        if not _has_bfloat16(images.device):
+            return self.backbone(images)
         # Features that only rank neighbours can afford 16 bits, which triples the speed.
-        with torch.autocast(images.device.type, torch.bfloat16, _has_bfloat16(images.device)):
+        with torch.autocast(images.device.type, torch.bfloat16):
             return self.backbone(images).float()
 
 

@@ -1,0 +1,67 @@
+"""Run by test_devices.py: every kind of job, on the CPU and then on the simulated accelerator."""
+
+import sys
+from pathlib import Path
+
+import pandas as pd
+import torch
+from simulated_device import DEVICE, Simulating
+from torch import nn
+
+import fieldfit
+from fieldfit._api import adapting
+from fieldfit._engine.checkpoint import Checkpoint
+
+digits, digit_model, scenes, segmenter, guide, scratch = map(Path, sys.argv[1:])
+few, day, dusk = digits / "few", scenes / "day", scenes / "dusk"
+torch.manual_seed(0)
+module = nn.Sequential(nn.Conv2d(1, 4, 7, 7), nn.BatchNorm2d(4), nn.Flatten(), nn.Linear(64, 2))
+own = {"classes": ["a", "b"], "image_size": 28, "mean": 0.5, "std": 0.5}
+self_training = {"source": day, "prior": {"box": {"max": 0.2}}, "test_flip": True}
+RUNS = [
+    (digit_model, few, {"guide": guide, "prior": {"0": {"max": 0.2}}}),
+    (digit_model, few, {"method": "e-transda", "freeze_backbone": True}),
+    (digit_model, few, {"source": few, "settings": {"regulariser": "lrent"}}),
+    (module, few, {"method": "eks", "prior": {"a": 0.5}, **own}),
+    (module, few, {"method": "shot", "freeze_backbone": True, **own}),
+    (segmenter, dusk, {}),
+    (segmenter, dusk, {"settings": {"spatial_prior": True}, **self_training}),
+]
+save, seems_harmful = Checkpoint.save, adapting._seems_harmful
+# The guard runs, but a returned source model would make the comparison empty.
+adapting._seems_harmful = lambda *evidence: seems_harmful(*evidence) and False
+
+
+def save_and_stop(self, history):
+    save(self, history)
+    Checkpoint.save = save
+    raise KeyboardInterrupt
+
+
+def resumed(command, *arguments, **options):
+    Checkpoint.save = save_and_stop
+    try:
+        command(*arguments, epochs=2, **options)
+    except KeyboardInterrupt:
+        return command(*arguments, epochs=2, resume=True, **options)
+    raise AssertionError("No checkpoint was written.")
+
+
+for index, (model, images, options) in enumerate(RUNS):
+    expected = fieldfit.adapt(model, images, epochs=2, device="cpu", **options)
+    with Simulating():
+        run = resumed(fieldfit.adapt, model, images, out=scratch / str(index), **options)
+    assert run.model._device == DEVICE
+    assert (run.path / "report.html").exists()
+    pd.testing.assert_frame_equal(run.predictions, expected.predictions, atol=1e-3)
+
+with Simulating():
+    for images, arch, answers in ((few, "lenet", "labels.csv"), (day, "fpn:test_resnet", "masks")):
+        out = scratch / images.name
+        model = resumed(fieldfit.train, images, out=out, arch=arch, pretrained=False)
+        assert model._device == DEVICE
+        fieldfit.evaluate(model, images, report=scratch / f"{images.name}.html")
+        fieldfit.predict(model, images, out=scratch / answers)
+    fieldfit.predict(digit_model, few, scores=True)
+    fieldfit.uncertainty(digit_model, few)
+    assert fieldfit.load(model)._device.type == "cpu"  # as `export` needs it
