@@ -10,7 +10,7 @@ def office(bench: Bench, plain: bool, method: str, **options: object) -> dict:
     webcam = bench.images("webcam")
     prior = oracle_prior(files_in(webcam)) if method in ("eks", "kshot") else None
     run = fieldfit.adapt(model, webcam, method=method, prior=prior, tolerance=0, **options)
-    return accuracies(run)
+    return accuracies(run.predictions)
 
 
 def main() -> None:

@@ -13,6 +13,8 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+from pandas import DataFrame
+
 import fieldfit
 from fieldfit._core.files import write_json
 from fieldfit._data.feature_store import sharing_features
@@ -83,9 +85,8 @@ def oracle_prior(files: list[Path]) -> dict[str, dict[str, int]]:
     return {name: {"count": n} for name, n in Counter(file.parent.name for file in files).items()}
 
 
-def accuracies(run: fieldfit.Run) -> dict[str, float]:
-    """Scored on the adapted images themselves, as the Office-31 protocol does."""
-    table = run.predictions
+def accuracies(table: DataFrame) -> dict[str, float]:
+    """Of a run's predictions, on the adapted images themselves, as in the Office-31 protocol."""
     truth = table["path"].map(lambda path: Path(path).parent.name)
     return {
         "before": float((table["source_label"] == truth).mean()),

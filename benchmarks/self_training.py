@@ -24,7 +24,8 @@ def measure(bench: Bench, source: str, target: str, **options: object) -> dict:
     try:
         if source == "amazon":
             images = {"images": bench.images(target), "source": bench.images(source)}
-            return accuracies(fieldfit.adapt(model, **images, freeze_backbone=True, **options))
+            run = fieldfit.adapt(model, **images, freeze_backbone=True, **options)
+            return accuracies(run.predictions)
         run = fieldfit.adapt(
             model, sampled(bench, target), source=sampled(bench, source), **options
         )

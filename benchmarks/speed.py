@@ -13,7 +13,7 @@ from statistics import median
 import numpy as np
 import pandas as pd
 import torch
-from harness import Bench, files_in
+from harness import Bench, accuracies, files_in
 from plain_loop import BATCH, adapt_plainly
 from scaling import command_cost, scale_images, scale_search
 
@@ -47,9 +47,8 @@ def limit(model: Path, count: int) -> float:
     return clock() - started
 
 
-def accuracy(run: Path, column: str = "label") -> float:
-    table = pd.read_csv(run / "predictions.csv")
-    return 100 * (table[column] == table["path"].map(lambda path: Path(path).parent.name)).mean()
+def accuracy(run: Path, when: str = "after") -> float:
+    return 100 * accuracies(pd.read_csv(run / "predictions.csv"))[when]
 
 
 def whole_network(model: Path, images: Path, out: Path) -> tuple[float, float]:
@@ -79,7 +78,7 @@ def compare(model: Path, images: Path, scratch: Path) -> None:
     limits = [limit(model, count)]
     epoch, whole = whole_network(model, images, scratch / "whole")
     bare = min(*limits, limit(model, count))
-    source = accuracy(scratch / "whole", "source_label")
+    source = accuracy(scratch / "whole", "before")
     print(f"source model: {source:.1f}%\nthe limit: {bare:.1f} s an epoch")
     print(f"es: {epoch:.1f} s an epoch, {whole:.0f} s in all, {accuracy(scratch / 'whole'):.1f}%")
     print(f"  {bare / epoch:.0%} of the limit", flush=True)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import torch
 
+from fieldfit._api.scene import MOST_SAMPLED_FRAMES
 from fieldfit._core.progress import log
 from fieldfit._core.recipe import Recipe
 from fieldfit._core.task import SEGMENTATION
@@ -52,7 +53,7 @@ def forecast(
     training = schedule.epochs * len(recipe.views) * _TRAINING_COST
     if model.task == SEGMENTATION:  # it trains on crops, and both models draw every mask
         cropped = min(1, math.prod(model.preprocessing.window) / math.prod(size))
-        checking = 4 * min(1, 32 / count)
+        checking = 4 * min(1, MOST_SAMPLED_FRAMES / count)
         passes = rounds + training * cropped + checking + 2.5 * rank().total
         return Forecast(reading, fixed + passes * one_pass)
     fixed += sum(count / rank().total * _forward_seconds(guide, size) for guide in guides)

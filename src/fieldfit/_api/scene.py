@@ -25,7 +25,7 @@ from fieldfit._tasks.classification import Classification
 from fieldfit._tasks.segmentation import Segmentation, pixel_rows
 from fieldfit._tasks.tiles import Testing, frame_logits
 
-_MOST_SAMPLED_PIXELS, _MOST_SAMPLED_FRAMES = 200_000, 32
+_MOST_SAMPLED_PIXELS, MOST_SAMPLED_FRAMES = 200_000, 32
 
 
 def place_model(model: Model, running: Running, frozen: bool = False) -> Task:
@@ -66,7 +66,7 @@ class Scene:
             parts = [o for _, o in survey(self.task, self.forward(model), self.stream, title)]
             features = [part.features.cpu() for part in parts if part.features is not None]
             return Outputs(torch.cat([part.logits.cpu() for part in parts]), torch.cat(features))
-        frames = range(min(len(self.stream), _MOST_SAMPLED_FRAMES))  # their order is random
+        frames = range(min(len(self.stream), MOST_SAMPLED_FRAMES))  # their order is random
         sample = [
             outputs.logits[:: 1 + len(outputs.logits) * len(frames) // _MOST_SAMPLED_PIXELS].cpu()
             for _, outputs in survey(self.task, self.forward(model), self.stream, title, frames)
