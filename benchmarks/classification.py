@@ -18,6 +18,7 @@ def main() -> None:
     for method in ("es", "eks", "shot", "kshot", "auto"):
         bench.cell(f"frozen-own-{method}", office, bench, False, method, freeze_backbone=True)
         bench.cell(f"frozen-plain-{method}", office, bench, True, method, freeze_backbone=True)
+    bench.cell("whole-plain-auto", office, bench, True, "auto")
     for seed in range(3):  # which also shows what labelling from remembered outputs costs
         for remember in (True, False):
             options = {"epochs": 5, "seed": seed, "settings": {"remember": remember}}
