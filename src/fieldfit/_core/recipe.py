@@ -1,7 +1,7 @@
 """A method, as data: who labels, which terms are summed, what trains, and for how long."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
 from torch import Tensor, nn
@@ -81,7 +81,7 @@ def inverse_decay(progress: float) -> float:
     return float((1 + 10 * progress) ** -0.75)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Schedule:
     """`rate` is that of the neck and the head; the backbone takes a tenth of it.
 
@@ -110,6 +110,7 @@ class Recipe:
 
     labeller: Labeller | None
     terms: Sequence[Term]
+    _: KW_ONLY
     trains: Sequence[Part] = ("backbone", "neck")
     schedule: Schedule = field(default_factory=Schedule)
     statistics: Statistics = "batch"

@@ -4,9 +4,10 @@ from dataclasses import replace
 
 from fieldfit._core.errors import InputError
 from fieldfit._core.progress import log
-from fieldfit._core.recipe import Embedding, Recipe, Schedule, Setup
+from fieldfit._core.recipe import Embedding, Recipe, Setup
 from fieldfit._core.task import SEGMENTATION
 from fieldfit._labellers.guided import Guided
+from fieldfit._methods.centroid import image_schedule
 from fieldfit._methods.source_free import teacher
 from fieldfit._methods.terms import cross_entropy_term
 from fieldfit._models.guide import DEFAULT_GUIDE
@@ -19,7 +20,7 @@ def auto(setup: Setup, *, guide: str | None = None) -> Recipe:
         if guide is not None and guide.lower() != _NO_GUIDE:
             raise InputError("--guide serves classification only. Drop it for a segmenter.")
         return replace(teacher(setup), guarded=True)
-    schedule = Schedule(30 if setup.small else 15, 3, rate=3e-2 if setup.frozen else 1e-2)
+    schedule = replace(image_schedule(setup), epochs_per_round=3)
     labeller = Guided(_guide(setup, guide), setup.prior)
     return Recipe(labeller, [cross_entropy_term(1.0)], schedule=schedule, guarded=True)
 

@@ -51,14 +51,18 @@ def es(
     return _on_centroids(setup, Recipe(None, terms, gamma=gamma), remember)
 
 
+def image_schedule(setup: Setup) -> Schedule:
+    """SHOT's, but behind a frozen backbone the neck has all of the moving to do."""
+    return Schedule(epochs=30 if setup.small else 15, rate=3e-2 if setup.frozen else 1e-2)
+
+
 def _on_centroids(setup: Setup, recipe: Recipe, remember: bool) -> Recipe:
     if setup.task.name != CLASSIFICATION:
         raise InputError(
             "this method serves classification, and the model is a segmenter. Use teacher, or "
             "with --source one of cbst, crst, cbst-ebm and crst-ebm."
         )
-    # Behind a frozen backbone the neck has all of the moving to do.
-    schedule = Schedule(epochs=30 if setup.small else 15, rate=3e-2 if setup.frozen else 1e-2)
+    schedule = image_schedule(setup)
     remembers = remember and not (setup.frozen or setup.small)  # there, a pass costs little
     return replace(recipe, labeller=Centroids(setup.prior), schedule=schedule, remembers=remembers)
 

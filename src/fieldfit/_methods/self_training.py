@@ -49,12 +49,12 @@ def self_training(
     rising = RisingShare(share, share_step, most_share)
     labeller = Thresholds(setup, rising, softness=softness, spatial_prior=spatial_prior)
     epochs_per_round = epochs_per_round or (1 if pixels else 2)
-    schedule = Schedule(_ROUNDS * epochs_per_round, epochs_per_round)
+    schedule = Schedule(epochs=_ROUNDS * epochs_per_round, epochs_per_round=epochs_per_round)
     return Recipe(
         labeller,
         terms,
-        ("backbone", "neck", "head"),
-        for_pixels(schedule) if pixels else schedule,
-        statistics or ("blended" if pixels else "batch"),
+        trains=("backbone", "neck", "head"),
+        schedule=for_pixels(schedule) if pixels else schedule,
+        statistics=statistics or ("blended" if pixels else "batch"),
         matches_colours=pixels and match_colours,
     )

@@ -21,7 +21,9 @@ def teacher(setup: Setup, *, share: float = 0.5, momentum: float = 0.97) -> Reci
     require_between(0, 1, share=share, momentum=momentum)
     labeller = Teacher(Thresholds(setup, RisingShare(share, 0.05, 0.8)), momentum)
     pixels = setup.task.name == SEGMENTATION
-    schedule = replace(for_pixels(Schedule(2, 2)), batch_size=4 if pixels else 64)
+    schedule = replace(
+        for_pixels(Schedule(epochs=2, epochs_per_round=2)), batch_size=4 if pixels else 64
+    )
     terms = [evidential_term(1.0)]
     return Recipe(labeller, terms, schedule=schedule, statistics="blended" if pixels else "fresh")
 

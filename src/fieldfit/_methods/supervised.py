@@ -9,11 +9,13 @@ from fieldfit._models.learners import LABEL_SMOOTHING
 def supervised(setup: Setup) -> Recipe:
     if setup.task.name == SEGMENTATION:
         term = cross_entropy_term(1.0, "source")
-        schedule = Schedule(16, batch_size=8, rate=5e-2, optimiser="adam", decay=_polynomial_decay)
+        schedule = Schedule(
+            epochs=16, batch_size=8, rate=5e-2, optimiser="adam", decay=_polynomial_decay
+        )
     else:
         term = cross_entropy_term(1.0, "source", LABEL_SMOOTHING)
         schedule = Schedule(epochs=30)
-    return Recipe(None, [term], ("backbone", "neck", "head"), schedule)
+    return Recipe(None, [term], trains=("backbone", "neck", "head"), schedule=schedule)
 
 
 def _polynomial_decay(progress: float) -> float:
