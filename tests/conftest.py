@@ -37,7 +37,7 @@ def digit_model(digits, tmp_path_factory):
 @pytest.fixture
 def unguarded(monkeypatch):
     """A default run keeps what it learnt. On so few images, rounding can decide its guard."""
-    monkeypatch.setattr("fieldfit._api.adapting._seems_harmful", lambda *evidence: False)
+    monkeypatch.setattr("fieldfit._api.adapting.seems_harmful", lambda *evidence: False)
 
 
 @pytest.fixture(scope="session")

@@ -22,5 +22,6 @@ def test_the_wheel_holds_every_file_of_the_package(tmp_path):
 
 
 def test_every_public_name_loads():
+    subprocess.run([sys.executable, "-c", "import fieldfit; fieldfit.parts.Term"], check=True)
     for package in (fieldfit, fieldfit.parts):
         assert [getattr(package, name).__name__ for name in package.__all__] == package.__all__

@@ -51,6 +51,8 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name == "__version__":
         return importlib.import_module("importlib.metadata").version("fieldfit")
+    if name == "parts":
+        return importlib.import_module("fieldfit.parts")
     if name not in __all__:
         raise AttributeError(f"module 'fieldfit' has no attribute '{name}'")
     home = _HOMES.get(name, f"_api.{name.lower()}")

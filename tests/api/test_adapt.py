@@ -72,7 +72,7 @@ def test_a_run_is_a_model_and_predict_agrees_with_it(digit_model, digits, tmp_pa
     assert torch.equal(source.backbone[0].weight, adapted.backbone[0].weight) == frozen
 
 
-@pytest.mark.parametrize(("count", "batch_size"), [(1, 64), (3, 2), (5, 64), (9, 8), (4, 1)])
+@pytest.mark.parametrize(("count", "batch_size"), [(1, 64), (3, 2), (5, 64), (9, 8)])
 def test_odd_numbers_of_images(digit_model, digits, count, batch_size):
     images = np.stack(
         [Image.open(file) for file in sorted((digits / "target/1").iterdir())[:count]]
@@ -80,6 +80,23 @@ def test_odd_numbers_of_images(digit_model, digits, count, batch_size):
     run = fieldfit.adapt(digit_model, images, epochs=2, batch_size=batch_size)
     assert run.predictions["path"].tolist() == [str(index) for index in range(count)]
     assert run.predictions["confidence"].between(0, 1).all()
+
+
+def test_a_batch_too_small_for_batch_norm(digit_model, digits, tmp_path, caplog):
+    with pytest.raises(fieldfit.InputError, match="--batch-size is 1, and BatchNorm"):
+        fieldfit.adapt(digit_model, digits / "few", batch_size=1)
+    with pytest.raises(fieldfit.InputError, match="--batch-size is 1, and BatchNorm"):
+        fieldfit.train(digits / "few", out=tmp_path, arch="lenet", batch_size=1)
+    fieldfit.adapt(digit_model, digits / "few", batch_size=4, epochs=1)
+    assert "trains badly with --batch-size 4" in caplog.text
+
+
+def test_numpy_integers_are_whole_numbers(digit_model, digits, tmp_path):
+    options = {"seed": np.int64(3), "epochs": np.int32(1), "batch_size": np.int64(16)}
+    fieldfit.adapt(digit_model, digits / "few", out=tmp_path, **options)
+    record = json.loads((tmp_path / "run.json").read_text())
+    assert record["settings"]["seed"] == 3
+    assert "--epochs 1 --batch-size 16 --seed 3" in record["command"]
 
 
 def test_each_image_is_decoded_once(digit_model, digits, monkeypatch):

@@ -63,7 +63,8 @@ def test_sweeps_ablations_and_a_users_method(office, tmp_path, capsys):
     (tmp_path / "mine.py").write_text(
         "from fieldfit.parts import *\n"
         "def plain(setup, *, weight=1.0):\n"
-        "    return Recipe(Centroids(setup.prior), [cross_entropy_term(weight)])\n"
+        "    terms = [cross_entropy_term(weight), cross_entropy_term(1, 'source')]\n"
+        "    return Recipe(Centroids(setup.prior), terms)\n"
     )
     words = "bench stress --tasks 100 --seeds 0 --arch lenet --source-epochs 1 --epochs 1"
     words += " --sweeps --ablations --priors none --methods"

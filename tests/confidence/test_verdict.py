@@ -1,17 +1,13 @@
-import json
-
 import numpy as np
 import pytest
 import torch
 from sklearn.neighbors import NearestNeighbors
 
 import fieldfit
-from fieldfit._api import assessing
 from fieldfit._confidence import verdict
 from fieldfit._confidence.neighbours import directions, nearest
 from fieldfit._confidence.shares import collapsed, share_warnings
 from fieldfit._priors import read_prior
-from fieldfit.parts import Targets
 
 CLASSES = ("a", "b", "c", "d")
 
@@ -34,13 +30,14 @@ def test_neighbours_are_those_of_scikit_learn():
         ((0.90, 0.92), (0.89, 0.91), 0.02, "unclear"),
         ((0.60, 0.90), (0.50, 0.50), 0.3, "unclear"),
         ((0.70, 0.65), (0.20, 0.55), 0.7, "unclear"),
+        ((0.80, 0.86), (0.78, 0.85), 0.04, "unclear"),
         ((0.85, 0.75), (0.84, 0.74), 0.3, "worse"),
     ],
 )
 def test_the_rule(agreement, beyond_chance, changed, expected):
     testimony = verdict.Testimony("Alike", agreement, beyond_chance)
-    assert verdict.judge(testimony, changed, False, []).verdict == expected
-    assert verdict.judge(testimony, changed, True, []).verdict == "worse"
+    assert verdict.judge(testimony, 100 * changed, 100, False, []).verdict == expected
+    assert verdict.judge(testimony, 100 * changed, 100, True, []).verdict == "worse"
 
 
 def test_warnings_name_the_classes():
@@ -67,28 +64,3 @@ def test_im_on_three_classes_is_called_worse_and_the_default_does_no_harm(
     assert shot.verdict == "worse"
     assert (shot.predictions["label"] != shot.predictions["source_label"]).mean() > 0.1
     assert (auto.predictions["label"] != auto.predictions["source_label"]).mean() < 0.03
-
-
-def test_without_a_shift_the_default_must_show_a_gain(digits, tmp_path, monkeypatch):
-    options = {"arch": "test_resnet", "pretrained": False, "image_size": 32, "augment": "none"}
-    model = fieldfit.train(digits / "source", out=tmp_path, epochs=6, **options)
-    monkeypatch.setattr(assessing, "judge", lambda *evidence: verdict.Verdict("unclear", [], []))
-    same, shifted = (
-        fieldfit.adapt(model, digits / name, epochs=1, guide="none", freeze_backbone=True)
-        for name in ("source", "target")
-    )
-    assert same.reasons[0].startswith("The source model was kept, since adapting it showed no")
-    assert not shifted.reasons
-
-
-def test_a_harmful_default_run_returns_its_source_model(digit_model, digits, tmp_path, monkeypatch):
-    def at_random(self, batch):
-        return Targets(batch.indices % 10)
-
-    monkeypatch.setattr("fieldfit._labellers.guided.Guided.targets", at_random)
-    run = fieldfit.adapt(digit_model, digits / "source", out=tmp_path, epochs=4)
-    weights = (folder / "model.safetensors" for folder in (digit_model, tmp_path / "model"))
-    assert len({file.read_bytes() for file in weights}) == 1
-    assert run.predictions["label"].equals(run.predictions["source_label"])
-    assert (run.verdict, run.reasons[0][:25]) == ("unclear", "The source model was kept")
-    assert json.loads((tmp_path / "run.json").read_text())["choices"]["kept_source"]

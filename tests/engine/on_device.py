@@ -27,9 +27,9 @@ RUNS = [
     (segmenter, dusk, {}),
     (segmenter, dusk, {"settings": {"spatial_prior": True}, **self_training}),
 ]
-save, seems_harmful = Checkpoint.save, adapting._seems_harmful
+save, seems_harmful = Checkpoint.save, adapting.seems_harmful
 # The guard runs, but a returned source model would make the comparison empty.
-adapting._seems_harmful = lambda *evidence: seems_harmful(*evidence) and False
+adapting.seems_harmful = lambda *evidence: seems_harmful(*evidence) and False
 
 
 def save_and_stop(self, history):

@@ -5,8 +5,6 @@ from torch import nn
 
 import fieldfit
 from fieldfit._data.augment import match_colours
-from fieldfit._engine.statistics import features_moved
-from fieldfit._models.networks import BottleneckClassifier
 
 
 def adapted_mean(frames, statistics):
@@ -29,22 +27,6 @@ def test_blending_follows_a_shift_and_not_the_variety_of_frames():
     assert adapted_mean(dark, "blended") == pytest.approx(-0.3, abs=0.01)
     assert adapted_mean(varied, "fresh") == pytest.approx(-0.137, abs=0.01)
     assert adapted_mean(varied, "blended") == 0
-
-
-def test_a_classifiers_neck_tells_a_shift_from_a_small_sample():
-    torch.manual_seed(0)
-    network = BottleneckClassifier(nn.Identity(), 40, 3)
-    norm = network.neck[1]
-    nn.init.uniform_(norm.weight, 0.5, 2), nn.init.normal_(norm.bias)
-    norm.momentum = 1.0
-    network(3 + torch.randn(5000, 40))
-
-    def moved(count, shift):
-        return features_moved(network, network.eval().neck(3 + shift + torch.randn(count, 40)))
-
-    assert [moved(count, 0.05) for count in (60, 2000)] == [False, False]
-    assert [moved(count, 0.25) for count in (60, 2000)] == [True, True]
-    assert features_moved(nn.Linear(40, 3), torch.zeros(100, 40))
 
 
 def test_matched_colours_have_the_models_histogram_and_keep_their_order(monkeypatch):

@@ -12,6 +12,7 @@ def test_the_guide_is_weighed_and_is_no_part_of_the_result(digit_model, digits, 
     run = fieldfit.adapt(digit_model, digits / "target", out=tmp_path, guide=guide, epochs=1)
     record = json.loads((tmp_path / "run.json").read_text())
     assert record["settings"]["method_settings"] == {"guide": str(guide)}
+    assert record["settings"]["loaded_guides"] == [str(guide)]  # which ranks compare
     assert record["choices"]["guide_trust"] < 0.5  # its weights are random
     assert (
         run.model.network.state_dict().keys()

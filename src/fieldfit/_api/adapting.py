@@ -10,12 +10,13 @@ from pandas import DataFrame
 from fieldfit._api.adapt import AdaptRequest
 from fieldfit._api.answering import answered, frame_table, image_table
 from fieldfit._api.assessing import Side, assess
+from fieldfit._api.guard import seems_harmful
 from fieldfit._api.identity import versions
 from fieldfit._api.plan import Plan, make_plan
 from fieldfit._api.run import Run, read_run
 from fieldfit._api.scene import Scene, make_scene
 from fieldfit._confidence.sampling import draw_check_sample
-from fieldfit._confidence.verdict import BETTER, WORSE, Verdict, source_kept
+from fieldfit._confidence.verdict import Verdict, source_kept
 from fieldfit._core.files import write_json
 from fieldfit._core.output_folder import RUN_FORMAT_VERSION, OutputFolder
 from fieldfit._core.progress import log
@@ -27,7 +28,6 @@ from fieldfit._engine.history import Diverged, History
 from fieldfit._engine.job import Job
 from fieldfit._engine.loop import fit
 from fieldfit._engine.ranks import check_alike, disband, from_first
-from fieldfit._engine.statistics import features_moved, statistics_moved
 from fieldfit._models.learners import make_learner
 from fieldfit._models.model import Model
 from fieldfit._models.storage import save_model
@@ -85,22 +85,13 @@ def _adapt(plan: Plan, checkpoint: Path | None) -> _Outcome:
     found = assess(target, Side(plan.model, before), Side(model, after), plan.prior, choices)
     verdict, readout = found.verdict, found.readout
     if recipe.guarded:
-        choices["kept_source"] = _seems_harmful(verdict, plan.model, model, before)
+        choices["kept_source"] = seems_harmful(verdict, plan.model, model, before.features)
         if choices["kept_source"]:
             model, after = plan.model, before
             verdict, readout = source_kept(verdict), found.source_readout
     if plan.settings["calibrate"]:
         model = replace(model, _readout=readout)
     return _Outcome(model, target, before, after, history, verdict, choices)
-
-
-def _seems_harmful(verdict: Verdict, source: Model, adapted: Model, before: Outputs) -> bool:
-    """Without a shift a model has little to gain and something to lose, so it must show a gain."""
-    if source.task == SEGMENTATION:
-        shifted = statistics_moved(source.network, adapted.network)
-    else:
-        shifted = features_moved(source.network, before.features)
-    return verdict.verdict == WORSE if shifted else verdict.verdict != BETTER
 
 
 def _table(plan: Plan, outcome: _Outcome, maps: Path | None) -> DataFrame:

@@ -43,7 +43,8 @@ def assess(
 ) -> Assessment:
     """`choices` are the labeller's."""
     classes, count = after.model.classes, len(after.labels)
-    agreement = float((before.labels == after.labels).double().mean())
+    changes = int((before.labels != after.labels).sum())
+    agreement = 1 - changes / count
     counts = [side.labels.bincount(minlength=len(classes)).numpy() for side in (before, after)]
     warnings = share_warnings(counts[0], counts[1], classes, prior, choices.get("prior_used"))
     testimony: Testimony | None
@@ -60,7 +61,7 @@ def assess(
         calibrated_readout(side.outputs.logits, accuracy)
         for side, accuracy in zip((before, after), accuracies, strict=True)
     )
-    verdict = judge(testimony, 1 - agreement, collapsed(counts[0], counts[1], prior), warnings)
+    verdict = judge(testimony, changes, count, collapsed(counts[0], counts[1], prior), warnings)
     return Assessment(verdict, readout, source_readout)
 
 

@@ -12,7 +12,7 @@ from pandas import DataFrame
 
 from fieldfit._confidence.sampling import Design, design_of, shuffled
 from fieldfit._core.errors import InputError
-from fieldfit._core.files import check_writable, read_json, write_json
+from fieldfit._core.files import check_writable, read_json, read_versioned, write_json
 from fieldfit._core.output_folder import RUN_FORMAT_VERSION
 from fieldfit._core.tables import Table, read_table, write_table
 from fieldfit._core.tables.numbers import parse_number
@@ -59,12 +59,7 @@ def read_sample(run: Any) -> Sample:
     folder = Path(run)
     if not (folder / "run.json").is_file():
         raise InputError(f"{folder} holds no run.json. Give the folder that adapt wrote.")
-    record = read_json(folder / "run.json")
-    if record.get("format_version") != RUN_FORMAT_VERSION:
-        raise InputError(
-            f"{folder} has format version {record.get('format_version')}, and this fieldfit reads "
-            f"version {RUN_FORMAT_VERSION}. Check it with the fieldfit that wrote it."
-        )
+    record = read_versioned(folder / "run.json", RUN_FORMAT_VERSION)
     try:
         seed, drawn = int(record["check"]["seed"]), list(record["check"]["paths"])
         classes = [str(name) for name in read_json(folder / "model/fieldfit.json")["classes"]]

@@ -4,6 +4,7 @@ import inspect
 import os
 import shlex
 from collections.abc import Callable, Mapping
+from numbers import Real
 from typing import Any
 
 _NOT_REPEATED = ("out", "resume", "overwrite")
@@ -32,7 +33,7 @@ def _same(value: Any, default: Any) -> bool:
 
 
 def _spelled(name: str, value: Any) -> list[str]:
-    if isinstance(value, str | int | float | os.PathLike):
+    if isinstance(value, str | Real | os.PathLike):
         return [str(value)]
     if name == "test_scales":
         return [str(scale) for scale in value]

@@ -39,7 +39,11 @@ def frozen_features(
 
 
 def guide_embedding(
-    model: Model, task: Task, read_target: Callable[[], ImageCache], guides: list[Model], name: str
+    model: Model,
+    task: Task,
+    read_target: Callable[[], ImageCache],
+    guides: dict[str, Model],
+    name: str,
 ) -> Embedding:
     """The guide joins `guides` now, so that a wrong name is refused before any image is read."""
     try:
@@ -47,7 +51,7 @@ def guide_embedding(
     except (InputError, RunError) as error:
         message = str(error).replace("--arch", "--guide")
         raise InputError(f"{message} To go without a guide, give --guide none.") from error
-    guides.append(guide)
+    guides[name] = guide
 
     def embed(indices: Sequence[int]) -> Tensor:
         images = ImageStream(read_target(), model.preprocessing, model._device)

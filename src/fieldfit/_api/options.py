@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 from fieldfit._core.errors import InputError, suggestion
@@ -15,9 +16,13 @@ _OPTIMISERS = ("mixed", "sgd", "adam")
 _IMAGES_SEEN_BY_DEFAULT, _FEWEST_EPOCHS = 400_000, 4
 
 
-def _check_count(flag: str, value: object, least: int) -> None:
-    if value is not None and not (isinstance(value, int) and value >= least):
-        raise InputError(f"{flag} is {value}. Give a whole number of at least {least}.")
+def _check_count(options: object, name: str, least: int) -> None:
+    if (value := getattr(options, name)) is None:
+        return
+    if not (isinstance(value, Integral) and int(value) >= least):
+        flag = name.replace("_", "-")
+        raise InputError(f"--{flag} is {value}. Give a whole number of at least {least}.")
+    object.__setattr__(options, name, int(value))  # NumPy's integers are no JSON
 
 
 @dataclass(frozen=True)
@@ -30,7 +35,7 @@ class Running:
     test_flip: bool = False
 
     def __post_init__(self) -> None:
-        _check_count("--batch-size", self.batch_size, 1)
+        _check_count(self, "batch_size", 1)
         if not self.test_scales or not all(0.25 <= scale <= 2 for scale in self.test_scales):
             raise InputError(f"--test-scales is {self.test_scales}. Give numbers from 0.25 to 2.")
 
@@ -47,8 +52,9 @@ class Training:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        _check_count("--epochs", self.epochs, 1)
-        _check_count("--seed", self.seed, 0)
+        _check_count(self, "epochs", 1)
+        _check_count(self, "batch_size", 1)
+        _check_count(self, "seed", 0)
         if self.rate is not None and not 0 < self.rate < math.inf:
             raise InputError(f"--rate is {self.rate}. Give a number above 0, such as 0.01.")
         if self.optimiser not in (None, *_OPTIMISERS):

@@ -14,6 +14,7 @@ from fieldfit._api.features import guide_embedding
 from fieldfit._api.forecast import forecast
 from fieldfit._api.identity import as_json, truth_digest, weights_digest
 from fieldfit._api.scene import place_model, read_truth
+from fieldfit._api.trainable import check_trainable
 from fieldfit._core.errors import InputError
 from fieldfit._core.progress import log
 from fieldfit._core.recipe import Recipe, Setup
@@ -61,7 +62,7 @@ def make_plan(request: AdaptRequest) -> Plan:
     if request.prior is not None:
         prior = read_prior(request.prior, model.classes, request.tolerance)
     read_target = partial(read_images, request.target, model.preprocessing, task.name)
-    guides: list[Model] = []
+    guides: dict[str, Model] = {}
     embedding = partial(guide_embedding, model, task, read_target, guides)
     setup = Setup(
         task, model.classes, prior, model._origin.arch in DIGIT_NETWORKS, frozen, embedding
@@ -69,20 +70,22 @@ def make_plan(request: AdaptRequest) -> Plan:
     method = request.method or ("auto" if request.source is None else "crst-ebm")
     name, method_settings, recipe = write_recipe(method, setup, request.settings)
     _check_source(name, recipe, task, request.source is not None)
+    schedule = request.training.applied_to(recipe.schedule, len(request.target.names))
+    check_trainable(model, recipe := replace(recipe, schedule=schedule), frozen)
     labelled = None
     if request.source is not None:
         labelled = list_with_truth(request.source, task.name, model.classes, "train")
 
-    with _forecasting(request, model, guides, recipe):
+    with _forecasting(request, model, list(guides.values()), recipe):
         source = None if labelled is None else read_truth(model, labelled)
         target = read_target()
         if prior is not None and task.name != SEGMENTATION:
             prior.check(len(target))
-    recipe = replace(recipe, schedule=request.training.applied_to(recipe.schedule, len(target)))
     by_default = request.method is None or name == "auto"
     settings = {
         "method": name,
         "method_settings": method_settings,
+        "loaded_guides": list(guides),  # the default one may be out of reach, on one machine only
         "prior": None if prior is None else prior.to_json(),
         **request.training.resolved(recipe.schedule),
         "calibrate": by_default if request.calibrate is None else request.calibrate,
@@ -102,9 +105,7 @@ def _forecasting(
     if model._device.type != "cpu" or in_a_table or not log.isEnabledFor(logging.INFO):
         yield
         return
-    schedule = request.training.applied_to(recipe.schedule, len(request.target.names))
-    recipe, frozen = replace(recipe, schedule=schedule), request.training.freeze_backbone
-    expected = forecast(model, guides, recipe, request.target, frozen)
+    expected = forecast(model, guides, recipe, request.target, request.training.freeze_backbone)
     if slow := expected.reading > _SLOW_READING_SECONDS:
         expected.announce()
     yield

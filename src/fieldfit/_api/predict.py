@@ -62,6 +62,8 @@ def predict(
         task = place_model(loaded, running)
         inputs = [model, images, classes]
         if task.name != SEGMENTATION:
+            if uncertainty_maps:
+                raise InputError("--uncertainty-maps serves segmentation only. Drop it.")
             return _predict_images(loaded, task, listing, out, scores, overwrite, inputs)
         if scores:
             raise InputError("--scores serves classification only. Drop it for a segmenter.")

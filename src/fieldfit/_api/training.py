@@ -9,6 +9,7 @@ from fieldfit._api.identity import as_json, truth_digest, versions
 from fieldfit._api.options import Running, Training
 from fieldfit._api.scene import make_scene, place_model, read_truth
 from fieldfit._api.scoring import score
+from fieldfit._api.trainable import check_trainable
 from fieldfit._core.errors import InputError
 from fieldfit._core.files import write_json
 from fieldfit._core.output_folder import OutputFolder
@@ -51,9 +52,10 @@ def train_into(
     with seeded(training.seed, -2):
         model = build_model(arch, classes, options, pretrained)
     task = place_model(model, running, training.freeze_backbone)
-    cache, truth = read_truth(model, labelled)
     recipe = supervised(Setup(task, classes))
-    recipe = replace(recipe, schedule=training.applied_to(recipe.schedule, len(cache)))
+    schedule = training.applied_to(recipe.schedule, len(labelled.listing.names))
+    check_trainable(model, recipe := replace(recipe, schedule=schedule), training.freeze_backbone)
+    cache, truth = read_truth(model, labelled)
     settings = {"arch": arch, "pretrained": pretrained, **training.resolved(recipe.schedule)}
     inputs = {"images": cache.digest, "labels": truth_digest(truth), "classes": classes}
     check_alike(identity := as_json(settings | asdict(model.preprocessing) | inputs))

@@ -12,7 +12,8 @@ from fieldfit._api.scene import make_scene, place_model, read_truth
 from fieldfit._api.scoring import score_readouts
 from fieldfit._bench.domains import Domain
 from fieldfit._bench.materials import Materials
-from fieldfit._bench.rows import NO_PRIOR, SOURCE, WITH_SOURCE, Row
+from fieldfit._bench.protocol import trial_recipe
+from fieldfit._bench.rows import NO_PRIOR, SOURCE, Row
 from fieldfit._bench.shapes import prior_options, wrong_counts
 from fieldfit._bench.suites import SUITES, Task
 from fieldfit._core.task import SEGMENTATION
@@ -42,7 +43,7 @@ def measure(
             wrong = wrong_counts(len(model.classes), seed)
             counts = wrong if task.wrong_prior else _true_counts(model, target)
             options |= prior_options(row.prior, counts, model.classes)
-        if row.method in WITH_SOURCE:
+        if "source" in trial_recipe(materials.protocol, row, model.task == SEGMENTATION).views:
             options["source"] = materials.source(task, seed)
         images = target if isinstance(target, Path) else target.listing  # which holds no label
         started = time.perf_counter()

@@ -11,7 +11,7 @@ from filelock import FileLock, Timeout
 
 from fieldfit._bench.protocol import Protocol
 from fieldfit._core.errors import InputError
-from fieldfit._core.files import check_writable, read_json, write_json
+from fieldfit._core.files import check_writable, read_json, read_versioned, write_json
 
 FORMAT_VERSION = 1
 _DESCRIPTION = "bench.json"
@@ -23,11 +23,7 @@ def check_folder(out: Path, protocol: Protocol) -> None:
         if any(out.glob("[!.]*")):
             raise InputError(f"{out} holds files that bench did not write. Choose another --out.")
         return
-    stored = read_json(out / _DESCRIPTION)
-    if stored.get("format_version") != FORMAT_VERSION:
-        raise InputError(
-            f"{out} has format version {stored.get('format_version')}. Upgrade fieldfit."
-        )
+    stored = read_versioned(out / _DESCRIPTION, FORMAT_VERSION)
     for name, value in asdict(protocol).items():
         if stored.get(name) != value and _cell_files(out):
             raise InputError(

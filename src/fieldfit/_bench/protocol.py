@@ -10,7 +10,7 @@ from fieldfit._bench import domains
 from fieldfit._bench.rows import EVIDENTIAL, NO_PRIOR, ON_CENTROIDS, PUBLISHED, Row
 from fieldfit._bench.suites import SUITES, Task
 from fieldfit._core.errors import InputError
-from fieldfit._core.recipe import Setup
+from fieldfit._core.recipe import Recipe, Setup
 from fieldfit._core.task import SEGMENTATION
 from fieldfit._methods.registry import write_recipe
 from fieldfit._models.building import task_of
@@ -63,10 +63,13 @@ def check_rows(protocol: Protocol, task: Task, rows: Sequence[Row]) -> None:
     pixels = task_of(protocol.training(task)["arch"]) == SEGMENTATION
     if pixels != (SUITES[protocol.suite].read is domains.folder):
         raise InputError(f"--arch {protocol.arch} does not serve {protocol.suite}. Leave it out.")
-    kind = Segmentation(Testing()) if pixels else Classification()
     for row in rows[1:]:
-        prior = None if row.prior == NO_PRIOR else read_prior({"a": 0.5}, ("a", "b"), 0.1)
-        setup = Setup(
-            kind, ("a", "b"), prior, embedding=lambda name: lambda indices: torch.empty(0)
-        )
-        write_recipe(row.method, setup, protocol.adapting(row)["settings"])
+        trial_recipe(protocol, row, pixels)
+
+
+def trial_recipe(protocol: Protocol, row: Row, pixels: bool) -> Recipe:
+    """The row's recipe, for a made-up model of two classes."""
+    kind = Segmentation(Testing()) if pixels else Classification()
+    prior = None if row.prior == NO_PRIOR else read_prior({"a": 0.5}, ("a", "b"), 0.1)
+    setup = Setup(kind, ("a", "b"), prior, embedding=lambda name: lambda indices: torch.empty(0))
+    return write_recipe(row.method, setup, protocol.adapting(row)["settings"])[2]

@@ -12,10 +12,9 @@ from fieldfit._methods.registry import find_method
 SOURCE, NO_PRIOR = "source", "none"
 EVIDENTIAL = ("es", "eks", "e-transda")
 ON_CENTROIDS = ("shot", "kshot", "es", "eks")
-WITH_SOURCE = ("cbst", "cbst-ebm", "crst", "crst-ebm")
 _NEEDING_A_PRIOR = ("kshot", "eks")
 _TAKING_NONE = ("shot", "es", "transda", "e-transda", "bn")
-PUBLISHED = (*_NEEDING_A_PRIOR, *_TAKING_NONE[:-1], *WITH_SOURCE)
+PUBLISHED = (*_NEEDING_A_PRIOR, *_TAKING_NONE[:-1], "cbst", "cbst-ebm", "crst", "crst-ebm")
 _ABLATIONS = {"without IM": {"im": "none"}, "with IM(p)": {"im": "p"}}
 _GAMMAS, _SIGMAS = (0.2, 0.5, 1.0, 1.5, 2.0), (0, 0.1, 0.5, 1, 2)
 

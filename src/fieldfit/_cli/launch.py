@@ -39,6 +39,8 @@ def run_as_rank(command: Callable[..., Any], bound: BoundArguments) -> Any:
         except InputError:
             time.sleep(_SECONDS_TO_DEFER)  # the first rank may be about to say the same
             raise
+        except KeyboardInterrupt:
+            sys.exit(1)  # the first rank says why
 
 
 def _joined(command: Callable[..., Any], bound: BoundArguments, unused: str | None) -> Any:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 BETTER, WORSE, UNCLEAR = "better", "worse", "unclear"
 _LEAST_GAIN, _LEAST_LOSS = 0.03, 0.02
+_FEWEST_CHANGES = 5  # fewer would pass no sign test, even if all were right
 
 
 class Testimony(NamedTuple):
@@ -28,9 +29,10 @@ class Verdict:
 
 
 def judge(
-    testimony: Testimony | None, changed: float, collapsed: bool, warnings: list[str]
+    testimony: Testimony | None, changes: int, count: int, collapsed: bool, warnings: list[str]
 ) -> Verdict:
-    """`changed` is the share of labels that adaptation changed."""
+    """Adaptation made `changes` to `count` labels."""
+    changed = changes / count
     if not changed:
         return Verdict(UNCLEAR, ["Adaptation changed no label."], warnings)
     if testimony is None:
@@ -41,7 +43,7 @@ def judge(
         verdict, reason = WORSE, "The predictions have collapsed onto few classes."
     elif shows_harm and net_after - net_before <= -_LEAST_LOSS:
         verdict, reason = WORSE, "The changes made the labels less consistent."
-    elif gain < _LEAST_GAIN:
+    elif gain < _LEAST_GAIN or changes < _FEWEST_CHANGES:
         verdict, reason = UNCLEAR, "That is no gain, or too small a one to tell from none."
     elif gain < min(least_gain_per_change * changed, (1 - before) / 2):
         verdict, reason = UNCLEAR, "So many changes for this gain could hide groups gone wrong."

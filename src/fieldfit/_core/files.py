@@ -67,6 +67,16 @@ def write_json(path: Path, content: Any) -> None:
         scratch.write_text(json.dumps(content, indent=2) + "\n", encoding="utf-8")
 
 
+def read_versioned(path: Path, version: int) -> dict[str, Any]:
+    content = read_json(path)
+    if content.get("format_version") != version:
+        raise InputError(
+            f"{path.parent} has format version {content.get('format_version')}, and this fieldfit "
+            f"reads version {version}. Upgrade fieldfit."
+        )
+    return content
+
+
 def read_json(path: Path) -> dict[str, Any]:
     try:
         content = json.loads(path.read_bytes())

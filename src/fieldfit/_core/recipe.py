@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from torch import Tensor, nn
 
+from fieldfit._core.errors import InputError, listed, suggestion
 from fieldfit._core.samples import Batch, Outputs, Step, Targets
 from fieldfit._core.task import Stream, Task
 
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
     from fieldfit._priors import Prior
 
 Part = Literal["backbone", "neck", "head"]
+View = Literal["target", "strong", "source"]
 Optimiser = Literal["mixed", "sgd", "adam"]
 Statistics = Literal["batch", "fresh", "blended", "source"]
 # Features of the target images at some indices.
@@ -55,7 +57,11 @@ class Labeller:
         """Called after each update of the weights."""
 
     def choices(self) -> dict[str, Any]:
-        """What it decided from the images, as plain values for run.json."""
+        """What it decided from the images, as plain values for run.json.
+
+        Two names are also read: `certainty`, the mean top probability of soft labels, steers the
+        calibration, and `prior_used` says whether the prior was believed.
+        """
         return {}
 
     def state_dict(self) -> dict[str, Any]:
@@ -119,6 +125,21 @@ class Recipe:
     matches_colours: bool = False
     remembers: bool = False
 
+    def __post_init__(self) -> None:
+        for name, values, kind in (
+            ("trains", self.trains, Part),
+            ("views", self.views, View),
+            ("statistics", [self.statistics], Statistics),
+            ("optimiser", [self.schedule.optimiser], Optimiser),
+        ):
+            for value in values:
+                if value not in get_args(kind):
+                    hint = suggestion(value, get_args(kind))
+                    raise InputError(f"the recipe has '{value}' as {name}. {hint}")
+        names = [term.name for term in self.terms]
+        if len(set(names)) < len(names):
+            raise InputError(f"the recipe's terms are {listed(names)}. Give each its own name.")
+
     @property
     def views(self) -> list[str]:
         return sorted({view for term in self.terms for view in term.views})
@@ -128,14 +149,14 @@ class Recipe:
 class Setup:
     """What a method is told before it writes its recipe.
 
-    `small` marks a digit network, and `frozen` a run on a frozen backbone's features.
+    `digit_network` marks `lenet` and `dtn`, and `frozen` a run on a frozen backbone.
     `embedding` loads a pretrained model by name, to describe the target's images later.
     """
 
     task: Task
     classes: Sequence[str]
     prior: "Prior | None" = None
-    small: bool = False
+    digit_network: bool = False
     frozen: bool = False
     embedding: Callable[[str], Embedding] | None = None
 

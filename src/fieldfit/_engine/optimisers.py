@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from fieldfit._core.errors import InputError, listed
 from fieldfit._core.recipe import Recipe
 from fieldfit._models.learners import Learner
 
@@ -38,6 +39,11 @@ class Optimisers:
                 by_adam.append({"params": [parameter], "full_rate": rate * _size(parameter)})
             else:
                 by_sgd[rate].append(parameter)
+        if self._schedule.epochs and not (by_sgd or by_adam):
+            raise InputError(
+                f"The method trains only {listed(recipe.trains)}, where this run has no weights. "
+                "Name another part in its recipe's `trains`."
+            )
         self._all: list[torch.optim.Optimizer] = []
         if by_sgd:
             groups = [{"params": group, "full_rate": rate} for rate, group in by_sgd.items()]

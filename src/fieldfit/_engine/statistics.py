@@ -10,15 +10,13 @@ from torch.nn.modules.batchnorm import _BatchNorm
 
 from fieldfit._core.progress import track
 from fieldfit._engine.job import Job
-from fieldfit._models.networks import BottleneckClassifier
 
 _FRAMES_AT_ONCE = 8
 _BATCHES_TO_MEASURE, _BATCHES_TO_WEIGH = 32, 4  # means over so many pixels have long settled
-_NEGLIGIBLE_SHIFT = 0.1  # standard deviations: the usual bound for two groups to count as alike
 _Watcher = Callable[[_BatchNorm, Tensor], None]
 
 
-def _norms(network: nn.Module) -> list[_BatchNorm]:
+def batch_norms(network: nn.Module) -> list[_BatchNorm]:
     return [layer for layer in network.modules() if isinstance(layer, _BatchNorm)]
 
 
@@ -33,27 +31,6 @@ def prepare_statistics(job: Job) -> None:
         weight = 1.0 if kind == "fresh" else _target_weight(job)
         if weight:
             _move_towards_target(job, weight)
-
-
-def statistics_moved(before: nn.Module, after: nn.Module) -> bool:
-    """Under `blended` statistics, this says that a shift was found."""
-    pairs = zip(_norms(before), _norms(after), strict=True)
-    return any(a.track_running_stats and not _stored(a)[0].equal(_stored(b)[0]) for a, b in pairs)
-
-
-@torch.no_grad()
-def features_moved(network: nn.Module, features: Tensor | None) -> bool:
-    """Whether the target's mean feature differs from the source's, beyond the luck of the draw.
-
-    Only a built-in classifier's neck remembers that mean, so any other model counts as shifted.
-    """
-    if not isinstance(network, BottleneckClassifier) or features is None or len(features) < 2:
-        return True
-    norm = network.neck[1]
-    from_source = features - norm.get_parameter("bias").cpu()
-    standardised = from_source / norm.get_parameter("weight").cpu()
-    shift, variety = standardised.mean(0).square().mean(), standardised.var(0).mean()
-    return bool(shift >= (_NEGLIGIBLE_SHIFT**2 + 1 / len(features)) * variety)
 
 
 def _target_weight(job: Job) -> float:
@@ -93,7 +70,7 @@ def _move_towards_target(job: Job, weight: float) -> None:
 def _show_target(job: Job, watch: _Watcher, most_batches: int) -> None:
     """`watch` sees each layer's inputs before it runs, as images × channels × places."""
     assert job.target is not None
-    norms = [norm for norm in _norms(job.learner.eval()) if norm.track_running_stats]
+    norms = [norm for norm in batch_norms(job.learner.eval()) if norm.track_running_stats]
     if not norms:
         return
     size = max(_FRAMES_AT_ONCE, job.task.batch_size)
@@ -111,7 +88,7 @@ def _show_target(job: Job, watch: _Watcher, most_batches: int) -> None:
 @contextmanager
 def normalising(job: Job, view: str) -> Iterator[None]:
     """Put the learner in training mode for one view."""
-    norms, statistics = _norms(job.learner.train()), job.recipe.statistics
+    norms, statistics = batch_norms(job.learner.train()), job.recipe.statistics
     foreign = view == "source" and job.target is not None
     momenta = [norm.momentum for norm in norms]
     for norm in norms:

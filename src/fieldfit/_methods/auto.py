@@ -31,7 +31,7 @@ def _guide(setup: Setup, name: str | None) -> Embedding | None:
     if name is not None:
         return None if name.lower() == _NO_GUIDE else setup.embedding(name)
     try:
-        return None if setup.small else setup.embedding(DEFAULT_GUIDE)
+        return None if setup.digit_network else setup.embedding(DEFAULT_GUIDE)
     except InputError as error:
         log.warning("Going on without a guide. %s", error.__cause__)
         return None

@@ -23,7 +23,7 @@ def shot(
 ) -> Recipe:
     require_between(0, inf, label_weight=label_weight, im_weight=im_weight)
     if label_weight is None:
-        label_weight = 0.1 if setup.small else 0.3
+        label_weight = 0.1 if setup.digit_network else 0.3
     terms = [cross_entropy_term(label_weight), information_term(im_weight)]
     return _on_centroids(setup, Recipe(None, terms), remember)
 
@@ -53,7 +53,7 @@ def es(
 
 def image_schedule(setup: Setup) -> Schedule:
     """SHOT's, but behind a frozen backbone the neck has all of the moving to do."""
-    return Schedule(epochs=30 if setup.small else 15, rate=3e-2 if setup.frozen else 1e-2)
+    return Schedule(epochs=30 if setup.digit_network else 15, rate=3e-2 if setup.frozen else 1e-2)
 
 
 def _on_centroids(setup: Setup, recipe: Recipe, remember: bool) -> Recipe:
@@ -63,7 +63,8 @@ def _on_centroids(setup: Setup, recipe: Recipe, remember: bool) -> Recipe:
             "with --source one of cbst, crst, cbst-ebm and crst-ebm."
         )
     schedule = image_schedule(setup)
-    remembers = remember and not (setup.frozen or setup.small)  # there, a pass costs little
+    # For those two, a pass costs little.
+    remembers = remember and not (setup.frozen or setup.digit_network)
     return replace(recipe, labeller=Centroids(setup.prior), schedule=schedule, remembers=remembers)
 
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from torch import Tensor
 from torch.nn import functional
 
+from fieldfit._core.errors import InputError
 from fieldfit._core.recipe import Term
 from fieldfit._core.samples import Step
 from fieldfit._losses import evidential
@@ -23,6 +24,8 @@ def labelled_term(
     """
 
     def mean(step: Step) -> Tensor:
+        if view not in step.targets:
+            raise InputError(f"The term '{name}' needs labels. Give its recipe a labeller.")
         logits, targets = step.outputs[view].logits, step.targets[view]
         if targets.weights is None:
             return loss(logits, targets.labels).mean()
@@ -31,6 +34,10 @@ def labelled_term(
         return (losses * targets.weights[kept]).sum() / len(logits)
 
     return Term(name, weight, mean, (view,))
+
+
+def _named(loss: str, view: str) -> str:
+    return loss if view == "target" else f"{view} {loss}"
 
 
 def on_hard_labels(term: Term) -> Term:
@@ -47,7 +54,9 @@ def cross_entropy_term(weight: float, view: str = "target", smoothing: float = 0
     def loss(logits: Tensor, labels: Tensor) -> Tensor:
         return functional.cross_entropy(logits, labels, reduction="none", label_smoothing=smoothing)
 
-    return labelled_term("source" if view == "source" else "cross-entropy", weight, loss, view)
+    return labelled_term(
+        "source" if view == "source" else _named("cross-entropy", view), weight, loss, view
+    )
 
 
 def evidential_term(
@@ -62,7 +71,7 @@ def evidential_term(
         misleading = evidential.evidential_kl(logits, hard, lam, kl)
         return evidential.evidential_nll(logits, labels, lam) + kl_weight * misleading
 
-    return labelled_term("evidential", weight, loss, view)
+    return labelled_term(_named("evidential", view), weight, loss, view)
 
 
 def information_term(weight: float, gamma: float = 0.0) -> Term:

@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 from fieldfit._core.errors import InputError
-from fieldfit._core.files import read_json, write_json
+from fieldfit._core.files import read_json, read_versioned, write_json
 from fieldfit._core.model_request import DESCRIPTION, ModelRequest
 from fieldfit._core.preprocessing import Preprocessing, PreprocessingOptions
 from fieldfit._models.building import BACKBONE_CONFIG, build_model
@@ -83,12 +83,7 @@ def open_saved_model(folder: Path, network: nn.Module | None = None) -> Model:
 
 def open_described_folder(folder: Path, request: ModelRequest) -> Model:
     """The model as it was saved, but for `request.head`."""
-    stored = read_json(folder / DESCRIPTION)
-    if stored.get("format_version") != FORMAT_VERSION:
-        raise InputError(
-            f"{folder} has format version {stored.get('format_version')}, and this fieldfit reads "
-            f"version {FORMAT_VERSION}. Upgrade fieldfit."
-        )
+    stored = read_versioned(folder / DESCRIPTION, FORMAT_VERSION)
     with refusing(f"{folder / DESCRIPTION} is damaged", _RESTORE):
         preprocessing = Preprocessing.from_json(stored["preprocessing"])
         readout = Readout(**stored["readout"])
