@@ -11,6 +11,8 @@ from fieldfit._models.backbones import Backbone, make_backbone
 
 HYBRID = "hybrid"
 _DEFAULT_PARTS = "resnet50.a1_in1k+google/vit-base-patch16-224"
+# The ViT has never seen such tokens. Smaller ones are drowned by what its blocks add to them.
+_TOKEN_SIZE = 10.0
 
 
 class _Tokens(nn.Module):
@@ -25,7 +27,7 @@ class _Tokens(nn.Module):
 
     def forward(self, maps: Tensor, **_: Any) -> Tensor:
         tokens = self.patch_embeddings["projection"](maps).flatten(2).transpose(1, 2)
-        return layer_norm(tokens, tokens.shape[-1:])
+        return _TOKEN_SIZE * layer_norm(tokens, tokens.shape[1:])
 
 
 class _Hybrid(nn.Module):
