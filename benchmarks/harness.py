@@ -31,12 +31,15 @@ SOURCES = {
 
 
 class Bench:
-    def __init__(self, description: str | None, shares_features: bool = True) -> None:
+    def __init__(self, description: str | None, shares_features: bool = True, **flags: int) -> None:
+        """`flags` are the script's own, with their defaults."""
         parser = argparse.ArgumentParser(description=description)
         parser.add_argument("data", type=Path)
         parser.add_argument("work", type=Path)
         parser.add_argument("words", nargs="*")
-        arguments = parser.parse_args()
+        for name, default in flags.items():
+            parser.add_argument(f"--{name}", type=int, default=default)
+        self.arguments = arguments = parser.parse_args()
         self.data, self.work, self.words = arguments.data, arguments.work, arguments.words
         self.work.mkdir(parents=True, exist_ok=True)
         self._open = ExitStack()

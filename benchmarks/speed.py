@@ -21,7 +21,6 @@ import fieldfit
 from fieldfit._cli.main import keep_freed_memory
 from fieldfit._core.progress import tracker
 
-EPOCHS = 15
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 FAST_MODES = (["--method", "es"], ["--guide", "none"], [])
 
@@ -51,7 +50,7 @@ def accuracy(run: Path, when: str = "after") -> float:
     return 100 * accuracies(pd.read_csv(run / "predictions.csv"))[when]
 
 
-def whole_network(model: Path, images: Path, out: Path) -> tuple[float, float]:
+def whole_network(model: Path, images: Path, out: Path, epochs: int) -> tuple[float, float]:
     """The seconds of one more epoch, with its labelling and its checkpoint, and of all."""
     starts, started = [], clock()
 
@@ -61,28 +60,28 @@ def whole_network(model: Path, images: Path, out: Path) -> tuple[float, float]:
         return items
 
     token = tracker.set(note)
-    fieldfit.adapt(model, images, out=out, method="es", epochs=EPOCHS)
+    fieldfit.adapt(model, images, out=out, method="es", epochs=epochs)
     tracker.reset(token)
     return median(np.diff(starts)), clock() - started
 
 
-def plain_loop(model: Path, images: Path) -> tuple[float, float, float]:
+def plain_loop(model: Path, images: Path, epochs: int) -> tuple[float, float, float]:
     starts, started, files, own = [], clock(), files_in(images), fieldfit.load(model)
-    said = adapt_plainly(own.network, files, EPOCHS, DEVICE, lambda: starts.append(clock()))
+    said = adapt_plainly(own.network, files, epochs, DEVICE, lambda: starts.append(clock()))
     right = np.array(own.classes)[said] == [file.parent.name for file in files]
     return median(np.diff(starts)), clock() - started, 100 * right.mean()
 
 
-def compare(model: Path, images: Path, scratch: Path) -> None:
+def compare(model: Path, images: Path, scratch: Path, epochs: int) -> None:
     count = len(files_in(images))
     limits = [limit(model, count)]
-    epoch, whole = whole_network(model, images, scratch / "whole")
+    epoch, whole = whole_network(model, images, scratch / "whole", epochs)
     bare = min(*limits, limit(model, count))
     source = accuracy(scratch / "whole", "before")
     print(f"source model: {source:.1f}%\nthe limit: {bare:.1f} s an epoch")
     print(f"es: {epoch:.1f} s an epoch, {whole:.0f} s in all, {accuracy(scratch / 'whole'):.1f}%")
     print(f"  {bare / epoch:.0%} of the limit", flush=True)
-    plain_epoch, plain_whole, plain_accuracy = plain_loop(model, images)
+    plain_epoch, plain_whole, plain_accuracy = plain_loop(model, images, epochs)
     print(f"plain loop: {plain_epoch:.1f} s an epoch, {plain_whole:.0f} s, {plain_accuracy:.1f}%")
     print(f"  an epoch of es is {plain_epoch / epoch:.2f} times as fast", flush=True)
     for index, flags in enumerate(FAST_MODES):
@@ -95,11 +94,11 @@ def compare(model: Path, images: Path, scratch: Path) -> None:
 
 
 def main() -> None:
-    bench = Bench(__doc__, shares_features=False)
+    bench = Bench(__doc__, shares_features=False, epochs=15)
     keep_freed_memory()  # as the command does; the plain loop and the limit gain from it too
     model = bench.model("amazon", *([] if DEVICE == "cpu" else ["resnet50.a1_in1k"]))
     with tempfile.TemporaryDirectory() as scratch:
-        compare(model, bench.images("webcam"), Path(scratch))
+        compare(model, bench.images("webcam"), Path(scratch), bench.arguments.epochs)
     scale_images(bench.model("usps"), bench.images("mnist"), 6000, "--epochs", "2")
     scale_search(10_000)
 
