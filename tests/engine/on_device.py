@@ -11,6 +11,7 @@ from torch import nn
 import fieldfit
 from fieldfit._api import adapting
 from fieldfit._engine.checkpoint import Checkpoint
+from fieldfit._models import guide as guides
 
 digits, digit_model, scenes, segmenter, guide, scratch = map(Path, sys.argv[1:])
 few, day, dusk = digits / "few", scenes / "day", scenes / "dusk"
@@ -30,6 +31,8 @@ RUNS = [
 save, seems_harmful = Checkpoint.save, adapting.seems_harmful
 # The guard runs, but a returned source model would make the comparison empty.
 adapting.seems_harmful = lambda *evidence: seems_harmful(*evidence) and False
+# Some CPUs would run the guide in 16 bits, which reorders the neighbours of a random one.
+guides._has_bfloat16 = lambda device: False
 
 
 def save_and_stop(self, history):
