@@ -20,6 +20,7 @@ from scaling import command_cost, scale_images, scale_search
 import fieldfit
 from fieldfit._cli.main import keep_freed_memory
 from fieldfit._core.progress import tracker
+from fieldfit._models.precision import has_bfloat16
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 FAST_MODES = (["--method", "es"], ["--guide", "none"], [])
@@ -32,17 +33,24 @@ def clock() -> float:
     return time.perf_counter()
 
 
-def limit(model: Path, count: int) -> float:
+def limit(model: Path, count: int, bfloat16: bool) -> float:
     """Bare forward and backward passes over as many images, which are on the device already."""
     network = fieldfit.load(model).network.to(DEVICE, memory_format=torch.channels_last).train()
     network.head.requires_grad_(False)
     pixels = torch.randn(count, 3, 224, 224).to(DEVICE, memory_format=torch.channels_last)
     batches = pixels.tensor_split(-(-count // BATCH))
-    network(batches[0]).sum().backward()
+
+    def step(batch: torch.Tensor) -> None:
+        network.zero_grad()
+        with torch.autocast(DEVICE, torch.bfloat16, enabled=bfloat16):
+            logits = network(batch)
+        logits.sum().backward()
+
+    step(batches[0])
+    step(batches[-1])  # each batch size prepares its own kernels
     started = clock()
     for batch in batches:
-        network.zero_grad()
-        network(batch).sum().backward()
+        step(batch)
     return clock() - started
 
 
@@ -50,8 +58,10 @@ def accuracy(run: Path, when: str = "after") -> float:
     return 100 * accuracies(pd.read_csv(run / "predictions.csv"))[when]
 
 
-def whole_network(model: Path, images: Path, out: Path, epochs: int) -> tuple[float, float]:
-    """The seconds of one more epoch, with its labelling and its checkpoint, and of all."""
+def whole_network(model: Path, images: Path, out: Path, epochs: int, bfloat16: bool) -> float:
+    """The seconds of one more epoch, with its labelling and its checkpoint."""
+    count = len(files_in(images))
+    earlier_limit = limit(model, count, bfloat16)
     starts, started = [], clock()
 
     def note(items: object, title: str, total: int) -> object:
@@ -60,9 +70,14 @@ def whole_network(model: Path, images: Path, out: Path, epochs: int) -> tuple[fl
         return items
 
     token = tracker.set(note)
-    fieldfit.adapt(model, images, out=out, method="es", epochs=epochs)
+    fieldfit.adapt(model, images, out=out, method="es", epochs=epochs, bfloat16=bfloat16)
     tracker.reset(token)
-    return median(np.diff(starts)), clock() - started
+    epoch, whole = median(np.diff(starts)), clock() - started
+    bare = min(earlier_limit, limit(model, count, bfloat16))
+    name = "es --bfloat16" if bfloat16 else "es"
+    print(f"{name}: {epoch:.1f} s an epoch, {whole:.0f} s in all, {accuracy(out):.1f}%")
+    print(f"  {bare / epoch:.0%} of its limit, {bare:.1f} s an epoch", flush=True)
+    return epoch
 
 
 def plain_loop(model: Path, images: Path, epochs: int) -> tuple[float, float, float]:
@@ -73,14 +88,9 @@ def plain_loop(model: Path, images: Path, epochs: int) -> tuple[float, float, fl
 
 
 def compare(model: Path, images: Path, scratch: Path, epochs: int) -> None:
-    count = len(files_in(images))
-    limits = [limit(model, count)]
-    epoch, whole = whole_network(model, images, scratch / "whole", epochs)
-    bare = min(*limits, limit(model, count))
+    epoch = whole_network(model, images, scratch / "whole", epochs, bfloat16=False)
     source = accuracy(scratch / "whole", "before")
-    print(f"source model: {source:.1f}%\nthe limit: {bare:.1f} s an epoch")
-    print(f"es: {epoch:.1f} s an epoch, {whole:.0f} s in all, {accuracy(scratch / 'whole'):.1f}%")
-    print(f"  {bare / epoch:.0%} of the limit", flush=True)
+    print(f"source model: {source:.1f}%")
     plain_epoch, plain_whole, plain_accuracy = plain_loop(model, images, epochs)
     print(f"plain loop: {plain_epoch:.1f} s an epoch, {plain_whole:.0f} s, {plain_accuracy:.1f}%")
     print(f"  an epoch of es is {plain_epoch / epoch:.2f} times as fast", flush=True)
@@ -91,6 +101,9 @@ def compare(model: Path, images: Path, scratch: Path, epochs: int) -> None:
         kept = (accuracy(out) - source) / (plain_accuracy - source)
         print("--freeze-backbone", *flags, f": {seconds:.0f} s, {accuracy(out):.1f}%")
         print(f"  {plain_whole / seconds:.1f} times as fast, {kept:.0%} of the gain", flush=True)
+    if has_bfloat16(torch.device(DEVICE)):
+        epoch = whole_network(model, images, scratch / "bfloat16", epochs, bfloat16=True)
+        print(f"  {plain_epoch / epoch:.2f} times as fast as the plain loop", flush=True)
 
 
 def main() -> None:

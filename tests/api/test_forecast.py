@@ -5,6 +5,7 @@ import pytest
 
 import fieldfit
 from fieldfit._api import forecast
+from fieldfit._api.options import Training
 from fieldfit._core.recipe import Recipe, Schedule
 from fieldfit._data.listing import list_images
 from fieldfit.parts import cross_entropy_term
@@ -35,7 +36,8 @@ def test_it_counts_the_passes_of_the_recipe(digit_model, digits, monkeypatch):
     recipe = Recipe(None, [cross_entropy_term(1)], schedule=Schedule(epochs=10))
 
     def passes(recipe, guides=(), frozen=False):
-        return forecast.forecast(model, guides, recipe, images, frozen).working / 60
+        options = Training(freeze_backbone=frozen)
+        return forecast.forecast(model, guides, recipe, images, options).working / 60
 
     assert passes(recipe) - passes(replace(recipe, remembers=True)) == pytest.approx(9)
     assert passes(recipe, [model]) - passes(recipe) == pytest.approx(1)

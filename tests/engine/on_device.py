@@ -32,7 +32,7 @@ save, seems_harmful = Checkpoint.save, adapting.seems_harmful
 # The guard runs, but a returned source model would make the comparison empty.
 adapting.seems_harmful = lambda *evidence: seems_harmful(*evidence) and False
 # Some CPUs would run the guide in 16 bits, which reorders the neighbours of a random one.
-guides._has_bfloat16 = lambda device: False
+guides.has_bfloat16 = lambda device: False
 
 
 def save_and_stop(self, history):

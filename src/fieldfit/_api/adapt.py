@@ -44,6 +44,7 @@ def adapt(
     source: Any = None,
     calibrate: bool | None = None,
     freeze_backbone: bool = False,
+    bfloat16: bool = False,
     epochs: int | None = None,
     batch_size: int | None = None,
     rate: float | None = None,
@@ -84,7 +85,7 @@ def adapt(
         source,
         calibrate,
         command,
-        Training(epochs, batch_size, rate, optimiser, freeze_backbone, seed),
+        Training(epochs, batch_size, rate, optimiser, freeze_backbone, seed, bfloat16),
         Running(device, batch_size, test_scales, test_flip),
     )
     if out is None:

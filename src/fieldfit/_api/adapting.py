@@ -71,14 +71,15 @@ def adapt_in_memory(request: AdaptRequest) -> Run:
 
 
 def _adapt(plan: Plan, checkpoint: Path | None) -> _Outcome:
-    seed, recipe = plan.settings["seed"], plan.recipe
+    seed, bfloat16, recipe = plan.settings["seed"], plan.settings["bfloat16"], plan.recipe
     target = make_scene(plan.model, plan.task, plan.target, plan.settings["freeze_backbone"])
     before, source = target.outputs(plan.model), None
     if plan.source is not None:
         cache, truth = plan.source
         source = make_scene(plan.model, plan.task, cache, target.frozen, truth).stream
     learner = make_learner(copy.deepcopy(plan.model), target.frozen, before)
-    history = fit(Job(learner, plan.task, recipe, target.stream, source, seed=seed), checkpoint)
+    job = Job(learner, plan.task, recipe, target.stream, source, seed=seed, bfloat16=bfloat16)
+    history = fit(job, checkpoint)
     model = learner.finished(recipe.gamma)
     after, choices = target.outputs(model), recipe.labeller.choices() if recipe.labeller else {}
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import torch
 
+from fieldfit._api.options import Training
 from fieldfit._api.scene import MOST_SAMPLED_FRAMES
 from fieldfit._core.progress import log
 from fieldfit._core.recipe import Recipe
@@ -20,6 +21,7 @@ from fieldfit._models.model import Model
 
 _TIMED_IMAGES, _TIMED_PIXELS = 4, 8 * 224 * 224
 _TRAINING_COST = 3.3  # of a forward pass: the backward one costs two, and BatchNorm the rest
+_BFLOAT16_SHARE = 0.65  # measured on Zen 4
 _SECONDS_A_STEP, _SECONDS_TO_FINISH = 0.006, 10
 _LONG_SECONDS = 300
 
@@ -41,7 +43,7 @@ class Forecast:
 
 
 def forecast(
-    model: Model, guides: Sequence[Model], recipe: Recipe, images: Listing, frozen: bool
+    model: Model, guides: Sequence[Model], recipe: Recipe, images: Listing, options: Training
 ) -> Forecast:
     count, schedule = len(images.names), recipe.schedule
     seconds_to_read, size = _reading(model, images)
@@ -51,6 +53,7 @@ def forecast(
     one_pass = count / rank().total * _forward_seconds(model, size)
     rounds = math.ceil(schedule.epochs / schedule.epochs_per_round)
     training = schedule.epochs * len(recipe.views) * _TRAINING_COST
+    training *= _BFLOAT16_SHARE if options.bfloat16 else 1
     if model.task == SEGMENTATION:  # it trains on crops, and both models draw every mask
         cropped = min(1, math.prod(model.preprocessing.window) / math.prod(size))
         checking = 4 * min(1, MOST_SAMPLED_FRAMES / count)
@@ -58,7 +61,7 @@ def forecast(
         return Forecast(reading, fixed + passes * one_pass)
     fixed += sum(count / rank().total * _forward_seconds(guide, size) for guide in guides)
     fast = fixed + one_pass * (1 + ("source" in recipe.views))
-    if frozen:
+    if options.freeze_backbone:
         return Forecast(reading, fast)
     passes = 3 + training + (1 if recipe.remembers else rounds)
     return Forecast(reading, fixed + passes * one_pass, reading + fast)

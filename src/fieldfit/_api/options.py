@@ -50,6 +50,7 @@ class Training:
     optimiser: str | None = None
     freeze_backbone: bool = False
     seed: int = 0
+    bfloat16: bool = False
 
     def __post_init__(self) -> None:
         _check_count(self, "epochs", 1)
@@ -60,6 +61,11 @@ class Training:
         if self.optimiser not in (None, *_OPTIMISERS):
             hint = suggestion(str(self.optimiser), _OPTIMISERS)
             raise InputError(f"--optimiser '{self.optimiser}' is unknown. {hint}")
+        if self.bfloat16 and self.freeze_backbone:
+            raise InputError(
+                "--bfloat16 speeds up the backbone's training, and --freeze-backbone leaves that "
+                "out. Drop --bfloat16."
+            )
 
     def applied_to(self, schedule: "Schedule", images: int) -> "Schedule":
         if not schedule.epochs:
@@ -74,4 +80,4 @@ class Training:
     def resolved(self, schedule: "Schedule") -> dict[str, Any]:
         names = ("epochs", "batch_size", "rate", "optimiser")
         chosen = {name: getattr(schedule, name) for name in names}
-        return chosen | {"freeze_backbone": self.freeze_backbone, "seed": self.seed}
+        return chosen | {n: getattr(self, n) for n in ("freeze_backbone", "seed", "bfloat16")}

@@ -71,7 +71,7 @@ def make_plan(request: AdaptRequest) -> Plan:
     name, method_settings, recipe = write_recipe(method, setup, request.settings)
     _check_source(name, recipe, task, request.source is not None)
     schedule = request.training.applied_to(recipe.schedule, len(request.target.names))
-    check_trainable(model, recipe := replace(recipe, schedule=schedule), frozen)
+    check_trainable(model, recipe := replace(recipe, schedule=schedule), request.training)
     labelled = None
     if request.source is not None:
         labelled = list_with_truth(request.source, task.name, model.classes, "train")
@@ -105,7 +105,7 @@ def _forecasting(
     if model._device.type != "cpu" or in_a_table or not log.isEnabledFor(logging.INFO):
         yield
         return
-    expected = forecast(model, guides, recipe, request.target, request.training.freeze_backbone)
+    expected = forecast(model, guides, recipe, request.target, request.training)
     if slow := expected.reading > _SLOW_READING_SECONDS:
         expected.announce()
     yield

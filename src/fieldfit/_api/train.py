@@ -23,6 +23,7 @@ def train(
     classes: PathLike | Sequence[str] | None = None,
     pretrained: bool = True,
     freeze_backbone: bool = False,
+    bfloat16: bool = False,
     epochs: int | None = None,
     batch_size: int | None = None,
     rate: float | None = None,
@@ -42,7 +43,7 @@ def train(
     Class folders give a classifier; a folder with `images/` and `masks/` gives a segmenter. A
     tenth of the images is held out to pick the epoch.
     """
-    training = Training(epochs, batch_size, rate, optimiser, freeze_backbone, seed)
+    training = Training(epochs, batch_size, rate, optimiser, freeze_backbone, seed, bfloat16)
     running = Running(device, batch_size)
     options = PreprocessingOptions(image_size, resize, mean, std, augment)
     labelled: LabelledImages | LabelledFrames

@@ -54,7 +54,7 @@ def train_into(
     task = place_model(model, running, training.freeze_backbone)
     recipe = supervised(Setup(task, classes))
     schedule = training.applied_to(recipe.schedule, len(labelled.listing.names))
-    check_trainable(model, recipe := replace(recipe, schedule=schedule), training.freeze_backbone)
+    check_trainable(model, recipe := replace(recipe, schedule=schedule), training)
     cache, truth = read_truth(model, labelled)
     settings = {"arch": arch, "pretrained": pretrained, **training.resolved(recipe.schedule)}
     inputs = {"images": cache.digest, "labels": truth_digest(truth), "classes": classes}
@@ -73,7 +73,7 @@ def train_into(
         return score(model, scene, truth, held_out).summary(pixels)[measure]
 
     learner = NeckLearner(model) if scene.frozen else Learner(model)
-    job = Job(learner, task, recipe, None, scene.stream, kept, training.seed)
+    job = Job(learner, task, recipe, None, scene.stream, kept, training.seed, training.bfloat16)
     history = fit(job, folder.checkpoint, validate if held_out else None)
     disband()
     model = learner.finished(gamma=0.0)

@@ -40,6 +40,8 @@ class ImageFlags:
 class TrainingFlags:
     freeze_backbone: bool = False
     """Compute features once and train the rest on them. The fast way without a GPU."""
+    bfloat16: bool = False
+    """Train the whole network in 16 bits, which is faster on the hardware that has them."""
     epochs: int | None = None
     """Passes over the images. The default depends on the method and their number."""
     rate: float | None = None

@@ -26,6 +26,7 @@ class Job:
     source: Stream | None = None
     source_indices: torch.Tensor | None = None
     seed: int = 0
+    bfloat16: bool = False
 
 
 @torch.no_grad()

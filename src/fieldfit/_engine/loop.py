@@ -18,6 +18,7 @@ from fieldfit._engine.memory import Memory
 from fieldfit._engine.optimisers import Optimisers
 from fieldfit._engine.parallel import in_parallel, whole_step
 from fieldfit._engine.statistics import normalising, prepare_statistics
+from fieldfit._models.precision import in_bfloat16
 
 
 def fit(
@@ -75,6 +76,7 @@ def relabel(job: Job, labeller: Labeller, memory: Memory, round_index: int) -> N
 def forward(job: Job, network: Forward, batch: Batch, source_truth: Targets | None) -> Step:
     labeller = job.recipe.labeller
     pseudo_labels = labeller.targets(batch) if labeller else None
+    network = in_bfloat16(network) if job.bfloat16 else network
     outputs, targets = {}, {}
     for view, inputs in batch.views.items():
         with normalising(job, view):

@@ -71,6 +71,7 @@ def _batch_norm(
     momentum: float,
     eps: float,
 ) -> Tensor:
+    given_type, inputs = inputs.dtype, inputs.float()  # 16 bits are too few for statistics
     others, by_channel = [0, *range(2, inputs.ndim)], [-1] + [1] * (inputs.ndim - 2)
     own_variance, own_mean = (m.double() for m in torch.var_mean(inputs, others, correction=0))
     moments = torch.stack([torch.ones_like(own_mean), own_mean, own_variance + own_mean.square()])
@@ -83,4 +84,4 @@ def _batch_norm(
             running_var.lerp_(variance * (count / (count - 1)).to(inputs), momentum)
     scale = (variance + eps).rsqrt() * (1 if weight is None else weight)
     outputs = (inputs - mean.view(by_channel)) * scale.view(by_channel)
-    return outputs if bias is None else outputs + bias.view(by_channel)
+    return (outputs if bias is None else outputs + bias.view(by_channel)).to(given_type)

@@ -7,6 +7,7 @@ from torch.nn.functional import interpolate
 from fieldfit._core.preprocessing import PreprocessingOptions
 from fieldfit._models.backbones import make_backbone
 from fieldfit._models.model import Model
+from fieldfit._models.precision import has_bfloat16
 
 DEFAULT_GUIDE = "facebook/dinov2-small"
 _MOST_ENLARGEMENT = 4  # tiny images gain nothing from more, and cost its square
@@ -20,17 +21,11 @@ class _Resizing(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         if images.shape[-2:] != self.size:
             images = interpolate(images, self.size, mode="bilinear", antialias=True)
-        if not _has_bfloat16(images.device):
+        if not has_bfloat16(images.device):
             return self.backbone(images)
         # Features that only rank neighbours can afford 16 bits, which triples the speed.
         with torch.autocast(images.device.type, torch.bfloat16):
             return self.backbone(images).float()
-
-
-def _has_bfloat16(device: torch.device) -> bool:
-    if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
 
 
 def load_guide(name: str, image_size: tuple[int, int], device: torch.device) -> Model:
