@@ -3,7 +3,6 @@
 Usage: python benchmarks/scaling.py MODEL IMAGES FEWEST [FLAGS OF ADAPT]
 """
 
-import os
 import subprocess
 import sys
 import tempfile
@@ -18,6 +17,13 @@ from fieldfit._labellers.guided import Guided
 from fieldfit.parts import Batch, Outputs
 
 CLASSES, OWN_WIDTH, GUIDE_WIDTH = 31, 256, 384
+# A child's peak memory starts at its parent's, so a small process has to stand in between.
+METER = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], stdout=sys.stderr, check=True)
+usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss)
+"""
 
 
 class Cost(NamedTuple):
@@ -29,12 +35,9 @@ class Cost(NamedTuple):
 def command_cost(*words: object) -> Cost:
     """Of one whole command, start-up and report included."""
     started = time.perf_counter()
-    command = [sys.executable, "-m", "fieldfit", *map(str, words)]
-    _, status, usage = os.wait4(subprocess.Popen(command, stdout=sys.stderr).pid, 0)
-    if status:
-        raise SystemExit(f"{command} failed")
-    seconds = usage.ru_utime + usage.ru_stime
-    return Cost(seconds, time.perf_counter() - started, usage.ru_maxrss >> 10)
+    command = [sys.executable, "-c", METER, sys.executable, "-m", "fieldfit", *map(str, words)]
+    seconds, kibibytes = subprocess.check_output(command).split()
+    return Cost(float(seconds), time.perf_counter() - started, int(kibibytes) >> 10)
 
 
 def scale_images(model: Path | str, folder: Path | str, fewest: int | str, *flags: str) -> None:
