@@ -1,7 +1,7 @@
 """fieldfit beside the plain loop and beside the limit, on amazon→webcam, as ratios in one run.
 
 Without a GPU it takes ResNet-18 and counts CPU seconds, the loader's workers included. With one it
-takes ResNet-50 and the wall clock.
+takes ResNet-50 and the wall clock. Further words select among its parts: epoch, fast and scale.
 """
 
 import os
@@ -9,6 +9,7 @@ import tempfile
 import time
 from pathlib import Path
 from statistics import median
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -24,6 +25,13 @@ from fieldfit._models.precision import has_bfloat16
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 FAST_MODES = (["--method", "es"], ["--guide", "none"], [])
+PARTS = ("epoch", "fast", "scale")
+
+
+class Plain(NamedTuple):
+    epoch_seconds: float
+    seconds: float
+    accuracy: float
 
 
 def clock() -> float:
@@ -80,40 +88,50 @@ def whole_network(model: Path, images: Path, out: Path, epochs: int, bfloat16: b
     return epoch
 
 
-def plain_loop(model: Path, images: Path, epochs: int) -> tuple[float, float, float]:
+def plain_loop(model: Path, images: Path, epochs: int) -> Plain:
     starts, started, files, own = [], clock(), files_in(images), fieldfit.load(model)
     said = adapt_plainly(own.network, files, epochs, DEVICE, lambda: starts.append(clock()))
     right = np.array(own.classes)[said] == [file.parent.name for file in files]
-    return median(np.diff(starts)), clock() - started, 100 * right.mean()
+    plain = Plain(median(np.diff(starts)), clock() - started, 100 * right.mean())
+    print("plain loop: {:.1f} s an epoch, {:.0f} s in all, {:.1f}%".format(*plain), flush=True)
+    return plain
 
 
-def compare(model: Path, images: Path, scratch: Path, epochs: int) -> None:
-    epoch = whole_network(model, images, scratch / "whole", epochs, bfloat16=False)
-    source = accuracy(scratch / "whole", "before")
-    print(f"source model: {source:.1f}%")
-    plain_epoch, plain_whole, plain_accuracy = plain_loop(model, images, epochs)
-    print(f"plain loop: {plain_epoch:.1f} s an epoch, {plain_whole:.0f} s, {plain_accuracy:.1f}%")
-    print(f"  an epoch of es is {plain_epoch / epoch:.2f} times as fast", flush=True)
+def compare_epochs(model: Path, images: Path, scratch: Path, epochs: int, plain: Plain) -> None:
+    for bfloat16 in (False, True) if has_bfloat16(torch.device(DEVICE)) else (False,):
+        epoch = whole_network(model, images, scratch / f"whole-{bfloat16}", epochs, bfloat16)
+        print(f"  {plain.epoch_seconds / epoch:.2f} times as fast as the plain loop", flush=True)
+
+
+def compare_fast_modes(model: Path, images: Path, scratch: Path, plain: Plain) -> None:
     for index, flags in enumerate(FAST_MODES):
-        out = scratch / str(index)
+        out = scratch / f"fast-{index}"
         cost = command_cost("adapt", model, images, "--out", out, "--freeze-backbone", *flags)
         seconds = cost.cpu_seconds if DEVICE == "cpu" else cost.wall_seconds
-        kept = (accuracy(out) - source) / (plain_accuracy - source)
-        print("--freeze-backbone", *flags, f": {seconds:.0f} s, {accuracy(out):.1f}%")
-        print(f"  {plain_whole / seconds:.1f} times as fast, {kept:.0%} of the gain", flush=True)
-    if has_bfloat16(torch.device(DEVICE)):
-        epoch = whole_network(model, images, scratch / "bfloat16", epochs, bfloat16=True)
-        print(f"  {plain_epoch / epoch:.2f} times as fast as the plain loop", flush=True)
+        before, after = accuracy(out, "before"), accuracy(out)
+        print("--freeze-backbone", *flags, f": {seconds:.0f} s, {after:.1f}% from {before:.1f}%")
+        gains = f"{after - before:+.1f} points against its {plain.accuracy - before:+.1f}"
+        print(f"  {plain.seconds / seconds:.1f} times the plain loop's speed, {gains}", flush=True)
 
 
 def main() -> None:
     bench = Bench(__doc__, shares_features=False, epochs=15)
+    parts, epochs = set(bench.words or PARTS), bench.arguments.epochs
+    if not parts.issubset(PARTS) or epochs < 2:
+        raise SystemExit(f"Choose among {', '.join(PARTS)}, with at least 2 epochs.")
     keep_freed_memory()  # as the command does; the plain loop and the limit gain from it too
-    model = bench.model("amazon", *([] if DEVICE == "cpu" else ["resnet50.a1_in1k"]))
-    with tempfile.TemporaryDirectory() as scratch:
-        compare(model, bench.images("webcam"), Path(scratch), bench.arguments.epochs)
-    scale_images(bench.model("usps"), bench.images("mnist"), 6000, "--epochs", "2")
-    scale_search(10_000)
+    if parts & {"epoch", "fast"}:
+        model = bench.model("amazon", *([] if DEVICE == "cpu" else ["resnet50.a1_in1k"]))
+        images = bench.images("webcam")
+        plain = plain_loop(model, images, epochs)
+        with tempfile.TemporaryDirectory() as scratch:
+            if "fast" in parts:
+                compare_fast_modes(model, images, Path(scratch), plain)
+            if "epoch" in parts:
+                compare_epochs(model, images, Path(scratch), epochs, plain)
+    if "scale" in parts:
+        scale_images(bench.model("usps"), bench.images("mnist"), 6000, "--epochs", "2")
+        scale_search(10_000)
 
 
 if __name__ == "__main__":
