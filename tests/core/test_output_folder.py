@@ -58,3 +58,11 @@ def test_two_runs_do_not_share_a_folder(tmp_path):
             write(tmp_path, {"run.json": "second"}, overwrite=True)
         first.commit()
     assert (tmp_path / "run.json").read_text() == "first"
+
+
+def test_resuming_nothing_says_that_it_starts_afresh(tmp_path, caplog):
+    with caplog.at_level("INFO", "fieldfit"):
+        write(tmp_path / "plain", {"run.json": "1"})
+        assert not caplog.text
+        write(tmp_path / "mistyped", {"run.json": "1"}, resume=True)
+    assert "mistyped holds nothing to resume" in caplog.text

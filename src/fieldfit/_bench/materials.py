@@ -54,7 +54,7 @@ class Materials:
         if folder not in self._last_model:
             if not (folder / DESCRIPTION).exists():
                 log.info("Training the source model of %s, seed %d.", task.name, seed)
-                train(images, out=folder, resume=True, device=self.device, **options)
+                train(images, out=folder, resume=folder.exists(), device=self.device, **options)
             self._last_model = {folder: open_saved_model(folder)}
         return self._last_model[folder]
 

@@ -41,7 +41,7 @@ class TrainingFlags:
     freeze_backbone: bool = False
     """Compute features once and train the rest on them. The fast way without a GPU."""
     bfloat16: bool = False
-    """Train the whole network in 16 bits, which is faster on the hardware that has them."""
+    """Train the whole network in 16 bits. Needs a CPU with AVX-512 BF16, or a recent GPU."""
     epochs: int | None = None
     """Passes over the images. The default depends on the method and their number."""
     rate: float | None = None

@@ -17,6 +17,7 @@ from filelock import FileLock, Timeout
 
 from fieldfit._core.errors import InputError
 from fieldfit._core.files import PathLike, check_writable, read_json, write_failure, write_json
+from fieldfit._core.progress import log
 
 FORMAT_VERSION = 1  # of the list
 RUN_FORMAT_VERSION = 1  # of run.json and the files beside it
@@ -112,6 +113,8 @@ class OutputFolder:
             self._compare(self._earlier["identity"])
             return False
         else:
+            if self._resume:
+                log.info("%s holds nothing to resume, so the run starts afresh.", self.path)
             self.discard()
             write_json(record, self._identity)
         self.staging.mkdir(parents=True)
