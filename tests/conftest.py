@@ -4,6 +4,8 @@ import tempfile
 
 import pytest
 
+# Test files run side by side, and a thread that spins as it waits would starve the others.
+os.environ["OMP_WAIT_POLICY"] = "PASSIVE"
 os.environ["HF_HUB_OFFLINE"] = "1"
 # No earlier download may change a test.
 os.environ["HF_HUB_CACHE"] = (_EMPTY_CACHE := tempfile.TemporaryDirectory()).name
