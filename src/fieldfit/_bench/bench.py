@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fieldfit._api.options import Training
+from fieldfit._bench.pairs import pair_tasks
 from fieldfit._bench.suites import SUITES, Task
 from fieldfit._core.errors import InputError, RunError, listed, suggestion
 from fieldfit._core.files import PathLike, check_writable
@@ -43,27 +44,29 @@ def bench(
         raise InputError(f"The suite '{suite}' is unknown. {suggestion(suite, SUITES)}")
     suite, data, out = suite.lower(), Path(data), Path(out)
     cache = out / "cache" if cache is None else Path(cache)
-    chosen = _tasks(suite, _several(tasks))
     if not data.is_dir():
         raise InputError(f"--data {data} is no folder. {SUITES[suite].origin}")
+    chosen = _tasks(suite, SUITES[suite].tasks or pair_tasks(data), _several(tasks))
     if not seeds:
         raise InputError("--seeds is empty. Give at least one, as 0.")
     for seed in seeds:
         Training(epochs, seed=seed), Training(source_epochs)  # which check their values
     check_writable(cache / "features.db")
 
-    from fieldfit._bench.folder import check_folder, claimed
+    from fieldfit._bench.folder import claimed, continued
     from fieldfit._bench.materials import Materials
     from fieldfit._bench.protocol import Protocol, check_rows
     from fieldfit._bench.rows import choose_rows
     from fieldfit._bench.running import fill_cells, write_results
 
     own = SUITES[suite]
-    protocol = Protocol(suite, arch, freeze_backbone, own_schedule, source_epochs, epochs)
+    protocol = Protocol(
+        suite, arch, freeze_backbone, own_schedule, source_epochs, epochs, own.scores_fresh
+    )
     methods, priors = _several(methods) or own.methods, _several(priors) or own.priors
     rows = choose_rows(methods, priors, own.gamma, ablations, sweeps)
-    check_rows(protocol, chosen[0], rows)
-    check_folder(out, protocol)
+    check_rows(protocol, chosen, rows)
+    protocol = continued(out, protocol)
     materials = Materials(protocol, chosen, data, cache, device)
     with claimed(out, protocol):
         diverged = fill_cells(out, materials, chosen, rows, seeds, overwrite)
@@ -77,8 +80,8 @@ def _several(values: Any) -> list[Any]:
     return [values] if isinstance(values, str) or callable(values) else list(values or ())
 
 
-def _tasks(suite: str, names: Sequence[str]) -> list[Task]:
-    known = {task.name.lower(): task for task in SUITES[suite].tasks}
+def _tasks(suite: str, offered: Sequence[Task], names: Sequence[str]) -> list[Task]:
+    known = {task.name.lower(): task for task in offered}
     for name in names:
         if name.lower() not in known:
             hint = suggestion(name, (task.name for task in known.values()))

@@ -1,6 +1,7 @@
 """One cell: a row's method on one task with one seed, and its scores."""
 
 import time
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from fieldfit._api.scene import make_scene, place_model, read_truth
 from fieldfit._api.scoring import score_readouts
 from fieldfit._bench.domains import Domain
 from fieldfit._bench.materials import Materials
-from fieldfit._bench.protocol import trial_recipe
+from fieldfit._bench.protocol import takes_source
 from fieldfit._bench.rows import NO_PRIOR, SOURCE, Row
 from fieldfit._bench.shapes import prior_options, wrong_counts
 from fieldfit._bench.suites import SUITES, Task
@@ -38,19 +39,23 @@ def measure(
     }
     gamma = SUITES[materials.protocol.suite].gamma
     if row.method != SOURCE:
-        target, options = materials.target(task, seed), materials.protocol.adapting(row)
+        target, options = materials.target(task, seed), materials.protocol.adapting(row, task)
         if row.prior != NO_PRIOR:
             wrong = wrong_counts(len(model.classes), seed)
             counts = wrong if task.wrong_prior else _true_counts(model, target)
             options |= prior_options(row.prior, counts, model.classes)
-        if "source" in trial_recipe(materials.protocol, row, model.task == SEGMENTATION).views:
+        if takes_source(materials.protocol, row, task, model.task == SEGMENTATION):
             options["source"] = materials.source(task, seed)
         images = target if isinstance(target, Path) else target.listing  # which holds no label
         started = time.perf_counter()
         run = adapt(model, images, seed=seed, device=materials.device, **options)
         cell |= {"seconds": time.perf_counter() - started, "verdict": run.verdict}
         model, gamma = run.model, float(options["settings"].get("gamma", gamma))
-    return cell | _scores(materials, model, materials.test(task, seed), gamma, pictured)
+    scores = partial(_scores, materials, model, materials.protocol.frozen(task), gamma)
+    if (fresh := materials.fresh(task, seed)) is not None:
+        unseen = scores(fresh, pictured=False)
+        cell |= {"fresh_accuracy": unseen["accuracy"], "fresh_ece": unseen["ece_own"]}
+    return cell | scores(materials.test(task, seed), pictured)
 
 
 def _true_counts(model: Model, target: Domain) -> np.ndarray:
@@ -63,12 +68,12 @@ def _true_counts(model: Model, target: Domain) -> np.ndarray:
 
 
 def _scores(
-    materials: Materials, model: Model, test: Domain, gamma: float, pictured: bool
+    materials: Materials, model: Model, frozen: bool, gamma: float, test: Domain, pictured: bool
 ) -> dict[str, Any]:
     protocol, pixels = materials.protocol, model.task == SEGMENTATION
     task = place_model(model, Running(materials.device, **protocol.testing()))
     cache, truth = read_truth(model, list_with_truth(test, task.name, model.classes, "val"))
-    scene = make_scene(model, task, cache, protocol.freeze_backbone)
+    scene = make_scene(model, task, cache, frozen)
     cards = score_readouts(model, scene, truth, [Readout(), Readout(gamma=gamma), model._readout])
     scores: dict[str, Any] = {"reliability": {}}
     for name, card in zip(READOUTS, cards, strict=True):

@@ -14,6 +14,7 @@ from fieldfit._data.listing import list_images, listing_of
 Domain = LabelledImages | Path
 Reader = Callable[[Path, str], Domain | None]
 _DIGITS = tuple("0123456789")
+DEMO_DIGITS = "scikit-learn's digits"
 
 
 def _below(data: Path, name: str) -> Iterator[Path]:
@@ -29,6 +30,20 @@ def folder(data: Path, name: str) -> Path | None:
 def class_folders(data: Path, name: str) -> LabelledImages | None:
     found = folder(data, name)
     return None if found is None else list_labelled(found, None)
+
+
+def stress_domain(data: Path, name: str) -> LabelledImages | None:
+    if name != DEMO_DIGITS:
+        return class_folders(data, name)
+    from fieldfit._data.demo_digits import clean_digits
+
+    images, labels = clean_digits()
+    return LabelledImages(list_images(images), labels, _DIGITS)
+
+
+def pair_side(data: Path, name: str) -> LabelledImages:
+    """`name` leads from `data` to a pair's `source` or `target`."""
+    return list_labelled(data / name, None, may_be_one_class=name.lower().endswith("target"))
 
 
 def domainnet_list(data: Path, name: str) -> LabelledImages | None:

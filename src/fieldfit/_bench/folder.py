@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,19 +17,24 @@ FORMAT_VERSION = 1
 _DESCRIPTION = "bench.json"
 
 
-def check_folder(out: Path, protocol: Protocol) -> None:
+def continued(out: Path, protocol: Protocol) -> Protocol:
+    """The protocol to write to `out` by. A table begun without fresh images stays without."""
     check_writable(out / _DESCRIPTION)
     if not (out / _DESCRIPTION).exists():
         if any(out.glob("[!.]*")):
             raise InputError(f"{out} holds files that bench did not write. Choose another --out.")
-        return
-    stored = read_versioned(out / _DESCRIPTION, FORMAT_VERSION)
+        return protocol
+    stored = {"scores_fresh": False} | read_versioned(out / _DESCRIPTION, FORMAT_VERSION)
+    if not _cell_files(out):
+        return protocol
+    protocol = replace(protocol, scores_fresh=stored["scores_fresh"])
     for name, value in asdict(protocol).items():
-        if stored.get(name) != value and _cell_files(out):
+        if stored.get(name) != value:
             raise InputError(
                 f"{out} holds a table whose {name.replace('_', '-')} is {stored.get(name)}, not "
                 f"{value}. Repeat its options, or choose another --out."
             )
+    return protocol
 
 
 @contextmanager

@@ -5,74 +5,110 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
+from fieldfit._api.load import load
 from fieldfit._api.train import train
 from fieldfit._bench.domains import Domain
+from fieldfit._bench.plain import fine_tune
 from fieldfit._bench.protocol import Protocol
-from fieldfit._bench.shapes import shaped
+from fieldfit._bench.shapes import adapted_and_fresh, in_classes, shaped
 from fieldfit._bench.suites import SUITES, Task
 from fieldfit._core.errors import InputError, listed
 from fieldfit._core.model_request import DESCRIPTION
 from fieldfit._core.progress import log
 from fieldfit._data.class_labels import LabelledImages
 from fieldfit._models.model import Model
-from fieldfit._models.storage import open_saved_model
 
 
 class Materials:
     def __init__(
         self, protocol: Protocol, tasks: Sequence[Task], data: Path, cache: Path, device: str
     ) -> None:
-        self.protocol, self.cache, self.device = protocol, cache, device
+        self.protocol, self.cache, self.device, self._data = protocol, cache, device, data
         suite = SUITES[protocol.suite]
         read = {name: suite.read(data, name) for name in sorted(set().union(*map(_names, tasks)))}
-        self._domains = {name: domain for name, domain in read.items() if domain is not None}
-        if missing := sorted(read.keys() - self._domains.keys()):
+        domains = {name: domain for name, domain in read.items() if domain is not None}
+        if missing := sorted(read.keys() - domains.keys()):
             possible = " ".join(task.name for task in tasks if _names(task).isdisjoint(missing))
             rest = f" To run what is there, add --tasks {possible}" if possible else ""
             raise InputError(f"{data} lacks {listed(missing)}. {suite.origin}{rest}")
-        for task in tasks:
-            _check_classes([self._domains[name] for name in sorted(_names(task))])
-        self._cuts: dict[tuple[str, str, int], LabelledImages] = {}
+        self._domains = {task.name: self._numbered_alike(task, domains) for task in tasks}
+        self._last_cut: dict[tuple[str, int], tuple[Domain, Domain | None]] = {}
         self._last_model: dict[Path, Model] = {}
 
     def source(self, task: Task, seed: int) -> Domain:
-        return self._cut(task.source, "kept" if task.shape == "held-out" else None, seed)
+        """Where the target is cut from the same domain, the images that it does not take."""
+        domain = self._domains[task.name][str(task.source)]
+        if isinstance(domain, Path) or task.source != task.target:
+            return domain
+        return shaped(domain, "kept", seed)
 
     def target(self, task: Task, seed: int) -> Domain:
-        return self._cut(task.target, task.shape, seed)
+        return self._cut(task, seed)[0]
+
+    def fresh(self, task: Task, seed: int) -> Domain | None:
+        return self._cut(task, seed)[1]
 
     def test(self, task: Task, seed: int) -> Domain:
-        return self._domains[task.test] if task.test else self.target(task, seed)
+        return self._domains[task.name][task.test] if task.test else self.target(task, seed)
 
     def source_model(self, task: Task, seed: int) -> Model:
-        """Each seed has its own. Suites with the same `cache` share them."""
-        images, options = self.source(task, seed), self.protocol.training(task)
-        options["seed"] = seed
-        files = str(images.resolve()) if isinstance(images, Path) else images.listing.names
-        digest = hashlib.sha256(json.dumps([task.source, files, options], sort_keys=True).encode())
-        folder = self.cache / "models" / digest.hexdigest()[:16]
+        """Each seed has its own, unless the user brought it. Suites with one `cache` share them."""
+        folder = self._data / task.own_model if task.own_model else self._trained(task, seed)
         if folder not in self._last_model:
-            if not (folder / DESCRIPTION).exists():
-                log.info("Training the source model of %s, seed %d.", task.name, seed)
-                train(images, out=folder, resume=folder.exists(), device=self.device, **options)
-            self._last_model = {folder: open_saved_model(folder)}
+            self._last_model = {folder: load(folder)}
         return self._last_model[folder]
 
-    def _cut(self, name: str, shape: str | None, seed: int) -> Domain:
-        domain = self._domains[name]
-        if shape is None or isinstance(domain, Path):
-            return domain
-        if (key := (name, shape, seed)) not in self._cuts:
-            self._cuts[key] = shaped(domain, shape, seed)
-        return self._cuts[key]
+    def _trained(self, task: Task, seed: int) -> Path:
+        images, protocol = self.source(task, seed), self.protocol
+        options = protocol.fine_tuning(task) if task.plain else protocol.training(task)
+        options["seed"] = seed
+        files = str(images.resolve()) if isinstance(images, Path) else images.listing.names
+        # Users' pairs may share all of their names, so there the place tells them apart.
+        domain = (
+            task.source if SUITES[protocol.suite].tasks else f"{self._data.resolve()}/{task.source}"
+        )
+        digest = hashlib.sha256(json.dumps([domain, files, options], sort_keys=True).encode())
+        folder = self.cache / "models" / digest.hexdigest()[:16]
+        if not (folder if task.plain else folder / DESCRIPTION).exists():
+            log.info("Training the source model of %s, seed %d.", task.name, seed)
+            if task.plain:
+                assert isinstance(images, LabelledImages)
+                fine_tune(images, folder, device=self.device, **options)
+            else:
+                train(images, out=folder, resume=folder.exists(), device=self.device, **options)
+        return folder
+
+    def _cut(self, task: Task, seed: int) -> tuple[Domain, Domain | None]:
+        domain = self._domains[task.name][task.target]
+        if isinstance(domain, Path):
+            return domain, None
+        if (key := (task.name, seed)) not in self._last_cut:
+            cut = adapted_and_fresh(domain, task.shape, seed, self.protocol.scores_fresh)
+            self._last_cut = {key: cut}
+        return self._last_cut[key]
+
+    def _numbered_alike(self, task: Task, domains: dict[str, Domain]) -> dict[str, Domain]:
+        """The task's domains, with their labels numbered as the source model's outputs are."""
+        own = {name: domains[name] for name in sorted(_names(task))}
+        labelled = {name: each for name, each in own.items() if isinstance(each, LabelledImages)}
+        if not labelled:
+            return own
+        if task.own_model:
+            owner = str(self._data / task.own_model)
+            classes = load(owner).classes
+        else:
+            source = labelled[str(task.source)]
+            owner, classes = source.listing.where, source.classes
+        if SUITES[self.protocol.suite].tasks:  # a published set that lacks a class is damaged
+            _check_classes(list(labelled.values()))
+        return {name: in_classes(each, classes, owner) for name, each in labelled.items()}
 
 
 def _names(task: Task) -> set[str]:
-    return {task.source, task.target, task.test or task.target}
+    return {name for name in (task.source, task.target, task.test) if name}
 
 
-def _check_classes(domains: Sequence[Domain]) -> None:
-    labelled = [domain for domain in domains if isinstance(domain, LabelledImages)]
+def _check_classes(labelled: Sequence[LabelledImages]) -> None:
     for other in labelled[1:]:
         if unshared := sorted(set(other.classes) ^ set(labelled[0].classes)):
             raise InputError(

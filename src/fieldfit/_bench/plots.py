@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from pandas import DataFrame
 
-from fieldfit._bench.tables import MEAN
+from fieldfit._bench.suites import MEAN
 from fieldfit._core.files import atomic_file
 
 _Cell = Mapping[str, Any]

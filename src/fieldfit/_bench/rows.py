@@ -10,6 +10,7 @@ from fieldfit._core.progress import log
 from fieldfit._methods.registry import find_method
 
 SOURCE, NO_PRIOR = "source", "none"
+_AUTO_WITH_SOURCE = "auto+source"
 EVIDENTIAL = ("es", "eks", "e-transda")
 ON_CENTROIDS = ("shot", "kshot", "es", "eks")
 _NEEDING_A_PRIOR = ("kshot", "eks")
@@ -27,6 +28,11 @@ class Row:
     method: MethodChoice
     prior: str = NO_PRIOR
     settings: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def with_source(self) -> bool:
+        """Whether a method that can do without source images is given them."""
+        return self.label.partition(",")[0] == _AUTO_WITH_SOURCE
 
 
 def choose_rows(
@@ -61,8 +67,9 @@ def _parsed(choice: MethodChoice) -> tuple[str, MethodChoice, dict[str, str]]:
             f"--methods '{choice}' is unclear. Put spaces between methods, and commas only before "
             "a method's settings: shot es,gamma=0.5."
         )
-    name = find_method(name)[0]
-    return ",".join([name, *pairs]), name, dict(pair.split("=", 1) for pair in pairs)
+    label = name.lower() if name.lower() == _AUTO_WITH_SOURCE else find_method(name)[0]
+    method = "auto" if label == _AUTO_WITH_SOURCE else label
+    return ",".join([label, *pairs]), method, dict(pair.split("=", 1) for pair in pairs)
 
 
 def _under_priors(

@@ -56,6 +56,6 @@ def write_results(out: Path, protocol: Protocol) -> DataFrame:
     table = summarise(cells, protocol.suite)
     write_table(table.round(4).rename(columns={"prior": "oracle_prior"}), out / "results.csv")
     with atomic_file(out / "results.md") as scratch:
-        scratch.write_text(markdown(table, protocol), encoding="utf-8")
+        scratch.write_text(markdown(table, cells, protocol), encoding="utf-8")
     draw_plots(out, cells, table, SUITES[protocol.suite].gamma)
     return table.rename(columns={"prior": "oracle_prior"})

@@ -4,11 +4,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from fieldfit._bench.suites import UNSHIFTED_SHAPES
+from fieldfit._core.errors import InputError, suggestion
+from fieldfit._core.names import match_class
 from fieldfit._data.class_labels import LabelledImages
+from fieldfit._data.decoding import decode
 from fieldfit._data.listing import Listing
 
 _SKEW, _WRONG_SKEW, _FEW = 20, 10, 100
 _HELD_OUT = 0.3
+_DISTINCT, _COPIES, _SENSOR_NOISE = 30, 270, 3
 
 
 def subset(domain: LabelledImages, places: np.ndarray) -> LabelledImages:
@@ -17,20 +22,79 @@ def subset(domain: LabelledImages, places: np.ndarray) -> LabelledImages:
     return LabelledImages(listing, domain.labels[kept], domain.classes)
 
 
+def in_classes(domain: LabelledImages, classes: Sequence[str], owner: str) -> LabelledImages:
+    """The same images, numbered as in `classes`, which are those of `owner`."""
+    places = [match_class(name, classes) for name in domain.classes]
+    if None in places:
+        name = domain.classes[places.index(None)]
+        raise InputError(
+            f"{domain.listing.where} has the class '{name}', which {owner} lacks. "
+            f"{suggestion(name, classes)} Rename or remove it."
+        )
+    return LabelledImages(domain.listing, np.array(places)[domain.labels], tuple(classes))
+
+
+def adapted_and_fresh(
+    domain: LabelledImages, shape: str | None, seed: int, with_fresh: bool
+) -> tuple[LabelledImages, LabelledImages | None]:
+    """A target of a set size or of few classes is whole, and all other images are fresh.
+
+    Any other target is split, 70% of each class to 30%.
+    """
+    if shape in UNSHIFTED_SHAPES:
+        domain = shaped(domain, "held-out", seed)
+    target = domain if shape is None else shaped(domain, shape, seed)
+    if not with_fresh:
+        return target, None
+    if shape in ("100", *UNSHIFTED_SHAPES):
+        fresh = np.flatnonzero(~np.isin(domain.listing.names, target.listing.names))
+    else:
+        domain, target = target, shaped(target, "kept", seed)
+        fresh = _places(domain, "held-out", seed)
+    return target, subset(domain, fresh) if len(fresh) else None
+
+
 def shaped(domain: LabelledImages, shape: str, seed: int) -> LabelledImages:
-    """`skewed`, `third` or `100`; or `held-out`, which has no image in common with `kept`."""
+    """A target of the stress suite; or `held-out`, which has no image in common with `kept`."""
+    cut = subset(domain, _places(domain, shape, seed))
+    return _with_near_copies(cut, seed) if shape == "duplicates" else cut
+
+
+def _places(domain: LabelledImages, shape: str, seed: int) -> np.ndarray:
     random = np.random.default_rng(seed)
     order = random.permutation(len(domain.labels))
     groups = [order[domain.labels[order] == k] for k in random.permutation(len(domain.classes))]
     falling = np.geomspace(1, 1 / _SKEW, len(groups))
     cuts = {
         "100": [order[:_FEW]],
+        "5": [order[:5]],
+        "duplicates": [order[:_DISTINCT]],
+        "one-class": groups[:1],
+        "97-3": [groups[0], groups[1][: max(1, round(len(groups[0]) * 3 / 97))]],
         "third": groups[: max(1, round(len(groups) / 3))],
         "skewed": [g[: max(1, round(s * len(g)))] for g, s in zip(groups, falling, strict=True)],
         "held-out": [group[: int(_HELD_OUT * len(group))] for group in groups],
         "kept": [group[int(_HELD_OUT * len(group)) :] for group in groups],
     }
-    return subset(domain, np.concatenate(cuts[shape]))
+    return np.concatenate(cuts[shape])
+
+
+def _with_near_copies(domain: LabelledImages, seed: int) -> LabelledImages:
+    """As from a camera that watched one still scene: a slight shake, and sensor noise."""
+    whole, count = domain.listing, len(domain.labels)
+    original = int(np.random.default_rng(seed).integers(count))
+    pixels = np.asarray(decode(whole.fetch(original), 3, None)[0])
+
+    def fetch(place: int) -> object:
+        if place < count:
+            return whole.fetch(place)
+        random, most = np.random.default_rng([seed, place]), len(pixels) // 100
+        shaken = np.roll(pixels, random.integers(-most, most + 1, 2), (0, 1))
+        return (shaken + random.normal(0, _SENSOR_NOISE, pixels.shape)).clip(0, 255).astype("u1")
+
+    names = [*whole.names, *(f"copy {number}" for number in range(_COPIES))]
+    labels = np.r_[domain.labels, [domain.labels[original]] * _COPIES]
+    return LabelledImages(Listing(whole.where, names, fetch), labels, domain.classes)
 
 
 def wrong_counts(classes: int, seed: int) -> np.ndarray:

@@ -1,7 +1,7 @@
 """The suites: their tasks, their papers' protocols, and where their data comes from."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import permutations
 from typing import Any
 
@@ -9,25 +9,36 @@ from fieldfit._bench import domains
 
 _Options = Mapping[str, Any]
 _SGD = {"optimiser": "sgd"}
+MEAN = "mean"  # in a table, the task that stands for all
+UNSHIFTED_SHAPES = ("one-class", "97-3", "duplicates", "5")
 
 
 @dataclass(frozen=True)
 class Task:
-    """Domains go by their names on disk. `test` is scored, where it is not `target` itself."""
+    """Domains go by their names on disk. `test` is scored, where it is not `target` itself.
+
+    The source model comes from `train`, unless it is fine-tuned in a `plain` loop, or lies in the
+    user's folder `own_model`. Only then may there be no `source`.
+    """
 
     name: str
-    source: str
+    source: str | None
     target: str
     test: str | None = None
     shape: str | None = None
     wrong_prior: bool = False
     arch: str | None = None
     paper_training: _Options = field(default_factory=dict)
+    plain: bool = False
+    own_model: str | None = None
 
 
 @dataclass(frozen=True)
 class Suite:
-    """The `paper_` options are those of `train`, of `adapt` and of testing in the papers."""
+    """The `paper_` options are those of `train`, of `adapt` and of testing in the papers.
+
+    A suite that `scores_fresh` keeps images from adaptation, and scores them too.
+    """
 
     tasks: Sequence[Task]
     read: domains.Reader
@@ -39,6 +50,7 @@ class Suite:
     paper_training: _Options = field(default_factory=lambda: {"resize": "margin", **_SGD})
     paper_adapting: _Options = field(default_factory=lambda: {"epochs": 15, **_SGD})
     paper_testing: _Options = field(default_factory=dict)
+    scores_fresh: bool = False
 
 
 _CRST_SETTINGS = {"statistics": "source", "match_colours": False, "epochs_per_round": 2}
@@ -58,6 +70,14 @@ def _digits(source: str, target: str, arch: str | None = None) -> Task:
     augment = {"augment": "shift,rotate" if source == "usps" else "none"}
     splits = f"{source}/train", f"{target}/train", f"{target}/test"
     return Task(f"{source}-{target}".upper(), *splits, arch=arch, paper_training=augment)
+
+
+def with_plain_twins(*tasks: Task) -> list[Task]:
+    return [*tasks, *(replace(task, name=f"{task.name}-plain", plain=True) for task in tasks)]
+
+
+def _unshifted(domain: str, prefix: str = "", arch: str | None = None) -> list[Task]:
+    return [Task(prefix + s, domain, domain, shape=s, arch=arch) for s in UNSHIFTED_SHAPES]
 
 
 SUITES = {
@@ -128,15 +148,30 @@ SUITES = {
         paper_testing={"test_scales": (0.5, 0.75, 1.0), "test_flip": True},
     ),
     "stress": Suite(
-        [
+        with_plain_twins(
             *(Task(shape, "amazon", "webcam", shape=shape) for shape in ("skewed", "third", "100")),
             Task("no-shift", "amazon", "amazon", shape="held-out"),
             Task("wrong-prior", "amazon", "webcam", wrong_prior=True),
-        ],
-        domains.class_folders,
+            *_unshifted("amazon"),
+            *_unshifted(domains.DEMO_DIGITS, "digits-", "lenet"),
+        ),
+        domains.stress_domain,
         _OFFICE,
         _SMALL_RESNET,
         paper_training={},
         paper_adapting={},
+        scores_fresh=True,
+    ),
+    "field": Suite(
+        (),  # its tasks are the pairs that lie in --data
+        domains.pair_side,
+        "It needs folders NAME/source and NAME/target, each with one folder of images for each "
+        "class. A model in NAME/model may stand in for NAME/source.",
+        _SMALL_RESNET,
+        ("shot", "auto"),
+        priors=("none",),
+        paper_training={},
+        paper_adapting={},
+        scores_fresh=True,
     ),
 }

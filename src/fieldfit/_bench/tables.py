@@ -1,7 +1,7 @@
 """From cells to means and spreads over seeds, beside the published figures."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from importlib.resources import files
 from typing import Any
 
@@ -10,14 +10,21 @@ from pandas import DataFrame
 
 from fieldfit._bench.protocol import Protocol
 from fieldfit._bench.rows import SOURCE
-from fieldfit._bench.suites import SUITES
+from fieldfit._bench.suites import MEAN, SUITES
+from fieldfit._confidence.verdict import BETTER
 from fieldfit._methods.registry import METHODS
 
-MEAN = "mean"
 _ROW = ["method", "prior"]
-_PERCENTAGES = {"miou": "mIoU", "accuracy": "Accuracy", "balanced_accuracy": "Per-class accuracy"}
+_PERCENTAGES = {
+    "miou": "mIoU",
+    "accuracy": "Accuracy",
+    "fresh_accuracy": "Accuracy on fresh images",
+    "balanced_accuracy": "Per-class accuracy",
+}
+_LARGE_GAIN = 10
 _OTHERS = {
     **{f"{m}_{r}": f"{m.upper()}, {r}" for m in ("ece", "nll") for r in ("p", "q", "own")},
+    "fresh_ece": "ECE, own, fresh images",
     "seconds": "Seconds",
 }
 
@@ -31,14 +38,15 @@ def summarise(cells: Sequence[Mapping[str, Any]], suite: str) -> DataFrame:
     metrics = [c for c in wide if c in _PERCENTAGES or c in _OTHERS or c.startswith("iou ")]
     long = wide.melt([*_ROW, "task", "seed"], metrics, "metric").dropna().astype({"value": float})
     long.loc[~long["metric"].isin(list(_OTHERS)), "value"] *= 100
-    tasks = [task.name for task in SUITES[suite].tasks if task.name in set(wide["task"])]
+    names = [task.name for task in SUITES[suite].tasks] or sorted(set(wide["task"]))
+    tasks = [name for name in names if name in set(wide["task"])]
     by_seed = long.groupby([*_ROW, "seed", "metric"])["value"].agg(value="mean", tasks="size")
     means = by_seed[by_seed["tasks"] == len(tasks)].reset_index().assign(task=MEAN)
     groups = pd.concat([long, means]).groupby([*_ROW, "task", "metric"])["value"]
     table = groups.agg(mean="mean", spread="std", seeds="size").reset_index()
     table = table.merge(_published(suite, tasks), how="left")
     places = {name: place for place, name in enumerate([SOURCE, *METHODS, *tasks, MEAN])}
-    table["first"] = table["method"].map(lambda m: places.get(re.split("[ ,]", m)[0], len(places)))
+    table["first"] = table["method"].map(lambda m: places.get(re.split("[ ,+]", m)[0], len(places)))
     table["guided"], table["last"] = table["prior"] != "none", table["task"].map(places)
     table["sigma"] = table["prior"].str.extract(r"\((.*)\)").astype(float)
     order = ["first", "method", "guided", "sigma", "last"]
@@ -54,7 +62,7 @@ def _published(suite: str, tasks: Sequence[str]) -> DataFrame:
     return table.drop(columns="suite").rename(columns={"value": "published"})
 
 
-def markdown(table: DataFrame, protocol: Protocol) -> str:
+def markdown(table: DataFrame, cells: Sequence[Mapping[str, Any]], protocol: Protocol) -> str:
     schedule = "the papers'" if protocol.follows_papers else "fieldfit's own"
     frozen = "frozen " if protocol.freeze_backbone else ""
     cut = [(protocol.source_epochs, "source training"), (protocol.epochs, "adaptation")]
@@ -81,18 +89,48 @@ def markdown(table: DataFrame, protocol: Protocol) -> str:
         "p is the softmax, q the calibrated softmax, and own the read-out that the run returns.",
         _grid(rest.assign(metric=rest["metric"].map(_OTHERS)), "metric", digits=3),
     ]
+    if verdicts := _verdicts(cells):
+        parts += [
+            "## Harm, and the verdict",
+            "A run is one task with one seed. Its change is in points from its source model; where "
+            "fresh images are scored too, the worst change takes them in.",
+            verdicts,
+        ]
     return "\n\n".join(parts) + "\n"
+
+
+def _verdicts(cells: Sequence[Mapping[str, Any]]) -> str:
+    runs = DataFrame(list(cells)).set_index(["task", "seed"])
+    if "verdict" not in runs:
+        return ""
+    scores = (
+        ["miou"] if "miou" in runs else [c for c in ("accuracy", "fresh_accuracy") if c in runs]
+    )
+    source, runs = runs[runs["method"] == SOURCE], runs[runs["method"] != SOURCE]
+    changes = 100 * (runs[scores] - source[scores].reindex(runs.index).to_numpy())
+    runs = runs.assign(change=changes.iloc[:, 0], worst=changes.min(axis=1))
+    lines = [["Method", "Oracle prior", "Runs", "Worst change", "`better`, of runs that lost"]]
+    lines[0].append(f"`better`, of runs that gained {_LARGE_GAIN} or more")
+    for (method, prior), own in runs.groupby(_ROW):
+        groups = own[own["change"] < 0], own[own["change"].round(6) >= _LARGE_GAIN]
+        said = (f"{(each['verdict'] == BETTER).sum()} of {len(each)}" for each in groups)
+        lines.append([_text(method), prior, str(len(own)), f"{own['worst'].min():+.1f}", *said])
+    return _table(lines)
 
 
 def _grid(rows: DataFrame, across: str, digits: int = 1) -> str:
     columns = sorted(rows[across].unique(), key=lambda name: name == MEAN)
-    lines: list[Iterable[str]] = [["Method", "Oracle prior", "Seeds", *map(_text, columns)]]
-    lines.append(["---"] * (3 + len(columns)))
+    lines = [["Method", "Oracle prior", "Seeds", *map(_text, columns)]]
     for (method, prior), row in rows.groupby(_ROW, sort=False):
         figures = {getattr(each, across): _figure(each, digits) for each in row.itertuples()}
         seeds = " to ".join(map(str, sorted({row["seeds"].min(), row["seeds"].max()})))
         lines.append([_text(method), prior, seeds, *(figures.get(name, "") for name in columns)])
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    return _table(lines)
+
+
+def _table(lines: Sequence[Sequence[str]]) -> str:
+    header, *rows = lines
+    return "\n".join(f"| {' | '.join(line)} |" for line in (header, ["---"] * len(header), *rows))
 
 
 def _figure(entry: Any, digits: int) -> str:

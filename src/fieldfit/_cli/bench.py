@@ -31,10 +31,11 @@ def bench(
     device: str = "auto",
     overwrite: bool = False,
 ) -> None:
-    """Run a paper's table. Repeat the command to resume it, or to add cells.
+    """Run a paper's table, or one of your own data. Repeat the command to resume or extend it.
 
     Args:
-        suite: office31, office-home, domainnet40, digits, pacs, camvid, gta5-cityscapes or stress.
+        suite: office31, office-home, domainnet40, digits, pacs, camvid, gta5-cityscapes, stress,
+            or field, which takes any folders NAME/source and NAME/target.
         data: The data set's folder, or one above it.
         out: The folder for the tables, the plots and the finished cells.
         tasks: Some of the suite's tasks, as A-W D-A. Default: all.

@@ -22,7 +22,9 @@ class LabelledImages:
     classes: tuple[str, ...]
 
 
-def list_labelled(images: Any, classes: Sequence[str] | None) -> LabelledImages:
+def list_labelled(
+    images: Any, classes: Sequence[str] | None, *, may_be_one_class: bool = False
+) -> LabelledImages:
     """Labels are matched to `classes` by name. Without `classes`, they make the list."""
     if isinstance(images, LabelledImages):
         return images
@@ -34,7 +36,7 @@ def list_labelled(images: Any, classes: Sequence[str] | None) -> LabelledImages:
     else:
         names = _from_folders(listing, classes)
     found = sorted(set(names), key=lambda name: (len(name) * name.isdecimal(), name))
-    if classes is None and len(found) < 2:
+    if classes is None and len(found) < 2 and not may_be_one_class:
         raise InputError(f"{listing.where} has only the class '{found[0]}'. Give two or more.")
     known = tuple(classes or found)
     index = {name: match_class(name, known) for name in found}

@@ -1,0 +1,52 @@
+"""The tasks of the `field` suite: every NAME/target that has a NAME/source or a NAME/model."""
+
+from collections import Counter
+from pathlib import Path
+
+from fieldfit._bench.suites import MEAN, SUITES, Task, with_plain_twins
+from fieldfit._core.errors import InputError, listed
+from fieldfit._core.progress import log
+from fieldfit._data.layouts import holds_masks
+
+_PARTS = ("source", "target", "model")
+
+
+def pair_tasks(data: Path) -> list[Task]:
+    tasks = [task for pair, parts in _pairs(data).items() for task in _tasks(data, pair, parts)]
+    if not tasks:
+        raise InputError(f"{data} holds no pair for a classifier. {SUITES['field'].origin}")
+    uses = Counter([MEAN, *(task.name.lower() for task in tasks)])
+    if clashing := [name for name, count in uses.items() if count > 1]:
+        raise InputError(
+            f"In {data}, two columns would be named {listed(clashing)}. Rename that pair's folder."
+        )
+    return tasks
+
+
+def _pairs(data: Path) -> dict[Path, dict[str, str]]:
+    """`data` is a pair, or lies one or two levels above them. Parts are named in any case."""
+    for depth in range(3):
+        pairs: dict[Path, dict[str, str]] = {}
+        for part in sorted(data.glob("*/" * depth + "*")):
+            path = part.relative_to(data)
+            hidden = any(name.startswith(".") for name in path.parts)
+            if part.name.lower() in _PARTS and part.is_dir() and not hidden:
+                pairs.setdefault(part.parent, {})[part.name.lower()] = path.as_posix()
+        # A model alone is no half of a pair: every run folder has one.
+        if pairs := {pair: parts for pair, parts in pairs.items() if set(parts) != {"model"}}:
+            return pairs
+    return {}
+
+
+def _tasks(data: Path, pair: Path, parts: dict[str, str]) -> list[Task]:
+    if "target" not in parts or len(parts) < 2:
+        missing = "source" if "target" in parts else "target"
+        raise InputError(f"{pair} has no folder {missing}. {SUITES['field'].origin}")
+    name, source, target = pair.resolve().name, parts.get("source"), parts["target"]
+    if holds_masks(data / target):
+        log.warning("%s is left out: it holds masks, and this suite serves classifiers.", pair)
+        return []
+    tasks = [] if source is None else with_plain_twins(Task(name, source, target))
+    if "model" in parts:
+        tasks.append(Task(f"{name}-own", source, target, own_model=parts["model"]))
+    return tasks

@@ -1,0 +1,100 @@
+import json
+import shutil
+from functools import partial
+
+import numpy as np
+import pytest
+import timm
+
+import fieldfit
+from fieldfit._bench import cells
+from fieldfit._bench.shapes import adapted_and_fresh, shaped
+from fieldfit._bench.suites import UNSHIFTED_SHAPES
+from fieldfit._data.class_labels import list_labelled
+
+QUICK = {"source_epochs": 1, "epochs": 1, "seeds": [0], "methods": ["shot"]}
+
+
+@pytest.fixture
+def pair(digits, tmp_path):
+    folder = tmp_path / "pairs" / "line b"
+    shutil.copytree(digits / "few", folder / "Source")
+    for digit in "37":
+        shutil.copytree(digits / "target" / digit, folder / "target" / digit)
+    return folder
+
+
+def test_a_users_own_model_is_scored_on_adapted_and_on_fresh_images(
+    pair, digit_model, tmp_path, monkeypatch
+):
+    shutil.rmtree(pair / "Source")
+    shutil.copytree(digit_model, pair / "model")
+    seen = []
+
+    def adapt(model, images, **options):
+        seen.extend(images.names)
+        return fieldfit.adapt(model, images, **options)
+
+    monkeypatch.setattr(cells, "adapt", adapt)
+    table = fieldfit.bench("field", data=pair.parent, out=tmp_path / "table", **QUICK)
+    said = fieldfit.predict(digit_model, pair / "target")
+    right, adapted = said["label"] == said["path"].str[0], said["path"].isin(seen)
+    assert adapted.mean() == pytest.approx(0.7, abs=0.02)
+    figures = table.query("method == 'source' and task != 'mean'").set_index("metric")["mean"]
+    assert figures["accuracy"] == pytest.approx(100 * right[adapted].mean())
+    assert figures["fresh_accuracy"] == pytest.approx(100 * right[~adapted].mean())
+    assert "Harm, and the verdict" in (tmp_path / "table/results.md").read_text()
+
+
+def test_a_pair_gives_both_kinds_of_model_and_may_show_one_class(pair, tmp_path, monkeypatch):
+    create = timm.create_model
+    monkeypatch.setattr(
+        timm, "create_model", lambda name, pretrained=False, **o: create("test_resnet", **o)
+    )
+    shutil.rmtree(pair / "target" / "7")
+    table = fieldfit.bench("field", data=pair, out=tmp_path / "table", arch="lenet", **QUICK)
+    assert set(table["task"]) == {"line b", "line b-plain", "mean"}
+    models = (tmp_path / "table/cache/models").iterdir()
+    assert sorted((each / "fieldfit.json").exists() for each in models) == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda pair: shutil.rmtree(pair / "target"), "has no folder target"),
+        (lambda pair: (pair / "target/7").rename(pair / "target/seven"), "'seven', which .* lacks"),
+        (shutil.rmtree, "holds no pair"),
+    ],
+)
+def test_a_broken_pair_is_refused_before_any_work(pair, tmp_path, spoil, message):
+    spoil(pair)
+    with pytest.raises(fieldfit.InputError, match=message):
+        fieldfit.bench("field", data=pair.parent, out=tmp_path / "table", **QUICK)
+    assert not (tmp_path / "table").exists()
+
+
+def test_unshifted_targets_share_no_image_with_the_source_or_the_fresh_ones(digits):
+    domain = list_labelled(digits / "source", None)
+    source, counts = set(shaped(domain, "kept", 0).listing.names), {}
+    for shape in UNSHIFTED_SHAPES:
+        target, fresh = adapted_and_fresh(domain, shape, 0, with_fresh=True)
+        names = [*source, *target.listing.names, *fresh.listing.names]
+        assert len(set(names)) == len(names)
+        counts[shape] = np.unique(target.labels, return_counts=True)[1]
+    assert (len(counts["one-class"]), counts["5"].sum()) == (1, 5)
+    assert counts["97-3"].max() / counts["97-3"].sum() == pytest.approx(0.97, abs=0.01)
+    assert counts["duplicates"].max() / counts["duplicates"].sum() > 0.9
+
+
+def test_a_stress_table_begun_without_fresh_images_goes_on_without(digits, tmp_path):
+    for domain in ("amazon", "webcam"):
+        shutil.copytree(digits / "few", tmp_path / "data" / domain)
+    options = QUICK | {"arch": "lenet", "data": tmp_path / "data", "out": tmp_path / "table"}
+    bench = partial(fieldfit.bench, "stress", **options)
+    bench(tasks=["third"])
+    description = tmp_path / "table/bench.json"
+    stored = json.loads(description.read_text())
+    del stored["scores_fresh"]
+    description.write_text(json.dumps(stored))
+    metrics = bench(tasks=["skewed"]).groupby("task")["metric"].agg(set)
+    assert "fresh_accuracy" in metrics["third"] - metrics["skewed"]
