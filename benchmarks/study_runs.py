@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from harness import Bench
 
-from fieldfit._bench.shapes import prior_options, shaped, subset, wrong_counts
-from fieldfit._data.class_labels import LabelledImages, list_labelled
+from fieldfit._bench.shapes import prior_options, shaped, wrong_counts
+from fieldfit._data.class_labels import LabelledImages, list_labelled, subset
 
 DATA_SET = dict.fromkeys(("amazon", "dslr", "webcam"), "office31")
 DATA_SET |= {"photo": "pacs", "sketch": "pacs", "mnist": "digits", "usps": "digits"}

@@ -38,8 +38,9 @@ def digit_model(digits, tmp_path_factory):
 
 @pytest.fixture
 def unguarded(monkeypatch):
-    """A default run keeps what it learnt. On so few images, rounding can decide its guard."""
-    monkeypatch.setattr("fieldfit._api.adapting.seems_harmful", lambda *evidence: False)
+    """A default run trains and keeps what it learnt, however little the images say."""
+    monkeypatch.setattr("fieldfit._confidence.evidence.Evidence.step", lambda *_: "consensus")
+    monkeypatch.setattr("fieldfit._api.adapting.keeping_source", lambda *_: None)
 
 
 @pytest.fixture(scope="session")

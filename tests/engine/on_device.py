@@ -10,6 +10,7 @@ from torch import nn
 
 import fieldfit
 from fieldfit._api import adapting
+from fieldfit._confidence.evidence import Evidence
 from fieldfit._engine.checkpoint import Checkpoint
 from fieldfit._models import guide as guides
 
@@ -21,6 +22,7 @@ own = {"classes": ["a", "b"], "image_size": 28, "mean": 0.5, "std": 0.5}
 self_training = {"source": day, "prior": {"box": {"max": 0.2}}, "test_flip": True}
 RUNS = [
     (digit_model, few, {"guide": guide, "prior": {"0": {"max": 0.2}}}),
+    (digit_model, few, {"guide": guide, "source": few}),
     (digit_model, few, {"method": "e-transda", "freeze_backbone": True}),
     (digit_model, few, {"source": few, "settings": {"regulariser": "lrent"}}),
     (module, few, {"method": "eks", "prior": {"a": 0.5}, **own}),
@@ -28,9 +30,10 @@ RUNS = [
     (segmenter, dusk, {}),
     (segmenter, dusk, {"settings": {"spatial_prior": True}, **self_training}),
 ]
-save, seems_harmful = Checkpoint.save, adapting.seems_harmful
+save, keeping_source = Checkpoint.save, adapting.keeping_source
 # The guard runs, but a returned source model would make the comparison empty.
-adapting.seems_harmful = lambda *evidence: seems_harmful(*evidence) and False
+adapting.keeping_source = lambda *evidence: keeping_source(*evidence) and None
+Evidence.step = lambda *_: "consensus"
 # Some CPUs would run the guide in 16 bits, which reorders the neighbours of a random one.
 guides.has_bfloat16 = lambda device: False
 

@@ -22,14 +22,16 @@ class World:
         centres = torch.randn(6, 16, generator=self.random)
         return centres[self.truth] + noise * torch.randn(len(self.truth), 16, generator=self.random)
 
-    def label(self, own, guide=None, prior=None):
+    def label(self, own, guide=None, prior=None, examples=None):
         self.asked = []
         embed = None if guide is None else lambda i: self.asked.extend(i) or guide[list(i)]
-        labeller = guided.Guided(embed, prior and read_prior(prior, CLASSES, 0))
-        batch = Batch(torch.arange(len(own)))
-        labeller.watch(batch, Outputs(self.logits, own))
+        self.labeller = labeller = guided.Guided(
+            embed, prior and read_prior(prior, CLASSES, 0), examples
+        )
+        self.batch = Batch(torch.arange(len(own)))
+        labeller.watch(self.batch, Outputs(self.logits, own))
         labeller.settle(0)
-        labels = labeller.targets(batch).labels
+        labels = self.logits if labeller._declines else labeller.targets(self.batch).labels
         self.labels = labels.argmax(1) if labels.ndim == 2 else labels
         return float((self.labels == self.truth).float().mean()), labeller.choices()
 
@@ -67,7 +69,7 @@ def test_a_true_prior_is_met_and_a_wrong_one_is_set_aside():
 
 def test_no_search_is_larger_than_a_block(monkeypatch):
     sizes = []
-    monkeypatch.setattr(guided, "_BLOCK", 250)
+    monkeypatch.setattr(guided, "BLOCK", 250)
     monkeypatch.setattr(guided, "Consensus", lambda x, p: sizes.append(len(x)) or Consensus(x, p))
     world = World()
     assert world.label(world.view(0.5))[0] > 0.97

@@ -69,9 +69,9 @@ def adapt(
 
     `prior` is a file, or a dict such as `{"ok": {"min": 0.85}}`. `method` is a name, or a
     function that returns a `fieldfit.parts.Recipe`, and `settings` are its keywords. `guide` names
-    the pretrained model that helps `auto` to label, or is `"none"`. Confidences are calibrated
-    unless another method is named; `calibrate` decides it either way. Without `out`, nothing is
-    kept on disk.
+    the pretrained model that helps `auto` to label, or is `"none"`. `source` holds labelled
+    images from training. Confidences are calibrated unless another method is named; `calibrate`
+    decides it either way. Without `out`, nothing is kept on disk.
     """
     command = repeating_command(adapt, locals())
     options = PreprocessingOptions(image_size, resize, mean, std, augment)

@@ -10,13 +10,13 @@ from pandas import DataFrame
 from fieldfit._api.adapt import AdaptRequest
 from fieldfit._api.answering import answered, frame_table, image_table
 from fieldfit._api.assessing import Side, assess
-from fieldfit._api.guard import seems_harmful
+from fieldfit._api.guard import keeping_source
 from fieldfit._api.identity import versions
 from fieldfit._api.plan import Plan, make_plan
 from fieldfit._api.run import Run, read_run
 from fieldfit._api.scene import Scene, make_scene
 from fieldfit._confidence.sampling import draw_check_sample
-from fieldfit._confidence.verdict import Verdict, source_kept
+from fieldfit._confidence.verdict import Verdict
 from fieldfit._core.files import write_json
 from fieldfit._core.output_folder import RUN_FORMAT_VERSION, OutputFolder
 from fieldfit._core.progress import log
@@ -74,22 +74,27 @@ def _adapt(plan: Plan, checkpoint: Path | None) -> _Outcome:
     seed, bfloat16, recipe = plan.settings["seed"], plan.settings["bfloat16"], plan.recipe
     target = make_scene(plan.model, plan.task, plan.target, plan.settings["freeze_backbone"])
     before, source = target.outputs(plan.model), None
-    if plan.source is not None:
+    if plan.source is not None and "source" in recipe.views:
         cache, truth = plan.source
         source = make_scene(plan.model, plan.task, cache, target.frozen, truth).stream
     learner = make_learner(copy.deepcopy(plan.model), target.frozen, before)
     job = Job(learner, plan.task, recipe, target.stream, source, seed=seed, bfloat16=bfloat16)
     history = fit(job, checkpoint)
     model = learner.finished(recipe.gamma)
-    after, choices = target.outputs(model), recipe.labeller.choices() if recipe.labeller else {}
+    labeller = recipe.labeller
+    after = before if labeller and labeller._declines else target.outputs(model)
 
-    found = assess(target, Side(plan.model, before), Side(model, after), plan.prior, choices)
-    verdict, readout = found.verdict, found.readout
+    found = assess(target, Side(plan.model, before), Side(model, after), plan.prior, labeller)
+    verdict, readout, choices = found.verdict, found.readout, labeller.choices() if labeller else {}
+    if found.evidence is not None:
+        choices["evidence"] = asdict(found.evidence)
+    if found.trial is not None:
+        choices["held_out"] = found.trial._asdict()
     if recipe.guarded:
-        choices["kept_source"] = seems_harmful(verdict, plan.model, model, before.features)
-        if choices["kept_source"]:
-            model, after = plan.model, before
-            verdict, readout = source_kept(verdict), found.source_readout
+        kept = keeping_source(found, plan.model, model)
+        choices["kept_source"] = kept is not None
+        if kept is not None:
+            model, after, verdict, readout = plan.model, before, kept, found.source_readout
     if plan.settings["calibrate"]:
         model = replace(model, _readout=readout)
     return _Outcome(model, target, before, after, history, verdict, choices)

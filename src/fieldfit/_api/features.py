@@ -52,9 +52,11 @@ def guide_embedding(
         message = str(error).replace("--arch", "--guide")
         raise InputError(f"{message} To go without a guide, give --guide none.") from error
     guides[name] = guide
+    return lambda indices: guide_features(model, task, guide, read_target(), indices)
 
-    def embed(indices: Sequence[int]) -> Tensor:
-        images = ImageStream(read_target(), model.preprocessing, model._device)
-        return frozen_features(guide, task, images, indices, "Asking the guide")
 
-    return embed
+def guide_features(
+    model: Model, task: Task, guide: Model, cache: ImageCache, indices: Sequence[int]
+) -> Tensor:
+    images = ImageStream(cache, model.preprocessing, model._device)
+    return frozen_features(guide, task, images, indices, "Asking the guide")

@@ -10,16 +10,18 @@ from typing import Any
 from torch import Tensor
 
 from fieldfit._api.adapt import AdaptRequest
-from fieldfit._api.features import guide_embedding
+from fieldfit._api.features import guide_embedding, guide_features
 from fieldfit._api.forecast import forecast
 from fieldfit._api.identity import as_json, truth_digest, weights_digest
 from fieldfit._api.scene import place_model, read_truth
 from fieldfit._api.trainable import check_trainable
+from fieldfit._confidence.constants import LARGE_CLASS
 from fieldfit._core.errors import InputError
 from fieldfit._core.progress import log
 from fieldfit._core.recipe import Recipe, Setup
 from fieldfit._core.task import SEGMENTATION, Task
 from fieldfit._data.cache import ImageCache, read_images
+from fieldfit._data.class_labels import LabelledImages, some_of_each
 from fieldfit._data.feature_store import feature_store
 from fieldfit._data.labelled import list_with_truth
 from fieldfit._data.masks import MaskCache
@@ -64,10 +66,17 @@ def make_plan(request: AdaptRequest) -> Plan:
     read_target = partial(read_images, request.target, model.preprocessing, task.name)
     guides: dict[str, Model] = {}
     embedding = partial(guide_embedding, model, task, read_target, guides)
-    setup = Setup(
-        task, model.classes, prior, model._origin.arch in DIGIT_NETWORKS, frozen, embedding
-    )
-    method = request.method or ("auto" if request.source is None else "crst-ebm")
+
+    def examples(guide: str) -> tuple[Tensor, Tensor]:
+        assert source is not None  # read below, before any labeller asks
+        images, labels = source
+        assert isinstance(labels, Tensor)
+        return guide_features(model, task, guides[guide], images, range(len(images))), labels
+
+    digits = model._origin.arch in DIGIT_NETWORKS
+    given = None if request.source is None else examples
+    setup = Setup(task, model.classes, prior, digits, frozen, embedding, given)
+    method = request.method or _default_method(request, task)
     name, method_settings, recipe = write_recipe(method, setup, request.settings)
     _check_source(name, recipe, task, request.source is not None)
     schedule = request.training.applied_to(recipe.schedule, len(request.target.names))
@@ -75,6 +84,8 @@ def make_plan(request: AdaptRequest) -> Plan:
     labelled = None
     if request.source is not None:
         labelled = list_with_truth(request.source, task.name, model.classes, "train")
+        if "source" not in recipe.views and isinstance(labelled, LabelledImages):
+            labelled = some_of_each(labelled, LARGE_CLASS)
 
     with _forecasting(request, model, list(guides.values()), recipe):
         source = None if labelled is None else read_truth(model, labelled)
@@ -94,6 +105,12 @@ def make_plan(request: AdaptRequest) -> Plan:
         "preprocessing": asdict(model.preprocessing),
     }
     return Plan(model, task, recipe, prior, target, source, as_json(settings))
+
+
+def _default_method(request: AdaptRequest, task: Task) -> str:
+    """With --source, any setting but the guide is one of crst-ebm's."""
+    serves = task.name != SEGMENTATION and set(request.settings) <= {"guide"}
+    return "auto" if request.source is None or serves else "crst-ebm"
 
 
 @contextmanager
@@ -122,8 +139,9 @@ def _check_source(method: str, recipe: Recipe, task: Task, given: bool) -> None:
             f"--method {method} trains on the labelled source images too. Add --source, or use a "
             f"method that needs none: {others}."
         )
-    if given and "source" not in recipe.views:
+    with_auto = task.name != SEGMENTATION
+    if given and "source" not in recipe.views and not (with_auto and method == "auto"):
         raise InputError(
-            f"--method {method} uses no source images. Drop --source, or use cbst, crst, "
-            "cbst-ebm or crst-ebm."
+            f"--method {method} uses no source images. Drop --source, or use "
+            f"{'auto, ' * with_auto}cbst, crst, cbst-ebm or crst-ebm."
         )

@@ -7,19 +7,13 @@ import numpy as np
 from fieldfit._bench.suites import UNSHIFTED_SHAPES
 from fieldfit._core.errors import InputError, suggestion
 from fieldfit._core.names import match_class
-from fieldfit._data.class_labels import LabelledImages
+from fieldfit._data.class_labels import LabelledImages, subset
 from fieldfit._data.decoding import decode
 from fieldfit._data.listing import Listing
 
 _SKEW, _WRONG_SKEW, _FEW = 20, 10, 100
 _HELD_OUT = 0.3
 _DISTINCT, _COPIES, _SENSOR_NOISE = 30, 270, 3
-
-
-def subset(domain: LabelledImages, places: np.ndarray) -> LabelledImages:
-    whole, kept = domain.listing, sorted(places.tolist())
-    listing = Listing(whole.where, [whole.names[i] for i in kept], lambda i: whole.fetch(kept[i]))
-    return LabelledImages(listing, domain.labels[kept], domain.classes)
 
 
 def in_classes(domain: LabelledImages, classes: Sequence[str], owner: str) -> LabelledImages:

@@ -107,13 +107,14 @@ def adapt(
         images: A folder, searched recursively, or a list file. No label is read from it.
         out: The run folder to write.
         method: auto, es, eks, shot, kshot, transda, e-transda, teacher, bn, cbst, crst, cbst-ebm,
-            crst-ebm, or module:function. Default: auto, or crst-ebm with --source.
+            crst-ebm, or module:function. Default: auto, or for a segmenter with --source crst-ebm.
         settings: A setting of the method, as gamma=0.2. May be repeated.
         prior: A table of how common the classes are.
         tolerance: How far a share of the prior may be off, as a part of itself.
         guide: A pretrained model that helps auto to label, or none, which downloads nothing.
             Default: facebook/dinov2-small.
-        source: The labelled source images, for cbst and crst.
+        source: The labelled source images, one folder for each class. auto learns the classes
+            from up to 100 of each, and cbst and crst train on all.
         calibrate: Calibrate the confidences. Default: yes, unless --method names another than auto.
     """
     shared = flags.options(training, own, preprocessing, running, testing)

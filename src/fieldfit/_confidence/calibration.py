@@ -3,9 +3,9 @@
 import math
 
 from scipy.optimize import brentq
-from scipy.special import expit, logit
 from torch import Tensor
 
+from fieldfit._confidence.evidence import Evidence
 from fieldfit._models.model import Readout
 
 _MOST_ROWS = 20_000
@@ -15,16 +15,16 @@ _WIDEST_FACTOR = math.log(100)
 def expected_accuracy(agreement: float, certainty: float | None, count: int) -> float:
     """From the agreement of the two models, and a labeller's own `certainty` if it has one.
 
-    Most methods end sure of everything, and only the agreement says how far to believe them. The
-    line that joins the two was fitted on Office-31 alone.
+    Most methods end sure of everything, and only the agreement says how far to believe them.
     """
+    agreement = (agreement * count + 1) / (count + 2)
+    return agreement if certainty is None else certainty * math.sqrt(agreement)
 
-    def log_odds(share: float) -> float:
-        return float(logit((share * count + 1) / (count + 2)))
 
-    if certainty is None:
-        return float(expit(log_odds(agreement)))
-    return float(expit(1.5 * log_odds(certainty) + 0.25 * log_odds(agreement) - 2.4))
+def lost_accuracy(evidence: Evidence, classes: int) -> float:
+    """A lost model knows the share of its answers that follow the groups, and guesses the rest."""
+    known = max(evidence.relevance, 0)
+    return min(known + (1 - known) / classes, evidence.confidence)
 
 
 def calibrated_readout(logits: Tensor, accuracy: float) -> Readout:

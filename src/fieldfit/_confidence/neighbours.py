@@ -6,7 +6,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-_MOST_NEIGHBOURS, _FEWEST_NEIGHBOURS = 10, 2
+from fieldfit._confidence.constants import COPY_COSINE, MOST_NEIGHBOURS
+from fieldfit._confidence.evidence import beyond_chance
+
 _ROWS_AT_ONCE = 256
 
 
@@ -21,9 +23,7 @@ class Neighbours(NamedTuple):
         return float((labels[self.indices] == labels[:, None]).float().mean())
 
     def kappa(self, labels: Tensor) -> float:
-        """That share beyond chance, so that giving all images one label earns nothing."""
-        chance = typical_class_size(labels) / len(labels)
-        return (self.agreement(labels) - chance) / (1 - chance) if chance < 1 else 0.0
+        return beyond_chance(self.agreement(labels), typical_class_size(labels) / len(labels))
 
 
 def directions(features: Tensor) -> Tensor:
@@ -37,8 +37,22 @@ def typical_class_size(labels: Tensor) -> float:
 
 def neighbourhood_size(labels: Tensor) -> int:
     """Half of a typical class, so that few images do not reach into other classes."""
-    size = min(max(round(typical_class_size(labels) / 2), _FEWEST_NEIGHBOURS), _MOST_NEIGHBOURS)
-    return min(size, len(labels) - 1)
+    return min(max(round(typical_class_size(labels) / 2), 2), MOST_NEIGHBOURS, len(labels) - 1)
+
+
+def originals(unit_features: Tensor) -> Tensor:
+    """For each image, the first one that it is a near copy of, or else itself."""
+    own = torch.arange(len(unit_features))
+    found = []
+    for rows in own.split(_ROWS_AT_ONCE):
+        earlier = unit_features[: rows[-1] + 1]
+        # By distance, so that images which all equal their mean are copies too.
+        close = torch.cdist(unit_features[rows], earlier).square() <= 2 * (1 - COPY_COSINE)
+        found.append(close.byte().argmax(1))
+    first = torch.cat(found)
+    while not first[first].equal(first):  # a copy of a copy
+        first = first[first]
+    return first
 
 
 def nearest(unit_features: Tensor, count: int) -> Neighbours:

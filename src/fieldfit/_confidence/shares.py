@@ -49,6 +49,11 @@ def share_warnings(
             most=5,
         )
 
+    # What the prior asks for is no surprise.
+    expected = before
+    if prior is not None and prior_used is not False:
+        expected = prior.nearest_shares(before / before.sum()) * before.sum()
+    least, most = np.minimum(before, expected), np.maximum(before, expected)
     warnings = []
     if collapsed(before, after, prior):
         top = int(after.argmax())
@@ -56,9 +61,9 @@ def share_warnings(
             f"The predictions have collapsed onto few classes: {classes[top]} takes "
             f"{after[top] / after.sum():.0%} of them."
         )
-    if (vanished := (before >= _FEWEST) & (after * _FACTOR**2 < before)).any():
+    if (vanished := (least >= _FEWEST) & (after * _FACTOR**2 < least)).any():
         warnings.append(f"These classes have all but vanished: {names(vanished)}.")
-    if (swelled := (after >= _FEWEST) & (after > before * _FACTOR)).any():
+    if (swelled := (after >= _FEWEST) & (after > most * _FACTOR)).any():
         warnings.append(
             f"These classes have swelled: {names(swelled)}. If they are rare or absent here, say "
             "so in a prior."

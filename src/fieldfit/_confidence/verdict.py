@@ -1,14 +1,11 @@
-"""Whether adaptation helped, judged without labels from how consistent the labels became.
-
-The thresholds were set on Office-31 alone. docs/confidence.md says how they fare elsewhere.
-"""
+"""Whether adaptation helped, judged without labels."""
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from fieldfit._confidence.constants import LEAST_LOSS
+
 BETTER, WORSE, UNCLEAR = "better", "worse", "unclear"
-_LEAST_GAIN, _LEAST_LOSS = 0.03, 0.02
-_FEWEST_CHANGES = 5  # fewer would pass no sign test, even if all were right
 
 
 class Testimony(NamedTuple):
@@ -18,7 +15,6 @@ class Testimony(NamedTuple):
     agreement: tuple[float, float]
     beyond_chance: tuple[float, float]
     shows_harm: bool = True
-    least_gain_per_change: float = 0.4
 
 
 @dataclass(frozen=True)
@@ -29,24 +25,23 @@ class Verdict:
 
 
 def judge(
-    testimony: Testimony | None, changes: int, count: int, collapsed: bool, warnings: list[str]
+    testimony: Testimony | None,
+    changed: float,
+    collapsed: bool,
+    doubt: str | None,
+    warnings: list[str],
 ) -> Verdict:
-    """Adaptation made `changes` to `count` labels."""
-    changed = changes / count
-    if not changed:
-        return Verdict(UNCLEAR, ["Adaptation changed no label."], warnings)
-    if testimony is None:
-        return Verdict(UNCLEAR, ["There are too few images to judge by."], warnings)
-    what, (before, after), (net_before, net_after), shows_harm, least_gain_per_change = testimony
-    gain = min(after - before, net_after - net_before)
+    """`changed` is a share of the labels, and `doubt` is what speaks against `better`."""
+    if not changed or testimony is None:
+        reasons = [] if changed else ["Adaptation changed no label."]
+        return Verdict(UNCLEAR, reasons + ([doubt] if doubt else []), warnings)
+    what, (before, after), (net_before, net_after), shows_harm = testimony
     if collapsed:
         verdict, reason = WORSE, "The predictions have collapsed onto few classes."
-    elif shows_harm and net_after - net_before <= -_LEAST_LOSS:
+    elif shows_harm and net_after - net_before <= -LEAST_LOSS:
         verdict, reason = WORSE, "The changes made the labels less consistent."
-    elif gain < _LEAST_GAIN or changes < _FEWEST_CHANGES:
-        verdict, reason = UNCLEAR, "That is no gain, or too small a one to tell from none."
-    elif gain < min(least_gain_per_change * changed, (1 - before) / 2):
-        verdict, reason = UNCLEAR, "So many changes for this gain could hide groups gone wrong."
+    elif doubt:
+        verdict, reason = UNCLEAR, doubt
     else:
         verdict, reason = BETTER, "The changes made the labels clearly more consistent."
     share = f"About {changed:.0%}" if changed >= 0.01 else "Under 1%"
@@ -54,8 +49,7 @@ def judge(
     return Verdict(verdict, [facts, reason], warnings)
 
 
-def source_kept(verdict: Verdict) -> Verdict:
+def source_kept(verdict: Verdict, why: str) -> Verdict:
     """The verdict on a run that returns its source model, which is neither better nor worse."""
-    why = "seemed to do harm" if verdict.verdict == WORSE else "showed no clear gain"
     kept = f"The source model was kept, since adapting it {why}. The rest is about that attempt."
     return replace(verdict, verdict=UNCLEAR, reasons=[kept, *verdict.reasons])

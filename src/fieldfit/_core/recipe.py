@@ -31,6 +31,11 @@ class Labeller:
 
     stores_labels = False
 
+    @property
+    def _declines(self) -> bool:
+        """Whether it has found nothing worth teaching, which ends the run."""
+        return False
+
     def start(self, learner: nn.Module, source: Stream | None) -> None:
         """Called once, before the first round and before any state is loaded."""
 
@@ -159,6 +164,8 @@ class Setup:
     digit_network: bool = False
     frozen: bool = False
     embedding: Callable[[str], Embedding] | None = None
+    # For a loaded model's name: its features of some source images, and their labels.
+    _examples: Callable[[str], tuple[Tensor, Tensor]] | None = None
 
 
 # A method takes a `Setup`, and its settings as keywords.

@@ -22,6 +22,19 @@ class LabelledImages:
     classes: tuple[str, ...]
 
 
+def subset(images: LabelledImages, places: np.ndarray) -> LabelledImages:
+    whole, kept = images.listing, sorted(places.tolist())
+    listing = Listing(whole.where, [whole.names[i] for i in kept], lambda i: whole.fetch(kept[i]))
+    return LabelledImages(listing, images.labels[kept], images.classes)
+
+
+def some_of_each(images: LabelledImages, most: int) -> LabelledImages:
+    """A fixed random draw from each class."""
+    order = np.random.default_rng(0).permutation(len(images.labels))
+    drawn = [order[images.labels[order] == k][:most] for k in range(len(images.classes))]
+    return subset(images, np.concatenate(drawn))
+
+
 def list_labelled(
     images: Any, classes: Sequence[str] | None, *, may_be_one_class: bool = False
 ) -> LabelledImages:

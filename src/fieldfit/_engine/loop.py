@@ -40,6 +40,8 @@ def fit(
         with seeded(job.seed, epoch):
             if labeller and epoch % schedule.epochs_per_round == 0:
                 relabel(job, labeller, memory, epoch // schedule.epochs_per_round)
+                if labeller._declines:
+                    break
             title = f"Epoch {epoch + 1} of {schedule.epochs}"
             for batch, source_truth in track(draw_batches(job), title, steps_per_epoch(job)):
                 step = forward(job, network, batch, source_truth)

@@ -4,18 +4,29 @@ The opinion is spread over a graph of mutual neighbours (after Zhu and Ghahraman
 refined by EM with one centroid for each class and estimated class shares.
 """
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag, normalize
 
+from fieldfit._confidence.constants import (
+    BREADTH,
+    CONCENTRATION,
+    LARGE_CLASS,
+    MOST_SOURCE_WEIGHT,
+    READING_WEIGHT,
+    SHARPNESS,
+    SMOOTHING_WEIGHT,
+    STEPS,
+    TIE_MARGIN,
+)
+from fieldfit._confidence.evidence import beyond_chance
 from fieldfit._confidence.neighbours import nearest, neighbourhood_size, typical_class_size
 from fieldfit._priors import Prior
 
-_ROUNDS, _SPREADING_STEPS, _BALANCING_STEPS = 8, 10, 30
-_CONCENTRATION = 20.0  # nats for a unit of cosine
-_MOST_SOURCE_WEIGHT, _LARGE_CLASS = 16.0, 100
+_BALANCING_STEPS = 30  # until the shares are met
 _TINY = 1e-12
 
 
@@ -24,7 +35,7 @@ class Reading(NamedTuple):
 
     A shift sends strangers to a few classes, but those may also really be common. `bias` is the
     power of its predicted share that a class is divided by. A `broad` opinion is averaged over
-    whole groups of like images, and holds three times as firmly against the centroids.
+    whole groups of like images, and holds more firmly against the centroids.
     """
 
     bias: float
@@ -49,28 +60,51 @@ class Consensus:
         mutual = (indices[indices] == torch.arange(len(space))[:, None, None]).any(2)
         self._edges = cosines.clamp(min=0).square() * mutual
 
-    def best_reading(self) -> str:
-        """The one whose labels part the fewest neighbours, beyond chance."""
-        return max(
-            READINGS, key=lambda name: self.neighbours.kappa(self.labels(None, name).argmax(1))
-        )
+    def best_reading(self, labels: Mapping[str, Tensor], with_ties: bool) -> str:
+        """The one whose labels part the fewest neighbours. A `+` joins those level with it."""
+        kappas = {name: self.neighbours.kappa(each) for name, each in labels.items()}
+        best = max(kappas, key=kappas.__getitem__)
+        level = (name for name in kappas if kappas[best] - kappas[name] < TIE_MARGIN)
+        return "+".join(level) if with_ties else best
+
+    def separation(self, labels: Tensor) -> float:
+        """The weight of the links that join equal labels, beyond chance."""
+        joined = self._edges[labels[self.neighbours.indices] == labels[:, None]].sum()
+        share = float(joined / (self._edges.sum() + _TINY))
+        return beyond_chance(share, typical_class_size(labels) / len(labels))
+
+    def contradicts(self, prior: Prior) -> bool:
+        """A wrong prior both splits groups of like images and overrules the model's answers."""
+        free, held = (self.labels(each).argmax(1) for each in (None, prior))
+        split = self.neighbours.kappa(free) - self.neighbours.kappa(held)
+        answers = self._source.argmax(1)
+        overruled = float((free == answers).float().mean() - (held == answers).float().mean())
+        return min(split, overruled) > TIE_MARGIN
+
+    def smoothed(self) -> Tensor:
+        """The source model's probabilities, evened out among neighbours and sharpened."""
+        return normalize(self._spread(self._source, SMOOTHING_WEIGHT) ** SHARPNESS, p=1)
 
     def labels(self, prior: Prior | None = None, reading: str = USUAL_READING) -> Tensor:
-        bias, broad = READINGS[reading]
+        each = [self._under(READINGS[name], prior) for name in reading.split("+")]
+        return torch.stack(each).mean(0)
+
+    def _under(self, reading: Reading, prior: Prior | None) -> Tensor:
+        bias, broad = reading
         opinion = normalize(self._source / (self._source.mean(0) + _TINY) ** bias, p=1)
-        own_weight, firmness = (0.1, 3) if broad else (0.5, 1)
-        opinion = self._spread(opinion, own_weight, firmness * _SPREADING_STEPS)
-        labels, source_weight = normalize(opinion**4, p=1), 0.0
-        for round_index in range(_ROUNDS):
+        firmness = BREADTH if broad else 1
+        opinion = self._spread(opinion, READING_WEIGHT / firmness, firmness * STEPS)
+        labels, source_weight = normalize(opinion**SHARPNESS, p=1), 0.0
+        for round_index in range(STEPS):
             others = (labels.sum(0) - labels).clamp(min=0)
-            scores = _CONCENTRATION * self._cosines(labels) + firmness * (opinion + _TINY).log()
+            scores = CONCENTRATION * self._cosines(labels) + firmness * (opinion + _TINY).log()
             scores += others.log1p() + source_weight * self._source
             labels = self._spread(_balanced(scores, prior), 1.0)
             if round_index == 0:
                 source_weight = self._source_weight(labels)
         return labels
 
-    def _spread(self, start: Tensor, own_weight: float, steps: int = _SPREADING_STEPS) -> Tensor:
+    def _spread(self, start: Tensor, own_weight: float, steps: int = STEPS) -> Tensor:
         """Each row becomes a mean of its start and of its neighbours' rows."""
         rows, total = start, self._edges.sum(1, keepdim=True) + own_weight
         for _ in range(steps):
@@ -94,8 +128,8 @@ class Consensus:
         """
         agreeing = int((labels.argmax(1) == self._source.argmax(1)).sum())
         odds = (agreeing + 1) / (len(labels) - agreeing + 1)
-        smallness = min(1, _LARGE_CLASS / typical_class_size(labels.argmax(1)))
-        return min((odds / 2) ** 2, _MOST_SOURCE_WEIGHT) * smallness**2
+        smallness = min(1, LARGE_CLASS / typical_class_size(labels.argmax(1)))
+        return min((odds / 2) ** 2, MOST_SOURCE_WEIGHT) * smallness**2
 
 
 def _balanced(scores: Tensor, prior: Prior | None) -> Tensor:

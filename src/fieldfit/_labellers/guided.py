@@ -1,35 +1,52 @@
-"""The labeller of `auto`: a consensus in the model's own features and in a guide's."""
+"""The labeller of `auto`, which goes as far as the evidence carries."""
 
-import math
+from collections.abc import Callable
+from dataclasses import asdict
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from fieldfit._confidence.neighbours import directions
+from fieldfit._confidence.constants import (
+    BLOCK,
+    BLOCK_PER_CLASS,
+    FEWEST_IMAGES,
+    SAMPLED_ONE_IN,
+    TIE_MARGIN,
+)
+from fieldfit._confidence.evidence import Evidence, Findings
+from fieldfit._confidence.held_out import Trial, try_on
+from fieldfit._confidence.neighbours import directions, originals
+from fieldfit._confidence.shares import distance_to_prior
 from fieldfit._core.progress import log
 from fieldfit._core.recipe import Embedding, Labeller
 from fieldfit._core.samples import Batch, Outputs, Targets
-from fieldfit._labellers.consensus import USUAL_READING, Consensus
+from fieldfit._labellers.consensus import Consensus
+from fieldfit._labellers.examples import with_examples
+from fieldfit._labellers.views import guide_trust, joint_space
+from fieldfit._labellers.weighing import tempered, weigh_powers
 from fieldfit._priors import Prior, rectify_labels
 
-_BLOCK, _BLOCK_PER_CLASS = 5000, 32
-_TRIAL, _TRIAL_PER_CLASS = 1000, 16
-_LEAST_TRUST = 0.25  # below it, the guide does not repay its cost
-_SPLIT_GROUPS, _LOST_AGREEMENT = 0.03, 0.05
+_CHOICES = ("step", "guide_trust", "reading", "power", "certainty", "prior_used")
 
 
 class Guided(Labeller):
     """Images come in a random order, so each block of them is a fair sample of the target.
 
-    Blocks are labelled apart, which keeps time linear in the number of images. Each round takes
-    the model's newest features, but always the source model's answers: later ones only echo.
+    The evidence is taken once, from the source model on the first block. Blocks are labelled apart.
+    Each round of a consensus takes the model's newest features, but always the first opinion: later
+    answers only echo. `examples` gives the guide's features of source images, and their labels.
     """
 
     stores_labels = True
 
-    def __init__(self, guide: Embedding | None, prior: Prior | None) -> None:
-        self._guide, self._prior = guide, prior
+    def __init__(
+        self,
+        guide: Embedding | None,
+        prior: Prior | None,
+        examples: Callable[[], tuple[Tensor, Tensor]] | None = None,
+    ) -> None:
+        self._guide, self._prior, self._examples = guide, prior, examples
         self._seen: list[Outputs] = []
         self._kept: dict[str, Any] = {}
 
@@ -40,74 +57,114 @@ class Guided(Labeller):
     def settle(self, round_index: int) -> None:
         logits, features = (torch.cat(column) for column in zip(*self._seen, strict=True))
         self._seen = []
-        count, classes = logits.shape
-        if count < 3:  # too few to have neighbours
-            self._kept["labels"] = logits.softmax(1)
-            return
-        block_size = max(_BLOCK, _BLOCK_PER_CLASS * classes)
-        blocks = torch.arange(count).tensor_split(max(1, round(count / block_size)))
+        size = max(BLOCK, BLOCK_PER_CLASS * logits.shape[1])
+        blocks = torch.arange(len(logits)).tensor_split(max(1, round(len(logits) / size)))
         if not self._kept:
-            self._choose(features, logits.softmax(1), blocks[0])
-        prior, reading = self._prior if self._kept["prior_used"] else None, self._kept["reading"]
-        labels = torch.cat([self._consensus(features, b).labels(prior, reading) for b in blocks])
-        self._kept |= {"labels": labels, "certainty": float(labels.amax(1).mean())}
-        if prior is not None:
-            best = rectify_labels((labels.double() + 1e-9).log().numpy(), prior).labels
-            self._kept["labels"] = torch.from_numpy(best)
+            self._choose(features, logits.softmax(1), blocks)
+            return
+        if "held_out" in self._kept:
+            self._kept["trial"] = tuple(self.trial(logits.argmax(1)) or ())
+            del self._kept["held_out"]
+        if self._kept["step"] == "consensus":
+            self._label(features, blocks)
 
     def targets(self, batch: Batch) -> Targets:
-        return Targets(self._kept["labels"][batch.indices])
+        labels, held_out = self._kept["labels"][batch.indices], self._kept.get("held_out")
+        if held_out is None:
+            return Targets(labels)
+        return Targets(labels, torch.isin(batch.indices, held_out, invert=True).float())
 
-    def _consensus(self, features: Tensor, block: Tensor) -> Consensus:
-        space, trust = directions(features[block]), self._kept["guide_trust"]
-        if trust:
-            guided = math.sqrt(trust) * directions(self._kept["guide"][block])
-            space = torch.cat([math.sqrt(1 - trust) * space, guided], dim=1)
-        return Consensus(space, self._kept["source"][block])
+    @property
+    def _declines(self) -> bool:
+        return self._kept.get("step") == "keep"
 
-    def _choose(self, features: Tensor, source: Tensor, block: Tensor) -> None:
+    def findings(self) -> Findings | None:
+        if "evidence" not in self._kept:
+            return None
+        return Findings(Evidence(**self._kept["evidence"]), *self._kept["reference"])
+
+    def trial(self, answers: Tensor) -> Trial | None:
+        """As it went before the held-out images joined the rest, or else by the newest answers."""
+        if "held_out" in self._kept:
+            votes, before = self._kept["witnesses"]
+            return try_on(votes, before, answers[self._kept["held_out"]])
+        return Trial(*self._kept["trial"]) if "trial" in self._kept else None
+
+    def _label(self, features: Tensor, blocks: tuple[Tensor, ...]) -> None:
+        kept, parts = self._kept, []
+        prior = self._prior if kept.get("prior_used") else None
+        for block in blocks:
+            # Copies would fill each other's neighbourhoods, so they take their original's label.
+            places, copies = kept["originals"][block].unique(return_inverse=True)
+            opinion = kept["source"][places]
+            if kept["step"] != "correct" and len(places) > 2:
+                consensus = Consensus(self._space(features, block)[places - block[0]], opinion)
+                smooth = kept["step"] == "smooth"
+                opinion = (
+                    consensus.smoothed() if smooth else consensus.labels(prior, kept["reading"])
+                )
+            parts.append(opinion[copies])
+        labels = torch.cat(parts)
+        kept |= {"labels": labels, "certainty": float(labels.amax(1).mean())}
+        if prior is not None:
+            best = rectify_labels((labels.double() + 1e-9).log().numpy(), prior).labels
+            kept["labels"] = torch.from_numpy(best)
+
+    def _space(self, features: Tensor, block: Tensor) -> Tensor:
+        guide = self._kept["guide"][block] if "guide" in self._kept else None
+        return joint_space(features[block], guide, self._kept["guide_trust"])
+
+    def _choose(self, features: Tensor, answers: Tensor, blocks: tuple[Tensor, ...]) -> None:
         """Decide once, from the source model's outputs, what to believe."""
-        self._kept = {"source": source, "guide_trust": 0.0}
-        if self._guide is not None:
-            trial = min(len(block), max(_TRIAL, _TRIAL_PER_CLASS * source.shape[1]))
-            seen = self._guide(range(trial))
-            if (trust := _trust(seen, features[:trial], source[:trial])) >= _LEAST_TRUST:
-                rest = [self._guide(range(trial, len(source)))] if trial < len(source) else []
-                self._kept |= {"guide": torch.cat([seen, *rest]), "guide_trust": trust}
-            log.info("The guide has %.0f%% of the say.", 100 * self._kept["guide_trust"])
-        consensus, prior = self._consensus(features, block), self._prior
-        used = prior is not None and not _contradicts(consensus, source[block], prior)
-        reading = USUAL_READING if used else consensus.best_reading()  # a prior settles the shares
-        self._kept |= {"prior_used": used, "reading": reading}
+        kept, first, prior = self._kept, blocks[0], self._prior
+        kept |= {"source": answers, "guide_trust": 0.0}
+        if len(answers) >= FEWEST_IMAGES:
+            self._ask_guide(features, first)
+        view = kept.get("guide", features)
+        kept["originals"] = torch.cat([b[originals(directions(view[b]))] for b in blocks])
+        places, opinion = kept["originals"][first].unique(), kept["source"][first]
+        space, informed = self._space(features, first), self._examples is not None
+        consensus = Consensus(space[places], opinion[places]) if len(places) > 2 else None
+        if prior is not None and consensus is not None and len(places) >= FEWEST_IMAGES:
+            kept["prior_used"] = not consensus.contradicts(prior)
+            counts = answers.argmax(1).bincount(minlength=answers.shape[1]).numpy()
+            informed |= kept["prior_used"] and distance_to_prior(counts, prior) >= TIE_MARGIN
+        believed = prior if kept.get("prior_used") else None
+        found, reading, power = weigh_powers(space, answers[first], places, believed, opinion)
+        kept["source"] = tempered(kept["source"], power)
+        kept |= {"evidence": asdict(found.evidence), "reference": (places, found.labels)}
+        kept |= {"step": found.evidence.step(informed), "reading": reading, "power": power}
+        if consensus is not None and not self._declines:
+            self._label(features, blocks)
+            if kept["step"] == "correct":  # a product of two opinions overstates its own
+                kept["certainty"] = consensus.neighbours.kappa(opinion[places].argmax(1))
+            neighbours = places[consensus.neighbours.indices[::SAMPLED_ONE_IN]]
+            labels = kept["labels"] if kept["labels"].ndim == 1 else kept["labels"].argmax(1)
+            held_out = kept["held_out"] = places[::SAMPLED_ONE_IN]
+            kept["witnesses"] = labels[neighbours].mode(1).values, answers[held_out].argmax(1)
+
+    def _ask_guide(self, features: Tensor, first: Tensor) -> None:
+        """It sees a sample first, and all images only if it is of use."""
+        if self._guide is None:
+            return
+        kept, count = self._kept, len(features)
+        trial = min(len(first), max(BLOCK, len(first)) // SAMPLED_ONE_IN)
+        seen = self._guide(range(trial))
+        kept["guide_trust"] = guide_trust(seen, features[:trial], kept["source"][:trial])
+        log.info("The guide has %.0f%% of the say.", 100 * kept["guide_trust"])
+        if kept["guide_trust"] or self._examples is not None:
+            rest = [self._guide(range(trial, count))] if trial < count else []
+            kept["guide"] = torch.cat([seen, *rest])
+        if self._examples is not None:
+            kept["source"] = with_examples(kept["source"], kept["guide"], *self._examples())
 
     def choices(self) -> dict[str, Any]:
-        names = ["guide_trust", "reading", "certainty"] + ["prior_used"] * (self._prior is not None)
-        return {name: self._kept[name] for name in names if name in self._kept}
+        return {name: self._kept[name] for name in _CHOICES if name in self._kept}
 
     def state_dict(self) -> dict[str, Any]:
         return self._kept
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._kept = state
-
-
-def _trust(guide: Tensor, own: Tensor, source: Tensor) -> float:
-    """Each view labels alone, and the one that leaves less disorder among neighbours leads.
-
-    The source model's answers come from its own view and flatter it, so a tie goes to the guide.
-    """
-
-    def disorder(features: Tensor) -> float:
-        consensus = Consensus(directions(features), source)
-        return 1 + 1 / len(source) - consensus.neighbours.kappa(consensus.labels().argmax(1))
-
-    odds = 3 * (disorder(own) / disorder(guide)) ** 4
-    return odds / (1 + odds)
-
-
-def _contradicts(consensus: Consensus, source: Tensor, prior: Prior) -> bool:
-    """A wrong prior both splits groups of like images and overrules the model's answers."""
-    free, held = (consensus.labels(each).argmax(1) for each in (None, prior))
-    split = consensus.neighbours.kappa(free) - consensus.neighbours.kappa(held)
-    free_agrees, held_agrees = ((each == source.argmax(1)).float().mean() for each in (free, held))
-    return split > _SPLIT_GROUPS and float(free_agrees - held_agrees) > _LOST_AGREEMENT
+        # A checkpoint without a step is that of a full consensus, over all images.
+        whole = {"step": "consensus", "originals": torch.arange(len(state["labels"]))}
+        self._kept = whole | state

@@ -1,6 +1,7 @@
 """The default: labels on which the model, a guide and the target's structure agree."""
 
 from dataclasses import replace
+from functools import partial
 
 from fieldfit._core.errors import InputError
 from fieldfit._core.progress import log
@@ -21,7 +22,14 @@ def auto(setup: Setup, *, guide: str | None = None) -> Recipe:
             raise InputError("--guide serves classification only. Drop it for a segmenter.")
         return replace(teacher(setup), guarded=True)
     schedule = replace(image_schedule(setup), epochs_per_round=3)
-    labeller = Guided(_guide(setup, guide), setup.prior)
+    embedding, examples = _guide(setup, guide), None
+    if setup._examples is not None and embedding is None:
+        log.warning(
+            "Without a guide, auto has no use for --source. --method crst-ebm trains on it."
+        )
+    elif setup._examples is not None:
+        examples = partial(setup._examples, guide or DEFAULT_GUIDE)
+    labeller = Guided(embedding, setup.prior, examples)
     return Recipe(labeller, [cross_entropy_term(1.0)], schedule=schedule, guarded=True)
 
 

@@ -1,0 +1,84 @@
+from dataclasses import replace
+
+import pytest
+import torch
+from scipy.stats import binomtest
+from sklearn.metrics import cohen_kappa_score
+
+from fieldfit._confidence.doubts import doubt_of_images, doubt_of_target
+from fieldfit._confidence.evidence import Evidence, Findings, cohen_kappa
+from fieldfit._confidence.held_out import Trial, try_on
+from fieldfit._confidence.neighbours import directions, originals
+
+FIRM = Evidence(500, 0.2, 0.7, 0.7, 0.7, 0.9, 0.98, 0.95, 0.95)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_kappa_is_that_of_scikit_learn(seed):
+    one, noise = torch.randint(5, (2, 200), generator=torch.Generator().manual_seed(seed))
+    other = torch.where(noise < 3, one, noise)
+    assert cohen_kappa(one, other) == pytest.approx(cohen_kappa_score(one, other))
+
+
+@pytest.mark.parametrize(
+    ("change", "step", "informed_step", "doubt"),
+    [
+        ({}, "consensus", "consensus", None),
+        ({"readings": 0.6}, "smooth", "smooth", "no clear, stable groups"),
+        ({"halves": 0.6}, "smooth", "smooth", "no clear, stable groups"),
+        ({"separation": 0.8}, "smooth", "smooth", "no clear, stable groups"),
+        ({"relevance": 0.2}, "keep", "correct", "lost at this site"),
+        ({"relevance": 0.2, "confidence": 0.3}, "consensus", "consensus", "lost at this site"),
+        ({"relevance": 0.2, "confidence": 0.3, "readings": 0.6}, "consensus", "consensus", "lost"),
+        (
+            {"relevance": 0.2, "confidence": 0.3, "readings": 0.6, "halves": 0.6},
+            "keep",
+            "correct",
+            "lost",
+        ),
+        ({"cohesion": 0.7}, "smooth", "smooth", "no clear, stable groups"),
+        ({"confidence": 0.5, "separation": 0.9}, "consensus", "consensus", None),
+        ({"confidence": 0.5, "halves": 0.7}, "consensus", "consensus", "no clear, stable groups"),
+        ({"confidence": 0.5, "separation": 0.9, "relevance": 0.2}, "keep", "correct", "lost"),
+        ({"top_share": 0.97}, "keep", "keep", "97% of the images one class"),
+        ({"distinct_images": 5}, "keep", "keep", "too few different images"),
+    ],
+)
+def test_the_step_and_its_reason(change, step, informed_step, doubt):
+    evidence = replace(FIRM, **change)
+    assert (evidence.step(), evidence.step(informed=True)) == (step, informed_step)
+    said = doubt_of_target(evidence)
+    assert said is None if doubt is None else doubt in said
+
+
+def test_better_needs_a_wide_lead_firm_evidence_and_a_passed_trial():
+    labels = torch.arange(500) % 5
+
+    def doubt(wrong_before, wrong_after, evidence=FIRM, trial=None):
+        before, after = (labels + (torch.arange(500) < n) for n in (wrong_before, wrong_after))
+        return doubt_of_images(Findings(evidence, torch.arange(500), labels), before, after, trial)
+
+    assert doubt(150, 10) is None
+    assert doubt(150, 10, trial=Trial(100, 20, 2)) is None
+    assert "too small" in doubt(60, 10)
+    assert "too small" in doubt(10, 150)
+    assert "held out" in doubt(150, 10, trial=Trial(100, 4, 4))
+    assert "stable groups" in doubt(150, 10, replace(FIRM, halves=0.5))
+
+
+def test_the_trial_is_a_sign_test():
+    votes, before, after = torch.tensor([[0, 0, 0, 0, 0], [0, 1, 1, 0, 2], [0, 0, 0, 1, 1]])
+    assert try_on(votes, before, after) == Trial(5, 2, 1)
+    for won in range(101):
+        chance = binomtest(won, 100, alternative="less").pvalue
+        assert Trial(400, won, 100 - won).failed == (chance < 0.025)
+
+
+def test_near_copies_point_to_their_first():
+    random = torch.Generator().manual_seed(0)
+    first = torch.randint(300, (400,), generator=random)
+    distinct = torch.randn(300, 32, generator=random)
+    copies = distinct[first] + 0.02 * torch.randn(400, 32, generator=random)
+    found = originals(directions(torch.cat([distinct, copies])))
+    assert found.tolist() == [*range(300), *first.tolist()]
+    assert not originals(directions(torch.ones(60, 32))).any()
