@@ -8,7 +8,7 @@ from sklearn.metrics import cohen_kappa_score
 from fieldfit._confidence.doubts import doubt_of_images, doubt_of_target
 from fieldfit._confidence.evidence import Evidence, Findings, cohen_kappa
 from fieldfit._confidence.held_out import Trial, try_on
-from fieldfit._confidence.neighbours import directions, originals
+from fieldfit._confidence.neighbours import originals
 
 FIRM = Evidence(500, 0.2, 0.7, 0.7, 0.7, 0.9, 0.98, 0.95, 0.95)
 
@@ -29,7 +29,7 @@ def test_kappa_is_that_of_scikit_learn(seed):
         ({"separation": 0.8}, "smooth", "smooth", "no clear, stable groups"),
         ({"relevance": 0.2}, "keep", "correct", "lost at this site"),
         ({"relevance": 0.2, "confidence": 0.3}, "consensus", "consensus", "lost at this site"),
-        ({"relevance": 0.2, "confidence": 0.3, "readings": 0.6}, "consensus", "consensus", "lost"),
+        ({"relevance": 0.2, "confidence": 0.3, "readings": 0}, "consensus", "consensus", "lost"),
         (
             {"relevance": 0.2, "confidence": 0.3, "readings": 0.6, "halves": 0.6},
             "keep",
@@ -79,6 +79,14 @@ def test_near_copies_point_to_their_first():
     first = torch.randint(300, (400,), generator=random)
     distinct = torch.randn(300, 32, generator=random)
     copies = distinct[first] + 0.02 * torch.randn(400, 32, generator=random)
-    found = originals(directions(torch.cat([distinct, copies])))
+    found = originals(torch.cat([distinct, copies]))
     assert found.tolist() == [*range(300), *first.tolist()]
-    assert not originals(directions(torch.ones(60, 32))).any()
+    assert not originals(torch.ones(60, 32)).any()
+
+
+@pytest.mark.parametrize("count", [10, 100, 1000])
+def test_copies_are_found_however_many_they_are(count):
+    random = torch.Generator().manual_seed(0)
+    distinct = torch.randn(30, 32, generator=random)
+    copies = distinct[4] + 0.05 * torch.randn(count, 32, generator=random)
+    assert originals(torch.cat([distinct, copies])).tolist() == [*range(30), *[4] * count]

@@ -22,22 +22,29 @@ def test_neighbours_are_those_of_scikit_learn():
 
 
 @pytest.mark.parametrize(
-    ("agreement", "beyond_chance", "changed", "expected"),
+    ("beyond_chance", "shows_harm", "doubt", "expected"),
     [
-        ((0.65, 0.85), (0.63, 0.84), 0.3, "better"),
-        ((0.80, 0.92), (0.75, 0.91), 0.6, "better"),
-        ((0.65, 0.72), (0.63, 0.71), 0.4, "unclear"),
-        ((0.90, 0.92), (0.89, 0.91), 0.02, "unclear"),
-        ((0.60, 0.90), (0.50, 0.50), 0.3, "unclear"),
-        ((0.70, 0.65), (0.20, 0.55), 0.7, "unclear"),
-        ((0.80, 0.86), (0.78, 0.85), 0.04, "unclear"),
-        ((0.85, 0.75), (0.84, 0.74), 0.3, "worse"),
+        ((0.63, 0.84), True, None, "better"),
+        ((0.63, 0.84), True, "No groups.", "unclear"),
+        ((0.84, 0.74), True, None, "worse"),
+        ((0.84, 0.74), True, "No groups.", "worse"),
+        ((0.84, 0.74), False, "No groups.", "unclear"),
     ],
 )
-def test_the_rule(agreement, beyond_chance, changed, expected):
-    testimony = verdict.Testimony("Alike", agreement, beyond_chance)
-    assert verdict.judge(testimony, 100 * changed, 100, False, []).verdict == expected
-    assert verdict.judge(testimony, 100 * changed, 100, True, []).verdict == "worse"
+def test_the_rule(beyond_chance, shows_harm, doubt, expected):
+    testimony = verdict.Testimony("Alike", (0.65, 0.85), beyond_chance, shows_harm)
+    said = verdict.judge(testimony, 0.3, False, doubt, [])
+    assert said.verdict == expected
+    assert (doubt in said.reasons) == (expected == "unclear")
+    assert verdict.judge(testimony, 0.3, True, doubt, []).verdict == "worse"
+    assert verdict.judge(testimony, 0, False, doubt, []).verdict == "unclear"
+
+
+def test_what_a_prior_expects_is_not_warned_of():
+    before, after = np.array([30, 30, 30, 10]), np.array([1, 2, 2, 95])
+    prior = read_prior({"d": {"min": 0.9}}, CLASSES, 0.1)
+    assert not share_warnings(before, after, CLASSES, prior, prior_used=True)
+    assert "swelled" in " ".join(share_warnings(before, after, CLASSES, prior, prior_used=False))
 
 
 def test_warnings_name_the_classes():

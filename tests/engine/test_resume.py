@@ -18,12 +18,11 @@ def results(folder):
     return {k: v for k, v in contents(folder).items() if k not in ("report.html", ".fieldfit")}
 
 
-@pytest.mark.usefixtures("unguarded")
 @pytest.mark.parametrize(("kill", "status"), [(signal.SIGKILL, -9), (signal.SIGINT, 130)])
 def test_a_killed_process_resumes_to_the_same_bytes(digit_model, digits, tmp_path, kill, status):
-    fieldfit.adapt(digit_model, digits / "few", out=tmp_path / "whole", epochs=40)
+    fieldfit.adapt(digit_model, digits / "target", out=tmp_path / "whole", epochs=5)
     out = tmp_path / "broken"
-    words = ["adapt", digit_model, digits / "few", "--out", out, "--epochs", "40"]
+    words = ["adapt", digit_model, digits / "target", "--out", out, "--epochs", "5"]
     with subprocess.Popen(
         [sys.executable, "-m", "fieldfit", *words],
         stderr=subprocess.PIPE,
@@ -37,7 +36,7 @@ def test_a_killed_process_resumes_to_the_same_bytes(digit_model, digits, tmp_pat
         assert b"Traceback" not in process.communicate()[1]
     assert process.returncode == status
     assert not (out / "run.json").exists()
-    fieldfit.adapt(digit_model, digits / "few", out=out, epochs=40, resume=True)
+    fieldfit.adapt(digit_model, digits / "target", out=out, epochs=5, resume=True)
     assert results(out) == results(tmp_path / "whole")
 
 
@@ -76,6 +75,7 @@ def test_every_kind_of_job_resumes(job, digits, scenes, segmenter, tmp_path, mon
     assert results(tmp_path / "broken") == results(tmp_path / "whole")
 
 
+@pytest.mark.usefixtures("unguarded")
 def test_changes_are_refused_by_name_and_lose_nothing(digit_model, digits, tmp_path, monkeypatch):
     images, out = shutil.copytree(digits / "few", tmp_path / "images"), tmp_path / "run"
     interrupt(monkeypatch, fieldfit.adapt, digit_model, images, out=out, epochs=2)

@@ -3,7 +3,7 @@ import torch
 from torch.nn.functional import cosine_similarity, normalize, one_hot
 
 from fieldfit._labellers import guided
-from fieldfit._labellers.consensus import Consensus
+from fieldfit._labellers.consensus import READINGS, Consensus
 from fieldfit._priors import read_prior
 from fieldfit.parts import Batch, Outputs
 
@@ -88,7 +88,62 @@ def test_another_reading_is_chosen_where_the_usual_one_splits_groups():
     world = World(present=2)
     world.logits = 2 * world.logits - 1.2 * one_hot(world.truth, 6)
     own = world.view(1.2)
-    accuracy, choices = world.label(own)
-    usual = Consensus(normalize(own - own.mean(0)), world.logits.softmax(1)).labels().argmax(1)
-    assert choices["reading"] != "near"
-    assert accuracy > (usual == world.truth).float().mean() + 0.02
+    consensus = Consensus(normalize(own - own.mean(0)), world.logits.softmax(1))
+    labels = {name: consensus.labels(None, name).argmax(1) for name in READINGS}
+    chosen = labels[consensus.best_reading(labels, with_ties=False)]
+    assert (chosen == world.truth).sum() > (labels["near"] == world.truth).sum() + 12
+
+
+def test_groups_that_are_not_the_classes_are_not_followed():
+    """As where images group by their background, and the model looks past it."""
+    world = World()
+    world.logits = 2.5 * world.logits
+    backgrounds = 3 * torch.eye(16)[torch.arange(600) // 100]
+    view = backgrounds + 0.3 * torch.randn(600, 16, generator=world.random)
+    accuracy, choices = world.label(view, view)
+    assert choices["step"] == "keep"
+    followed = Consensus(normalize(view - view.mean(0)), world.logits.softmax(1)).labels()
+    assert (followed.argmax(1) == world.truth).float().mean() < accuracy - 0.2
+
+
+def test_source_images_repair_a_model_that_is_lost():
+    world = World(900)
+    seen, labels = world.view(1.5), world.truth[600:]
+    world.truth, world.logits = world.truth[:600], 0.3 * world.logits[:600].roll(1, 0)
+    own = world.view(50)
+    assert world.label(own, seen[:600])[0] < 0.3
+    assert world.label(own, seen[:600], examples=lambda: (seen[600:], labels))[0] > 0.7
+
+
+def test_copies_take_their_originals_label_and_sway_no_other():
+    world = World()
+    own, guide = world.view(2.5), world.view(0.5)
+    places = torch.cat([torch.arange(600), torch.full((300,), 7)])
+    world.truth, world.logits = world.truth[places], world.logits[places]
+    world.logits[600:] = 5 * one_hot(torch.tensor(0), 6)
+    assert world.label(own[places], guide[places])[0] > 0.97
+    assert world.labeller.findings().evidence.distinct_images <= 600
+
+
+def test_a_fifth_is_held_out_of_the_first_round_and_then_joins():
+    world = World()
+    own = world.view(0.5)
+    world.label(own)
+    labeller = world.labeller
+    assert float(labeller.targets(world.batch).weights.mean()) == pytest.approx(0.8, abs=0.01)
+    labeller.watch(world.batch, Outputs(9.0 * one_hot(world.truth, 6), own))
+    labeller.settle(1)
+    assert labeller.targets(world.batch).weights is None
+    trial = labeller.trial(world.truth.roll(1))  # later answers no longer count
+    assert trial.won > 20 > 3 > trial.lost
+
+
+@pytest.mark.parametrize(
+    ("count", "present", "fades"), [(900, 6, True), (300, 6, False), (900, 5, False)]
+)
+def test_the_models_answers_fade_only_where_all_classes_are_large(count, present, fades):
+    world = World(count, present)
+    world.logits += one_hot(world.truth, 6)
+    accuracy, choices = world.label(world.view(0.5))
+    assert accuracy > 0.97
+    assert (choices["power"] < 1) == fades

@@ -34,3 +34,27 @@ def test_offline_the_default_guide_is_done_without_and_a_named_one_is_refused(
     assert contents(tmp_path / "default/model") == contents(tmp_path / "none/model")
     with pytest.raises(fieldfit.InputError, match=r"cannot be reached.*--guide none"):
         fieldfit.adapt(module, digits / "few", guide="nobody/no-such-guide", **options)
+
+
+@pytest.mark.parametrize(("settings", "method"), [({}, "auto"), ({"alpha": 0.05}, "crst-ebm")])
+def test_with_source_images_a_setting_of_crst_ebm_still_chooses_it(
+    digit_model, digits, tmp_path, settings, method
+):
+    options = {"source": digits / "few", "settings": settings, "epochs": 1}
+    fieldfit.adapt(digit_model, digits / "few", out=tmp_path, **options)
+    assert json.loads((tmp_path / "run.json").read_text())["settings"]["method"] == method
+
+
+def test_the_guide_sees_the_source_images_with_their_labels(
+    digit_model, digits, guide, monkeypatch
+):
+    seen = []
+
+    def spy(answers, target, examples, labels):
+        seen.append((len(target), len(examples), labels.bincount().tolist()))
+        return answers
+
+    monkeypatch.setattr("fieldfit._labellers.guided.with_examples", spy)
+    monkeypatch.setattr("fieldfit._api.plan.LARGE_CLASS", 8)
+    fieldfit.adapt(digit_model, digits / "few", source=digits / "source", guide=guide, epochs=1)
+    assert seen == [(60, 80, [8] * 10)]

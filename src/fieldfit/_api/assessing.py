@@ -70,16 +70,17 @@ def assess(
         earlier, later = (share * (1 - changed) ** 0.5 for share in steadiness)
         return Assessment(verdict, after.readout(later), before.readout(earlier))
 
-    space = directions(_witness(scene, before))
+    witness = _witness(scene, before)
     findings, trial = None, None
     if isinstance(labeller, Guided):
         findings, trial = labeller.findings(), labeller.trial(after.labels)
     if findings is None:
-        answers = before.outputs.logits[: len(space)].softmax(1)
-        findings, _ = weigh(space, answers, originals(space).unique())
+        answers = before.outputs.logits[: len(witness)].softmax(1)
+        places = originals(witness).unique()
+        findings, _ = weigh(directions(witness[places]), answers, places)
     evidence = findings.evidence
     step = choices["step"] if isinstance(labeller, Guided) else evidence.step(prior is not None)
-    testimony = None if evidence.too_few else _look_alikes(space, before, after)
+    testimony = None if evidence.too_few else _look_alikes(directions(witness), before, after)
     if testimony and evidence.lost and isinstance(labeller, Guided) and choices["guide_trust"]:
         # What looks alike to a lost model says less than what looks alike to a trusted guide.
         testimony = testimony._replace(shows_harm=False)

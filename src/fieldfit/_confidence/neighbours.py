@@ -40,11 +40,12 @@ def neighbourhood_size(labels: Tensor) -> int:
     return min(max(round(typical_class_size(labels) / 2), 2), MOST_NEIGHBOURS, len(labels) - 1)
 
 
-def originals(unit_features: Tensor) -> Tensor:
+def originals(features: Tensor) -> Tensor:
     """For each image, the first one that it is a near copy of, or else itself."""
-    own = torch.arange(len(unit_features))
-    found = []
-    for rows in own.split(_ROWS_AT_ONCE):
+    # Many copies pull the mean onto themselves, and seen from there their noise looks large.
+    weights = normalize((features - features.mean(0)).square().sum(1), p=1, dim=0)
+    unit_features, found = normalize(features - weights @ features), []
+    for rows in torch.arange(len(features)).split(_ROWS_AT_ONCE):
         earlier = unit_features[: rows[-1] + 1]
         # By distance, so that images which all equal their mean are copies too.
         close = torch.cdist(unit_features[rows], earlier).square() <= 2 * (1 - COPY_COSINE)

@@ -16,7 +16,7 @@ from fieldfit._confidence.constants import (
 )
 from fieldfit._confidence.evidence import Evidence, Findings
 from fieldfit._confidence.held_out import Trial, try_on
-from fieldfit._confidence.neighbours import directions, originals
+from fieldfit._confidence.neighbours import originals
 from fieldfit._confidence.shares import distance_to_prior
 from fieldfit._core.progress import log
 from fieldfit._core.recipe import Embedding, Labeller
@@ -98,7 +98,7 @@ class Guided(Labeller):
             places, copies = kept["originals"][block].unique(return_inverse=True)
             opinion = kept["source"][places]
             if kept["step"] != "correct" and len(places) > 2:
-                consensus = Consensus(self._space(features, block)[places - block[0]], opinion)
+                consensus = Consensus(self._space(features, places), opinion)
                 smooth = kept["step"] == "smooth"
                 opinion = (
                     consensus.smoothed() if smooth else consensus.labels(prior, kept["reading"])
@@ -110,9 +110,9 @@ class Guided(Labeller):
             best = rectify_labels((labels.double() + 1e-9).log().numpy(), prior).labels
             kept["labels"] = torch.from_numpy(best)
 
-    def _space(self, features: Tensor, block: Tensor) -> Tensor:
-        guide = self._kept["guide"][block] if "guide" in self._kept else None
-        return joint_space(features[block], guide, self._kept["guide_trust"])
+    def _space(self, features: Tensor, places: Tensor) -> Tensor:
+        guide = self._kept["guide"][places] if "guide" in self._kept else None
+        return joint_space(features[places], guide, self._kept["guide_trust"])
 
     def _choose(self, features: Tensor, answers: Tensor, blocks: tuple[Tensor, ...]) -> None:
         """Decide once, from the source model's outputs, what to believe."""
@@ -121,10 +121,10 @@ class Guided(Labeller):
         if len(answers) >= FEWEST_IMAGES:
             self._ask_guide(features, first)
         view = kept.get("guide", features)
-        kept["originals"] = torch.cat([b[originals(directions(view[b]))] for b in blocks])
+        kept["originals"] = torch.cat([b[originals(view[b])] for b in blocks])
         places, opinion = kept["originals"][first].unique(), kept["source"][first]
-        space, informed = self._space(features, first), self._examples is not None
-        consensus = Consensus(space[places], opinion[places]) if len(places) > 2 else None
+        space, informed = self._space(features, places), self._examples is not None
+        consensus = Consensus(space, opinion[places]) if len(places) > 2 else None
         if prior is not None and consensus is not None and len(places) >= FEWEST_IMAGES:
             kept["prior_used"] = not consensus.contradicts(prior)
             counts = answers.argmax(1).bincount(minlength=answers.shape[1]).numpy()
@@ -150,7 +150,10 @@ class Guided(Labeller):
         kept, count = self._kept, len(features)
         trial = min(len(first), max(BLOCK, len(first)) // SAMPLED_ONE_IN)
         seen = self._guide(range(trial))
-        kept["guide_trust"] = guide_trust(seen, features[:trial], kept["source"][:trial])
+        if len(places := originals(seen).unique()) > 2:
+            kept["guide_trust"] = guide_trust(
+                seen[places], features[places], kept["source"][places]
+            )
         log.info("The guide has %.0f%% of the say.", 100 * kept["guide_trust"])
         if kept["guide_trust"] or self._examples is not None:
             rest = [self._guide(range(trial, count))] if trial < count else []

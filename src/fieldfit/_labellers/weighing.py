@@ -27,19 +27,19 @@ def weigh(
     prior: Prior | None = None,
     opinion: Tensor | None = None,
 ) -> tuple[Findings, str]:
-    """Also gives the reading that was weighed. `places` are those of the distinct images.
+    """Also gives the reading that was weighed. `space` has the distinct images, those at `places`.
 
     `source` holds the model's probabilities. An `opinion` takes their place in the consensus only:
     one that the guide has shaped would follow the guide's groups whatever they are.
     """
-    answers, opinion = source.argmax(1), source if opinion is None else opinion
+    source, opinion = source[places], (source if opinion is None else opinion)[places]
+    answers = source.argmax(1)
     plain = len(places), _top_share(answers, source.shape[1], prior), float(source.amax(1).mean())
     if len(places) < FEWEST_IMAGES:
-        return Findings(Evidence(*plain), places, answers[places]), USUAL_READING
-    space, opinion = space[places], opinion[places]
+        return Findings(Evidence(*plain), places, answers), USUAL_READING
     consensus = Consensus(space, opinion)
     readings = {name: consensus.labels(prior, name).argmax(1) for name in READINGS}
-    relevance = consensus.neighbours.kappa(answers[places])
+    relevance = consensus.neighbours.kappa(answers)
     # A lost model's readings are rivals, and a mean would blur them. A prior settles the shares.
     reading = consensus.best_reading(readings, with_ties=relevance >= RELEVANT_KAPPA)
     reading = reading if prior is None else USUAL_READING
@@ -47,7 +47,7 @@ def weigh(
     halves = (_in_halves(space, opinion, prior, reading, seed) for seed in range(SPLITS))
     evidence = Evidence(
         *plain,
-        support=float((labels == answers[places]).double().mean()),
+        support=float((labels == answers).double().mean()),
         relevance=relevance,
         cohesion=consensus.neighbours.kappa(labels),
         separation=consensus.separation(labels),
