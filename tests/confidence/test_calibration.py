@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 
 import pytest
 import torch
@@ -6,7 +7,8 @@ from sklearn.metrics import roc_auc_score
 from torch.distributions import Categorical, Dirichlet
 
 import fieldfit
-from fieldfit._confidence.calibration import calibrated_readout
+from fieldfit._confidence.calibration import calibrated_readout, consensus_accuracy, lost_accuracy
+from fieldfit._confidence.evidence import Evidence
 from fieldfit._confidence.uncertainty import answers, uncertainty_parts
 from fieldfit._models.model import Readout
 
@@ -65,3 +67,12 @@ def test_a_published_method_keeps_its_read_out_unless_asked(digit_model, digits)
     )
     assert own.model._readout == Readout(gamma=1.0)
     assert asked.model._readout.calibrated
+
+
+def test_the_estimated_accuracy_falls_with_the_evidence():
+    firm = Evidence(500, 0.2, 0.7, 0.7, 0.7, 0.9, 0.98, 0.6, 0.95)
+    lost = replace(firm, relevance=0.3)
+    assert consensus_accuracy(lost, 0.9) < consensus_accuracy(firm, 0.9) < 0.9
+    falling = [lost, replace(lost, cohesion=0.5), replace(lost, relevance=-0.1)]
+    first, second, chance = (lost_accuracy(evidence, 4) for evidence in falling)
+    assert lost.confidence > first > second > chance == 1 / 4

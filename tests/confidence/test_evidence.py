@@ -37,7 +37,7 @@ def test_kappa_is_that_of_scikit_learn(seed):
             "lost",
         ),
         ({"cohesion": 0.7}, "smooth", "smooth", "no clear, stable groups"),
-        ({"confidence": 0.5, "separation": 0.9}, "consensus", "consensus", None),
+        ({"confidence": 0.5, "separation": 0.9}, "consensus", "consensus", "no clear, stable"),
         ({"confidence": 0.5, "halves": 0.7}, "consensus", "consensus", "no clear, stable groups"),
         ({"confidence": 0.5, "separation": 0.9, "relevance": 0.2}, "keep", "correct", "lost"),
         ({"top_share": 0.97}, "keep", "keep", "97% of the images one class"),

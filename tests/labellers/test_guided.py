@@ -147,3 +147,18 @@ def test_the_models_answers_fade_only_where_all_classes_are_large(count, present
     accuracy, choices = world.label(world.view(0.5))
     assert accuracy > 0.97
     assert (choices["power"] < 1) == fades
+
+
+def test_an_absent_class_does_not_take_a_variety_of_a_common_one(monkeypatch):
+    world = World(present=4)
+    own = world.view(0.5)
+    variety = world.truth == 3  # a cluster of its own, but of class 0, and often taken for class 3
+    world.truth[variety] = 0
+    world.logits += 2.5 * one_hot(world.truth, 6)
+    world.logits[variety, 3] += 0.5
+    source = float((world.logits.argmax(1) == world.truth).float().mean())
+    accuracy, choices = world.label(own)
+    assert choices["step"] == "consensus"
+    assert accuracy > source
+    monkeypatch.setattr(Consensus, "endorsed", lambda self, labels: labels)
+    assert world.label(own)[0] < source - 0.1

@@ -8,7 +8,12 @@ from torch import Tensor
 
 from fieldfit._api.features import frozen_features
 from fieldfit._api.scene import Scene
-from fieldfit._confidence.calibration import calibrated_readout, expected_accuracy, lost_accuracy
+from fieldfit._confidence.calibration import (
+    calibrated_readout,
+    consensus_accuracy,
+    expected_accuracy,
+    lost_accuracy,
+)
 from fieldfit._confidence.constants import BLOCK
 from fieldfit._confidence.doubts import doubt_of_images, doubt_of_pixels
 from fieldfit._confidence.evidence import Evidence, Step
@@ -91,8 +96,9 @@ def assess(
     if evidence.lost:
         source_accuracy = lost_accuracy(evidence, len(classes))
     if isinstance(labeller, Guided):
-        # Short of a consensus, few labels change, and that is no sign that they are right.
-        if step == "smooth":
+        if step == "consensus":
+            accuracy = consensus_accuracy(evidence, choices["certainty"])
+        elif step == "smooth":  # few labels change, and that is no sign that they are right
             accuracy = float((after.labels[findings.places] == findings.labels).double().mean())
         elif step == "correct":
             accuracy = max(choices["certainty"], source_accuracy or 0)

@@ -21,9 +21,17 @@ def expected_accuracy(agreement: float, certainty: float | None, count: int) -> 
     return agreement if certainty is None else certainty * math.sqrt(agreement)
 
 
+def consensus_accuracy(evidence: Evidence, certainty: float) -> float:
+    """Neighbours err together, so a consensus is wrong about twice as often as it expects.
+
+    A lost model does not vouch for the groups' names: those hold as far as the readings agree.
+    """
+    return certainty**2 * (max(evidence.readings, 0) if evidence.lost else 1)
+
+
 def lost_accuracy(evidence: Evidence, classes: int) -> float:
-    """A lost model knows the share of its answers that follow the groups, and guesses the rest."""
-    known = max(evidence.relevance, 0)
+    """A lost model knows the answers that follow cohesive groups, and guesses the rest."""
+    known = max(evidence.relevance, 0) * max(evidence.cohesion, 0)
     return min(known + (1 - known) / classes, evidence.confidence)
 
 

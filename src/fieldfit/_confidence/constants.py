@@ -1,6 +1,6 @@
 """Every hand-set number of `auto`, and of the verdict on a classifier, each with its reason.
 
-κ is agreement beyond chance: 0 for unrelated labels, 1 for equal ones. docs/confidence.md says how
+κ is agreement beyond chance: 0 for unrelated labels, 1 for equal ones. docs/results.md says how
 the bars on the evidence fare on a data set that they were not chosen on.
 """
 
@@ -56,7 +56,8 @@ FADING = 1 / 3
 GUIDE_ODDS = 3.0
 # Raises a ratio of evidence to near a choice: between two views, and for EM's first labels.
 SHARPNESS = 4
-# Two labellings are level within the sampling error of 400 images.
+# The sampling error of 400 images: labellings this close are level, and a group this small is left
+# out of the model's vote on names.
 TIE_MARGIN = 0.05
 
 # Limits on work.

@@ -49,8 +49,8 @@ class Evidence:
 
     @property
     def firm(self) -> bool:
-        """Whether the consensus can stand in for the truth."""
-        stable = self.halves >= _BARS.stable
+        """Whether the consensus can stand in for the truth, however little there is to lose."""
+        stable = self.halves >= _BARS.stable and self.separation >= _BARS.separated
         return stable and not self.lost and self.step() == "consensus"
 
     def step(self, informed: bool = False, bars: Bars = _BARS) -> Step:

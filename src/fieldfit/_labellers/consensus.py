@@ -89,6 +89,17 @@ class Consensus:
         each = [self._under(READINGS[name], prior) for name in reading.split("+")]
         return torch.stack(each).mean(0)
 
+    def endorsed(self, labels: Tensor) -> Tensor:
+        """A large group keeps its name only if the model, summed over it, puts that name first.
+
+        Any other is smoothed: a rare class's centroid may have taken a variety of a common class.
+        """
+        names, classes = labels.argmax(1), labels.shape[1]
+        votes = self._source.new_zeros(classes, classes).index_add_(0, names, self._source)
+        large = names.bincount(minlength=classes) > TIE_MARGIN * len(names)
+        disowned = large & (votes.argmax(1) != torch.arange(classes))
+        return torch.where(disowned[names, None], self.smoothed(), labels)
+
     def _under(self, reading: Reading, prior: Prior | None) -> Tensor:
         bias, broad = reading
         opinion = normalize(self._source / (self._source.mean(0) + _TINY) ** bias, p=1)

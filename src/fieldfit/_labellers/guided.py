@@ -24,7 +24,7 @@ from fieldfit._core.samples import Batch, Outputs, Targets
 from fieldfit._labellers.consensus import Consensus
 from fieldfit._labellers.examples import with_examples
 from fieldfit._labellers.views import guide_trust, joint_space
-from fieldfit._labellers.weighing import tempered, weigh_powers
+from fieldfit._labellers.weighing import needs_endorsing, tempered, weigh_powers
 from fieldfit._priors import Prior, rectify_labels
 
 _CHOICES = ("step", "guide_trust", "reading", "power", "certainty", "prior_used")
@@ -93,16 +93,19 @@ class Guided(Labeller):
     def _label(self, features: Tensor, blocks: tuple[Tensor, ...]) -> None:
         kept, parts = self._kept, []
         prior = self._prior if kept.get("prior_used") else None
+        found = self.findings()
+        endorsing = found is not None and needs_endorsing(found.evidence, prior)
         for block in blocks:
             # Copies would fill each other's neighbourhoods, so they take their original's label.
             places, copies = kept["originals"][block].unique(return_inverse=True)
             opinion = kept["source"][places]
             if kept["step"] != "correct" and len(places) > 2:
                 consensus = Consensus(self._space(features, places), opinion)
-                smooth = kept["step"] == "smooth"
-                opinion = (
-                    consensus.smoothed() if smooth else consensus.labels(prior, kept["reading"])
-                )
+                if kept["step"] == "smooth":
+                    opinion = consensus.smoothed()
+                else:
+                    opinion = consensus.labels(prior, kept["reading"])
+                    opinion = consensus.endorsed(opinion) if endorsing else opinion
             parts.append(opinion[copies])
         labels = torch.cat(parts)
         kept |= {"labels": labels, "certainty": float(labels.amax(1).mean())}

@@ -1,5 +1,6 @@
 """Measuring the evidence: whether a target's groups are the model's classes."""
 
+from dataclasses import replace
 from itertools import combinations
 from statistics import fmean
 
@@ -43,7 +44,8 @@ def weigh(
     # A lost model's readings are rivals, and a mean would blur them. A prior settles the shares.
     reading = consensus.best_reading(readings, with_ties=relevance >= RELEVANT_KAPPA)
     reading = reading if prior is None else USUAL_READING
-    labels = consensus.labels(prior, reading).argmax(1)
+    soft = consensus.labels(prior, reading)
+    labels = soft.argmax(1)
     halves = (_in_halves(space, opinion, prior, reading, seed) for seed in range(SPLITS))
     evidence = Evidence(
         *plain,
@@ -54,7 +56,15 @@ def weigh(
         readings=min(cohen_kappa(*pair) for pair in combinations(readings.values(), 2)),
         halves=fmean(cohen_kappa(labels, each) for each in halves),
     )
+    if evidence.step() == "consensus" and needs_endorsing(evidence, prior):
+        labels = consensus.endorsed(soft).argmax(1)
+        evidence = replace(evidence, support=float((labels == answers).double().mean()))
     return Findings(evidence, places, labels), reading
+
+
+def needs_endorsing(evidence: Evidence, prior: Prior | None) -> bool:
+    """A lost model's vote is worth nothing, and a prior holds rare classes to their size."""
+    return prior is None and not evidence.lost
 
 
 def weigh_powers(
