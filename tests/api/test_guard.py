@@ -9,7 +9,11 @@ from PIL import Image
 from torch import nn
 
 import fieldfit
+from fieldfit._api import assessing
+from fieldfit._api.guard import features_moved
+from fieldfit._confidence import verdict
 from fieldfit._confidence.held_out import Trial
+from fieldfit._models.networks import BottleneckClassifier
 from fieldfit.parts import Targets
 
 
@@ -76,3 +80,31 @@ def test_a_run_that_fails_on_its_held_out_images(digit_model, digits, monkeypatc
     monkeypatch.setattr("fieldfit._labellers.guided.try_on", lambda *_: Trial(100, 2, 30))
     run = fieldfit.adapt(digit_model, digits / "target", epochs=2)
     assert_kept(run, digit_model, "held out of training")
+
+
+def test_a_classifiers_neck_tells_a_shift_from_a_small_sample():
+    torch.manual_seed(0)
+    network = BottleneckClassifier(nn.Identity(), 40, 3)
+    norm = network.neck[1]
+    nn.init.uniform_(norm.weight, 0.5, 2), nn.init.normal_(norm.bias)
+    norm.momentum = 1.0
+    network(3 + torch.randn(5000, 40))
+
+    def moved(count, shift):
+        return features_moved(network, network.eval().neck(3 + shift + torch.randn(count, 40)))
+
+    assert [moved(count, 0.05) for count in (60, 2000)] == [False, False]
+    assert [moved(count, 0.25) for count in (60, 2000)] == [True, True]
+    assert features_moved(nn.Linear(40, 3), torch.zeros(100, 40))
+
+
+def test_without_a_shift_the_default_must_show_a_gain(digits, tmp_path, monkeypatch):
+    options = {"arch": "test_resnet", "pretrained": False, "image_size": 32, "augment": "none"}
+    model = fieldfit.train(digits / "source", out=tmp_path, epochs=6, **options)
+    monkeypatch.setattr(assessing, "judge", lambda *evidence: verdict.Verdict("unclear", [], []))
+    same, shifted = (
+        fieldfit.adapt(model, digits / name, epochs=1, guide="none", freeze_backbone=True)
+        for name in ("source", "target")
+    )
+    assert same.reasons[0].startswith("The source model was kept, since adapting it showed no")
+    assert "no clear gain" not in " ".join(shifted.reasons)

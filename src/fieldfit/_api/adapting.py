@@ -91,7 +91,7 @@ def _adapt(plan: Plan, checkpoint: Path | None) -> _Outcome:
     if found.trial is not None:
         choices["held_out"] = found.trial._asdict()
     if recipe.guarded:
-        kept = keeping_source(found, plan.model, model)
+        kept = keeping_source(found, plan.model, model, before.features)
         choices["kept_source"] = kept is not None
         if kept is not None:
             model, after, verdict, readout = plan.model, before, kept, found.source_readout

@@ -18,12 +18,16 @@ RELEVANT_KAPPA = 0.5
 SEPARATED_KAPPA = 0.95
 # The usual bar for two raters to count as interchangeable (Landis and Koch, 1977).
 STABLE_KAPPA = 0.8
+# Gaps show among all neighbours too, though less sharply than along the links of mutual ones.
+COHESIVE_KAPPA = (STABLE_KAPPA + SEPARATED_KAPPA) / 2
 # A model that gives its typical answer little better than even odds has less to lose, so less is
 # asked of the consensus. One that gives it worse than even odds, by as much, is guessing.
 UNSURE_CONFIDENCE = 0.6
-GUESSING_CONFIDENCE = 0.4
+GUESSING_CONFIDENCE = 1 - UNSURE_CONFIDENCE
 # The usual fifth serves for a trial: of the adapted model on held-out images, and of the guide.
 SAMPLED_ONE_IN = 5
+# In standard deviations: the usual bound for two groups to count as alike.
+NEGLIGIBLE_SHIFT = 0.1
 # The least fall in κ among look-alikes that shows harm: the two points that a run may lose.
 LEAST_LOSS = 0.02
 # A firm consensus errs on about 8% of the images, and each error can turn a loss into a gain.

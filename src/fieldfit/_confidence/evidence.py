@@ -50,8 +50,9 @@ class Evidence:
     @property
     def firm(self) -> bool:
         """Whether the consensus can stand in for the truth, however little there is to lose."""
-        stable = self.halves >= _BARS.stable and self.separation >= _BARS.separated
-        return stable and not self.lost and self.step() == "consensus"
+        clear = self.separation >= _BARS.separated or self.cohesion >= constants.COHESIVE_KAPPA
+        stable = self.halves >= _BARS.stable
+        return clear and stable and not self.lost and self.step() == "consensus"
 
     def step(self, informed: bool = False, bars: Bars = _BARS) -> Step:
         """`informed`: source images or a prior say something that the model does not."""

@@ -14,6 +14,7 @@ from fieldfit._confidence.constants import (
     LARGE_CLASS,
     RELEVANT_KAPPA,
     SPLITS,
+    UNSURE_CONFIDENCE,
 )
 from fieldfit._confidence.evidence import Evidence, Findings, cohen_kappa
 from fieldfit._confidence.neighbours import typical_class_size
@@ -63,8 +64,9 @@ def weigh(
 
 
 def needs_endorsing(evidence: Evidence, prior: Prior | None) -> bool:
-    """A lost model's vote is worth nothing, and a prior holds rare classes to their size."""
-    return prior is None and not evidence.lost
+    """A prior keeps rare classes small. A lost model has no vote, and an unsure one little."""
+    outvoted = evidence.firm and evidence.confidence < UNSURE_CONFIDENCE
+    return prior is None and not evidence.lost and not outvoted
 
 
 def weigh_powers(
