@@ -106,5 +106,5 @@ def test_without_a_shift_the_default_must_show_a_gain(digits, tmp_path, monkeypa
         fieldfit.adapt(model, digits / name, epochs=1, guide="none", freeze_backbone=True)
         for name in ("source", "target")
     )
-    assert same.reasons[0].startswith("The source model was kept, since adapting it showed no")
+    assert "weights unchanged, since adapting it showed no clear gain" in same.reasons[0]
     assert "no clear gain" not in " ".join(shifted.reasons)

@@ -73,6 +73,19 @@ def test_a_broken_pair_is_refused_before_any_work(pair, tmp_path, spoil, message
     assert not (tmp_path / "table").exists()
 
 
+def test_a_table_is_not_continued_on_changed_files(pair, digit_model, tmp_path):
+    shutil.copytree(digit_model, pair / "model")
+    options = QUICK | {"data": pair, "out": tmp_path / "table", "tasks": ["line b-own"]}
+    bench = partial(fieldfit.bench, "field", **options)
+    first = bench()
+    (pair / "target/.DS_Store").write_text("no image")
+    assert bench().equals(first)
+    relabelled = min((pair / "target/7").iterdir())
+    relabelled.rename(pair / "target/3" / relabelled.name)
+    with pytest.raises(fieldfit.InputError, match="other images, labels or weights"):
+        bench(methods=["es"])
+
+
 def test_unshifted_targets_share_no_image_with_the_source_or_the_fresh_ones(digits):
     domain = list_labelled(digits / "source", None)
     source, counts = set(shaped(domain, "kept", 0).listing.names), {}

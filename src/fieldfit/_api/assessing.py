@@ -31,6 +31,10 @@ from fieldfit._priors import Prior
 from fieldfit._tasks.segmentation import Segmentation
 
 _OTHER_SCALE, _SMALL_SHIFT_AGREEMENT = 0.7, 0.75
+_CORRECTED = (
+    "So your prior or source images chose the new labels, which are only as right as those. "
+    "A wrong prior does harm here."
+)
 
 
 class Side(NamedTuple):
@@ -91,6 +95,8 @@ def assess(
         testimony = testimony._replace(shows_harm=False)
     doubt = doubt_of_images(findings, before.labels, after.labels, trial)
     verdict = judge(testimony, changed, fell_in, doubt, warnings)
+    if isinstance(labeller, Guided) and step == "correct":
+        verdict = replace(verdict, reasons=[*verdict.reasons, _CORRECTED])
     accuracy = expected_accuracy(1 - changed, choices.get("certainty"), len(after.labels))
     source_accuracy = evidence.support if evidence.step() != "keep" else None
     if evidence.lost:

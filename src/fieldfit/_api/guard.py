@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from fieldfit._api.assessing import Assessment
 from fieldfit._confidence.constants import NEGLIGIBLE_SHIFT
 from fieldfit._confidence.doubts import doubt_of_target
-from fieldfit._confidence.verdict import BETTER, UNCLEAR, WORSE, Verdict, source_kept
+from fieldfit._confidence.verdict import BETTER, KEPT, UNCLEAR, WORSE, Verdict, source_kept
 from fieldfit._engine.statistics import batch_norms
 from fieldfit._models.model import Model
 from fieldfit._models.networks import BottleneckClassifier
@@ -23,7 +23,9 @@ def keeping_source(
     """
     verdict = found.verdict
     if found.evidence is not None and found.step == "keep":
-        reasons = ["The source model was kept.", str(doubt_of_target(found.evidence))]
+        reasons = [f"{KEPT}.", str(doubt_of_target(found.evidence))]
+        if found.evidence.lost:
+            reasons.append("Labelled training images often help here: give --source, with a guide.")
         return replace(verdict, verdict=UNCLEAR, reasons=reasons)
     if verdict.verdict == WORSE:
         return source_kept(verdict, "seemed to do harm")

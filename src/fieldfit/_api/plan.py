@@ -110,7 +110,10 @@ def make_plan(request: AdaptRequest) -> Plan:
 def _default_method(request: AdaptRequest, task: Task) -> str:
     """With --source, any setting but the guide is one of crst-ebm's."""
     serves = task.name != SEGMENTATION and set(request.settings) <= {"guide"}
-    return "auto" if request.source is None or serves else "crst-ebm"
+    if request.source is None or serves:
+        return "auto"
+    log.info("The method is crst-ebm: the default with --source for a segmenter, or with --set.")
+    return "crst-ebm"
 
 
 @contextmanager

@@ -53,7 +53,7 @@ def bench(
         Training(epochs, seed=seed), Training(source_epochs)  # which check their values
     check_writable(cache / "features.db")
 
-    from fieldfit._bench.folder import claimed, continued
+    from fieldfit._bench.folder import check_unchanged, claimed, continued
     from fieldfit._bench.materials import Materials
     from fieldfit._bench.protocol import Protocol, check_rows
     from fieldfit._bench.rows import choose_rows
@@ -68,6 +68,7 @@ def bench(
     check_rows(protocol, chosen, rows)
     protocol = continued(out, protocol)
     materials = Materials(protocol, chosen, data, cache, device)
+    check_unchanged(out, {task.name: materials.digest(task) for task in chosen})
     with claimed(out, protocol):
         diverged = fill_cells(out, materials, chosen, rows, seeds, overwrite)
         table = write_results(out, protocol)

@@ -37,6 +37,8 @@ def measure(
         "prior": row.prior,
         "seed": seed,
     }
+    if digest := materials.digest(task):
+        cell["digest"] = digest
     gamma = SUITES[materials.protocol.suite].gamma
     if row.method != SOURCE:
         target, options = materials.target(task, seed), materials.protocol.adapting(row, task)

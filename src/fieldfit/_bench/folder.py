@@ -1,7 +1,7 @@
 """A table's folder. Each finished cell is a file in it, so a stopped table resumes."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -35,6 +35,16 @@ def continued(out: Path, protocol: Protocol) -> Protocol:
                 f"{value}. Repeat its options, or choose another --out."
             )
     return protocol
+
+
+def check_unchanged(out: Path, digests: Mapping[str, str]) -> None:
+    """`digests` are those of the tasks' files now. Cells of other files must not join them."""
+    for cell in stored_cells(out):
+        if "digest" in cell and cell["digest"] != digests.get(cell["task"], cell["digest"]):
+            raise InputError(
+                f"{out} holds results for '{cell['task']}' that were measured on other images, "
+                "labels or weights than it has now. Choose another --out."
+            )
 
 
 @contextmanager

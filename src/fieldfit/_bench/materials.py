@@ -8,6 +8,7 @@ from pathlib import Path
 from fieldfit._api.load import load
 from fieldfit._api.train import train
 from fieldfit._bench.domains import Domain
+from fieldfit._bench.pairs import folder_digest
 from fieldfit._bench.plain import fine_tune
 from fieldfit._bench.protocol import Protocol
 from fieldfit._bench.shapes import adapted_and_fresh, in_classes, shaped
@@ -32,8 +33,15 @@ class Materials:
             rest = f" To run what is there, add --tasks {possible}" if possible else ""
             raise InputError(f"{data} lacks {listed(missing)}. {suite.origin}{rest}")
         self._domains = {task.name: self._numbered_alike(task, domains) for task in tasks}
+        # A user's pairs change, and may share all of their names, so contents tell them apart.
+        folders = {name for task in tasks for name in _folders(task)} if not suite.tasks else ()
+        self._digests = {name: folder_digest(data / name) for name in folders}
         self._last_cut: dict[tuple[str, int], tuple[Domain, Domain | None]] = {}
         self._last_model: dict[Path, Model] = {}
+
+    def digest(self, task: Task) -> str:
+        """Of a user's own files behind the task. Empty for a published data set."""
+        return "".join(self._digests.get(name, "") for name in sorted(_folders(task)))
 
     def source(self, task: Task, seed: int) -> Domain:
         """Where the target is cut from the same domain, the images that it does not take."""
@@ -63,10 +71,7 @@ class Materials:
         options = protocol.fine_tuning(task) if task.plain else protocol.training(task)
         options["seed"] = seed
         files = str(images.resolve()) if isinstance(images, Path) else images.listing.names
-        # Users' pairs may share all of their names, so there the place tells them apart.
-        domain = (
-            task.source if SUITES[protocol.suite].tasks else f"{self._data.resolve()}/{task.source}"
-        )
+        domain = self._digests.get(str(task.source), task.source)
         digest = hashlib.sha256(json.dumps([domain, files, options], sort_keys=True).encode())
         folder = self.cache / "models" / digest.hexdigest()[:16]
         if not (folder if task.plain else folder / DESCRIPTION).exists():
@@ -106,6 +111,10 @@ class Materials:
 
 def _names(task: Task) -> set[str]:
     return {name for name in (task.source, task.target, task.test) if name}
+
+
+def _folders(task: Task) -> set[str]:
+    return _names(task) | ({task.own_model} if task.own_model else set())
 
 
 def _check_classes(labelled: Sequence[LabelledImages]) -> None:

@@ -1,12 +1,16 @@
 """The tasks of the `field` suite: every NAME/target that has a NAME/source or a NAME/model."""
 
+import hashlib
+import os
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 
 from fieldfit._bench.suites import MEAN, SUITES, Task, with_plain_twins
 from fieldfit._core.errors import InputError, listed
 from fieldfit._core.progress import log
 from fieldfit._data.layouts import holds_masks
+from fieldfit._data.listing import image_files
 
 _PARTS = ("source", "target", "model")
 
@@ -21,6 +25,16 @@ def pair_tasks(data: Path) -> list[Task]:
             f"In {data}, two columns would be named {listed(clashing)}. Rename that pair's folder."
         )
     return tasks
+
+
+def folder_digest(folder: Path) -> str:
+    """Of the names and contents of a folder's images, or of a model's files."""
+    digest, is_model = hashlib.sha256(), folder.name.lower() == "model"
+    for file in sorted(folder.glob("[!.]*.*")) if is_model else image_files(folder):
+        digest.update(os.fsencode(file.relative_to(folder)))
+        with suppress(OSError), file.open("rb") as opened:  # the reader reports what it skips
+            digest.update(hashlib.file_digest(opened, "sha256").digest())
+    return digest.hexdigest()[:16]
 
 
 def _pairs(data: Path) -> dict[Path, dict[str, str]]:

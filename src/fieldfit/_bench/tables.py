@@ -66,13 +66,18 @@ def markdown(table: DataFrame, cells: Sequence[Mapping[str, Any]], protocol: Pro
     schedule = "the papers'" if protocol.follows_papers else "fieldfit's own"
     frozen = "frozen " if protocol.freeze_backbone else ""
     cut = [(protocol.source_epochs, "source training"), (protocol.epochs, "adaptation")]
+    notes = []
+    if table["published"].notna().any():
+        notes.append(" In brackets is the paper's figure, from its own backbone and schedule.")
+    if (table["prior"] != "none").any():
+        notes.append(" An oracle prior is made from the target's labels, except in `wrong-prior`.")
+    if table["task"].str.endswith("-plain").any():
+        notes.append(" A `-plain` task starts from a model that was fine-tuned without fieldfit.")
     parts = [
         f"# {protocol.suite}",
         f"Backbone: {frozen}{_text(protocol.arch or SUITES[protocol.suite].arch)}. Schedule: "
         f"{schedule}{''.join(f', with epochs of {what} set to {n}' for n, what in cut if n)}. "
-        "Figures are means ± standard deviations over seeds. In brackets is the published figure, "
-        "from the paper's own backbone and schedule. Every prior is an oracle prior, made from the "
-        "target's labels, except in `wrong-prior`.",
+        "Figures are means ± standard deviations over seeds." + "".join(notes),
     ]
     for metric, title in _PERCENTAGES.items():
         if len(rows := table[table["metric"] == metric]):

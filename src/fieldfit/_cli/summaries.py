@@ -46,6 +46,10 @@ def adapted(run: "Run", out: str) -> None:
     sys.stdout.flush()
     for warning in run.warnings:
         print(f"Warning: {warning}", file=sys.stderr)
+    if "changed" not in table and table["label"].equals(table["source_label"]):
+        print(f"The run is in {out}; open report.html. Labelled images would show its accuracy.")
+        _next("evaluate", out, "LABELLED_IMAGES")
+        return
     asked = "draw masks for the frames" if "changed" in table else "label the images"
     print(f"The run is in {out}; open report.html. To be sure, {asked} in to-check.csv.")
     _next("check", out, "MASKS" if "changed" in table else Path(out, "to-check.csv"))

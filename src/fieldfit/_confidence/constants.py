@@ -60,8 +60,8 @@ FADING = 1 / 3
 GUIDE_ODDS = 3.0
 # Raises a ratio of evidence to near a choice: between two views, and for EM's first labels.
 SHARPNESS = 4
-# The sampling error of 400 images: labellings this close are level, and a group this small is left
-# out of the model's vote on names.
+# The sampling error of 400 images: labellings or votes this close are level, and a group this small
+# is left out of the model's vote on names.
 TIE_MARGIN = 0.05
 
 # Limits on work.

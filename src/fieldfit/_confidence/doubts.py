@@ -19,20 +19,21 @@ def doubt_of_target(evidence: Evidence) -> str | None:
     if evidence.too_few:
         return (
             "There are too few different images to learn from or judge by: "
-            f"{evidence.distinct_images}, not counting near copies. Training on so few can spoil "
-            f"a model for all others. Collect at least {FEWEST_IMAGES}, and hundreds if you can."
+            f"{evidence.distinct_images}, with near copies counted once. Training on so few can "
+            f"spoil a model for all others. Collect at least {FEWEST_IMAGES}, and hundreds if you "
+            "can."
         )
     if evidence.one_class:
         return (
-            f"The source model gives {evidence.top_share:.0%} of the images one class, so their "
-            "groups say nothing about the others. If that class is less common here, say so in a "
-            "prior, or label some images to find out."
+            f"The source model gives {evidence.top_share:.0%} of the images one class, which "
+            "leaves too little of the others to learn from. If that share is right, do nothing. If "
+            "the class is less common here, say so in a prior."
         )
     if evidence.lost:
         return (
             "The source model seems lost at this site: it often gives different classes to images "
             "that look alike. Without labels, nothing shows which is right. Label some images from "
-            "here, or add source images with --source."
+            "here, to measure the model or to train on."
         )
     if not evidence.firm:
         return (

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from fieldfit._confidence.constants import LEAST_LOSS
 
 BETTER, WORSE, UNCLEAR = "better", "worse", "unclear"
+KEPT = "The source model was kept as the result, with its weights unchanged"
 
 
 class Testimony(NamedTuple):
@@ -51,5 +52,5 @@ def judge(
 
 def source_kept(verdict: Verdict, why: str) -> Verdict:
     """The verdict on a run that returns its source model, which is neither better nor worse."""
-    kept = f"The source model was kept, since adapting it {why}. The rest is about that attempt."
+    kept = f"{KEPT}, since adapting it {why}. The rest is about that attempt."
     return replace(verdict, verdict=UNCLEAR, reasons=[kept, *verdict.reasons])

@@ -90,14 +90,15 @@ class Consensus:
         return torch.stack(each).mean(0)
 
     def endorsed(self, labels: Tensor) -> Tensor:
-        """A large group keeps its name only if the model, summed over it, puts that name first.
+        """A large group keeps its name unless the model, averaged over it, clearly prefers another.
 
-        Any other is smoothed: a rare class's centroid may have taken a variety of a common class.
+        Then it is smoothed: a rare class's centroid may have taken a variety of a common class.
         """
         names, classes = labels.argmax(1), labels.shape[1]
         votes = self._source.new_zeros(classes, classes).index_add_(0, names, self._source)
-        large = names.bincount(minlength=classes) > TIE_MARGIN * len(names)
-        disowned = large & (votes.argmax(1) != torch.arange(classes))
+        sizes = names.bincount(minlength=classes)
+        outvoted = votes.amax(1) - votes.diagonal() > TIE_MARGIN * sizes
+        disowned = outvoted & (sizes > TIE_MARGIN * len(names))
         return torch.where(disowned[names, None], self.smoothed(), labels)
 
     def _under(self, reading: Reading, prior: Prior | None) -> Tensor:

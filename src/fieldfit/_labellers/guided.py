@@ -157,7 +157,7 @@ class Guided(Labeller):
             kept["guide_trust"] = guide_trust(
                 seen[places], features[places], kept["source"][places]
             )
-        log.info("The guide has %.0f%% of the say.", 100 * kept["guide_trust"])
+        log.info("The guide counts %.0f%% in what looks alike.", 100 * kept["guide_trust"])
         if kept["guide_trust"] or self._examples is not None:
             rest = [self._guide(range(trial, count))] if trial < count else []
             kept["guide"] = torch.cat([seen, *rest])
