@@ -12,6 +12,7 @@ import fieldfit
 from fieldfit._api import assessing
 from fieldfit._api.guard import features_moved
 from fieldfit._confidence import verdict
+from fieldfit._confidence.evidence import Evidence
 from fieldfit._confidence.held_out import Trial
 from fieldfit._models.networks import BottleneckClassifier
 from fieldfit.parts import Targets
@@ -103,9 +104,12 @@ def test_without_a_shift_the_default_must_show_a_gain(digits, tmp_path, monkeypa
     options = {"arch": "test_resnet", "pretrained": False, "image_size": 32, "augment": "none"}
     model = fieldfit.train(digits / "source", out=tmp_path, epochs=6, **options)
     monkeypatch.setattr(assessing, "judge", lambda *evidence: verdict.Verdict("unclear", [], []))
+    # So small a model is lost on the target and fails its trial, which would hide the shift's test.
+    monkeypatch.setattr("fieldfit._labellers.guided.try_on", lambda *_: Trial(100, 0, 0))
+    monkeypatch.setattr(Evidence, "step", lambda *_: "smooth")
     same, shifted = (
         fieldfit.adapt(model, digits / name, epochs=1, guide="none", freeze_backbone=True)
         for name in ("source", "target")
     )
     assert "weights unchanged, since adapting it showed no clear gain" in same.reasons[0]
-    assert "no clear gain" not in " ".join(shifted.reasons)
+    assert not shifted.reasons

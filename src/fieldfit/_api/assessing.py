@@ -95,8 +95,6 @@ def assess(
         testimony = testimony._replace(shows_harm=False)
     doubt = doubt_of_images(findings, before.labels, after.labels, trial)
     verdict = judge(testimony, changed, fell_in, doubt, warnings)
-    if isinstance(labeller, Guided) and step == "correct":
-        verdict = replace(verdict, reasons=[*verdict.reasons, _CORRECTED])
     accuracy = expected_accuracy(1 - changed, choices.get("certainty"), len(after.labels))
     source_accuracy = evidence.support if evidence.step() != "keep" else None
     if evidence.lost:
@@ -108,6 +106,7 @@ def assess(
             accuracy = float((after.labels[findings.places] == findings.labels).double().mean())
         elif step == "correct":
             accuracy = max(choices["certainty"], source_accuracy or 0)
+            verdict = replace(verdict, reasons=[*verdict.reasons, _CORRECTED])
     elif evidence.lost:
         accuracy = min(accuracy, lost_accuracy(evidence, len(classes)))
     readouts = after.readout(accuracy), before.readout(source_accuracy)

@@ -40,7 +40,7 @@ def continued(out: Path, protocol: Protocol) -> Protocol:
 def check_unchanged(out: Path, digests: Mapping[str, str]) -> None:
     """`digests` are those of the tasks' files now. Cells of other files must not join them."""
     for cell in stored_cells(out):
-        if "digest" in cell and cell["digest"] != digests.get(cell["task"], cell["digest"]):
+        if cell["task"] in digests and cell.get("digest") not in (None, digests[cell["task"]]):
             raise InputError(
                 f"{out} holds results for '{cell['task']}' that were measured on other images, "
                 "labels or weights than it has now. Choose another --out."

@@ -9,7 +9,7 @@ import pandas as pd
 from pandas import DataFrame
 
 from fieldfit._bench.protocol import Protocol
-from fieldfit._bench.rows import SOURCE
+from fieldfit._bench.rows import NO_PRIOR, SOURCE
 from fieldfit._bench.suites import MEAN, SUITES
 from fieldfit._confidence.verdict import BETTER
 from fieldfit._methods.registry import METHODS
@@ -47,7 +47,7 @@ def summarise(cells: Sequence[Mapping[str, Any]], suite: str) -> DataFrame:
     table = table.merge(_published(suite, tasks), how="left")
     places = {name: place for place, name in enumerate([SOURCE, *METHODS, *tasks, MEAN])}
     table["first"] = table["method"].map(lambda m: places.get(re.split("[ ,+]", m)[0], len(places)))
-    table["guided"], table["last"] = table["prior"] != "none", table["task"].map(places)
+    table["guided"], table["last"] = table["prior"] != NO_PRIOR, table["task"].map(places)
     table["sigma"] = table["prior"].str.extract(r"\((.*)\)").astype(float)
     order = ["first", "method", "guided", "sigma", "last"]
     columns = [*_ROW, "task", "metric", "mean", "spread", "seeds", "published"]
@@ -69,7 +69,7 @@ def markdown(table: DataFrame, cells: Sequence[Mapping[str, Any]], protocol: Pro
     notes = []
     if table["published"].notna().any():
         notes.append(" In brackets is the paper's figure, from its own backbone and schedule.")
-    if (table["prior"] != "none").any():
+    if (table["prior"] != NO_PRIOR).any():
         notes.append(" An oracle prior is made from the target's labels, except in `wrong-prior`.")
     if table["task"].str.endswith("-plain").any():
         notes.append(" A `-plain` task starts from a model that was fine-tuned without fieldfit.")
