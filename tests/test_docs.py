@@ -8,13 +8,24 @@ import pytest
 
 from fieldfit._cli.commands import app
 
-ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+ROOT = Path(__file__).resolve().parents[1]
+README = ROOT / "README.md"
+PAGES = [README, *sorted((ROOT / "docs").rglob("*.md"))]
+
+
+def read(page):
+    return page.read_text(encoding="utf-8")
 
 
 def commands(page):
-    for block in re.findall(r"```(?:sh|console)\n(.*?)```", page.read_text(), re.DOTALL):
+    for block in re.findall(r"```(?:sh|console)\n(.*?)```", read(page), re.DOTALL):
         yield from re.findall(r"(?:^|[ /])fieldfit (.*)", block.replace("\\\n", ""), re.MULTILINE)
+
+
+def links(page):
+    """The file and the anchor of each link within the repository."""
+    for name, anchor in re.findall(r"\]\((?!http)([\w./-]*)#?([\w-]*)\)", read(page)):
+        yield (page.parent / name).resolve() if name else page, anchor
 
 
 @pytest.mark.parametrize("command", [command for page in PAGES for command in commands(page)])
@@ -24,10 +35,13 @@ def test_a_command_is_accepted(command):
     assert function.__name__ == words[0]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
 def test_links_lead_somewhere(page):
-    for name, anchor in re.findall(r"\]\((?!http)([\w./-]*)#?([\w-]*)\)", page.read_text()):
-        text = (page.parent / name if name else page).read_text()
-        headings = re.findall(r"^#+ (.*)", text.lower(), re.MULTILINE)
+    for target, anchor in links(page):
+        headings = re.findall(r"^#+ (.*)", read(target).lower(), re.MULTILINE)
         anchors = [re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings]
-        assert not anchor or anchor in anchors, f"{name}#{anchor}"
+        assert not anchor or anchor in anchors, f"{target.name}#{anchor}"
+
+
+def test_the_readme_links_to_every_page():
+    assert set(PAGES) - {target for target, _ in links(README)} == {README}
