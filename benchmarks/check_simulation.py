@@ -14,15 +14,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from fieldfit._confidence.change import estimate_change, labels_to_settle
-from fieldfit._confidence.sampling import (
-    FRAMES,
-    IMAGES,
-    Design,
-    design_of,
-    frame_design,
-    image_design,
-)
+from fieldfit._check.estimate import estimate_change, labels_to_settle
+from fieldfit._check.sample import FRAMES, IMAGES, Design, design_of, frame_design, image_design
 
 LARGE_CHANGE = 0.1 - 1e-9
 # images, repaired, broken, wrong before and after, rows filled in
@@ -85,7 +78,7 @@ def real_targets(work: Path) -> Iterator[Target]:
     for file in sorted((work / "predictions").glob("*.csv")):
         table = pd.read_csv(file, dtype=str, keep_default_na=False)
         if "source_label" in table:  # a table of frames holds no truth
-            table, design = design_of(table)
+            table, design = design_of(table, "classification")
             truth = table["path"].map(lambda path: PurePosixPath(path).parent.name)
             gains = (table["label"] == truth).astype(float) - (table["source_label"] == truth)
             yield Target(file.stem, design, gains.to_numpy(), IMAGES, IMAGES)

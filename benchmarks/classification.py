@@ -3,8 +3,7 @@
 from harness import Bench, accuracies, files_in, oracle_prior
 
 import fieldfit
-from fieldfit._engine.devices import choose_device
-from fieldfit._models.precision import has_bfloat16
+from fieldfit._engine.devices import choose_device, has_bfloat16
 
 
 def office(bench: Bench, plain: bool, method: str, **options: object) -> dict:

@@ -1,14 +1,13 @@
-"""How `auto`'s bars on the evidence fare on a data set that they were not chosen on.
+"""How `auto`'s thresholds on the evidence fare on data that they were not chosen on.
 
 Each case is a source model and a cut of a target. It is scored by the accuracy of the labels that
-each step would teach, so nothing is trained. For each data set in turn, the bars are chosen on all
-others: those with the fewest losses, and among them the largest mean gain.
+each step would teach, so nothing is trained. For each data set in turn, the thresholds are chosen
+on all others: those with the fewest losses, and among them the largest mean gain.
 
 WORK may be the --cache of `fieldfit bench`, whose source models and features it then shares.
 """
 
 from collections.abc import Iterator
-from dataclasses import asdict
 from itertools import permutations, product
 from pathlib import Path
 
@@ -16,27 +15,27 @@ import pandas as pd
 from harness import Bench
 from torch import Tensor
 
-from fieldfit._api.features import guide_features
-from fieldfit._api.options import Running
-from fieldfit._api.scene import make_scene, place_model, read_truth
 from fieldfit._bench.materials import Materials
 from fieldfit._bench.pairs import pair_tasks
 from fieldfit._bench.protocol import Protocol
 from fieldfit._bench.shapes import _places
 from fieldfit._bench.suites import SUITES, Task
-from fieldfit._confidence.evidence import Bars, Evidence
-from fieldfit._confidence.neighbours import originals
-from fieldfit._core.samples import Outputs
-from fieldfit._data.class_labels import LabelledImages
-from fieldfit._labellers.consensus import Consensus
-from fieldfit._labellers.views import guide_trust, joint_space
-from fieldfit._labellers.weighing import weigh
-from fieldfit._models.guide import DEFAULT_GUIDE, load_guide
+from fieldfit._core.contracts import Outputs
+from fieldfit._core.options import InferenceOptions
+from fieldfit._core.validation import dumped, validated
+from fieldfit._features.guide import DEFAULT_GUIDE, Guides
+from fieldfit._methods.auto.consensus import Consensus
+from fieldfit._methods.auto.evidence import DecisionThresholds, Evidence, measure_evidence
+from fieldfit._methods.auto.guidance import guide_trust, joint_space
+from fieldfit._methods.auto.neighbours import originals
+from fieldfit._models.splitting import Split
+from fieldfit._tasks.classification.labels import LabelledImages
+from fieldfit._tasks.registry import place_model
 
 MOST_IMAGES, LOSS = 1000, -2
 SIDES = "source", "target"
 GRID = [
-    Bars(*values)
+    DecisionThresholds(*values)
     for values in product(
         (0.3, 0.4, 0.5, 0.6, 0.7),
         (0.85, 0.9, 0.95, 0.98),
@@ -83,13 +82,10 @@ def tasks(data: Path, work: Path) -> Iterator[tuple[str, Materials, Task]]:
 
 def measure(materials: Materials, task: Task, seed: int) -> dict:
     model, frozen = materials.source_model(task, seed), materials.protocol.freeze_backbone
-    kind, truth = place_model(model, Running()), materials.test(task, seed)
-    cache, labels = read_truth(model, truth)
-    outputs, seen = make_scene(model, kind, cache, frozen).outputs(model), None
-    labels = labels[:MOST_IMAGES]  # the cache's order is random
-    if frozen:
-        guide = load_guide(DEFAULT_GUIDE, model.preprocessing.size, model._device)
-        seen = guide_features(model, kind, guide, cache, range(len(labels)))
+    kind, truth = place_model(model, InferenceOptions()), materials.test(task, seed)
+    target = kind.read_labelled(model, truth, Split.FEATURES if frozen else Split.INPUT)
+    outputs, labels = target.outputs(model), target.labels[:MOST_IMAGES]  # in a random order
+    seen = Guides(model, kind, truth.listing)(DEFAULT_GUIDE)(range(len(labels))) if frozen else None
     domain = LabelledImages(truth.listing, labels.numpy(), truth.classes)
     cuts = {shape: _places(domain, shape, seed) for shape in ("skewed", "third", "100")}
     cuts["whole"] = range(len(labels))
@@ -98,29 +94,29 @@ def measure(materials: Materials, task: Task, seed: int) -> dict:
 
 def case(outputs: Outputs, guide: Tensor | None, truth: Tensor, cut: list[int]) -> dict:
     """The evidence, and each step's gain in points."""
-    answers, own, truth = outputs.logits[cut].softmax(1), outputs.features[cut], truth[cut]
-    places = originals(own if guide is None else guide[cut]).unique()
-    own, guide = own[places], None if guide is None else guide[cut][places]
-    trust = 0 if guide is None else guide_trust(guide, own, answers[places])
+    source, own, truth = outputs.logits[cut].softmax(1), outputs.features[cut], truth[cut]
+    distinct = originals(own if guide is None else guide[cut]).unique()
+    own, guide = own[distinct], None if guide is None else guide[cut][distinct]
+    trust = 0 if guide is None else guide_trust(guide, own, source[distinct])
     space = joint_space(own, guide, trust)
-    found, _ = weigh(space, answers, places)
-    smoothed = Consensus(space, answers[places]).smoothed()
+    found = measure_evidence(space, source[distinct])
+    smoothed = Consensus(space, source[distinct]).smoothed()
     keep, smooth, consensus = (
-        100 * float((labels == truth[places]).double().mean())
-        for labels in (answers[places].argmax(1), smoothed.argmax(1), found.labels)
+        100 * float((labels == truth[distinct]).double().mean())
+        for labels in (source[distinct].argmax(1), smoothed.argmax(1), found.labels)
     )
     gains = {"keep": 0, "smooth": smooth - keep, "consensus": consensus - keep}
-    return {"evidence": asdict(found.evidence), **gains}
+    return {"evidence": dumped(found.evidence), **gains}
 
 
 def compare(cases: pd.DataFrame) -> pd.DataFrame:
     """Each case's gain under each rule."""
-    pairs = [(Evidence(**row["evidence"]), row) for row in cases.to_dict("records")]
+    pairs = [(validated(Evidence, row["evidence"]), row) for row in cases.to_dict("records")]
 
-    def gains(bars: Bars) -> list[float]:
-        return [row[evidence.step(bars=bars)] for evidence, row in pairs]
+    def gains(thresholds: DecisionThresholds) -> list[float]:
+        return [row[evidence.step(least=thresholds)] for evidence, row in pairs]
 
-    grid = pd.DataFrame({number: gains(bars) for number, bars in enumerate(GRID)})
+    grid = pd.DataFrame({number: gains(thresholds) for number, thresholds in enumerate(GRID)})
     held_out = pd.Series(0.0, cases.index)
     for name, rows in cases.groupby("data"):
         others = grid.drop(rows.index)
@@ -128,7 +124,7 @@ def compare(cases: pd.DataFrame) -> pd.DataFrame:
         best = others.groupby(cases["data"]).mean().mean()[losses == losses.min()].idxmax()
         held_out[rows.index] = grid.loc[rows.index, best]
         print(f"Without {name}: {GRID[best]}")
-    rules = {"left out": held_out, "shipped": gains(Bars())}
+    rules = {"left out": held_out, "shipped": gains(DecisionThresholds())}
     return cases[["data", "consensus", "smooth"]].assign(**rules)
 
 

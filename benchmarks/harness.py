@@ -1,7 +1,7 @@
 """What the accuracy benchmarks share: source models, oracle priors, and results that resume.
 
-Every script takes DATA, laid out as docs/results.md describes, and WORK, where each finished
-cell is kept. Further words select the cells whose names contain all of them.
+Every script takes DATA, laid out as docs/evidence/results.md describes, and WORK, where each
+finished cell is kept. Further words select the cells whose names contain all of them.
 """
 
 import argparse
@@ -17,7 +17,7 @@ from pandas import DataFrame
 
 import fieldfit
 from fieldfit._core.files import write_json
-from fieldfit._data.feature_store import sharing_features
+from fieldfit._features.frozen import sharing_features
 
 SOURCES = {
     "amazon": ("office31/amazon/images", {"freeze_backbone": True}),

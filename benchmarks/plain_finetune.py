@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from fieldfit._bench.plain import fine_tune
-from fieldfit._data.class_labels import list_labelled
+from fieldfit._tasks.classification.labels import list_labelled
 
 if __name__ == "__main__":
     images, out = sys.argv[1:]

@@ -14,9 +14,8 @@ from torch.utils.data import DataLoader, Dataset
 from torchvision import transforms
 
 from fieldfit._core.preprocessing import IMAGENET_MEAN, IMAGENET_STD
-from fieldfit._labellers.centroids import centroid_distances
-from fieldfit._losses.evidential import calibrated_log_softmax, evidential_kl, evidential_nll
-from fieldfit._losses.information import information_loss
+from fieldfit._losses import calibrated_log_softmax, evidential_kl, evidential_nll, information_loss
+from fieldfit._methods.shot import centroid_distances
 
 BATCH, WORKERS = 64, 2
 

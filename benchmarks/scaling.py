@@ -13,7 +13,7 @@ from typing import NamedTuple
 import torch
 from harness import files_in, list_file
 
-from fieldfit._labellers.guided import Guided
+from fieldfit._methods.auto.method import AutoLabeller
 from fieldfit.parts import Batch, Outputs
 
 CLASSES, OWN_WIDTH, GUIDE_WIDTH = 31, 256, 384
@@ -73,7 +73,7 @@ def scale_search(fewest: int) -> None:
                 (3 * torch.eye(CLASSES), 1),
             )
         )
-        labeller = Guided(lambda indices: guide[list(indices)], None)
+        labeller = AutoLabeller(lambda indices: guide[list(indices)], None)
         for round_index in range(2):
             started = time.process_time()
             labeller.watch(Batch(torch.arange(count)), Outputs(logits, own))

@@ -21,7 +21,7 @@ from scaling import command_cost, scale_images, scale_search
 import fieldfit
 from fieldfit._cli.main import keep_freed_memory
 from fieldfit._core.progress import tracker
-from fieldfit._models.precision import has_bfloat16
+from fieldfit._engine.devices import has_bfloat16
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 FAST_MODES = (["--method", "es"], ["--guide", "none"], [])

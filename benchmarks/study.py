@@ -14,13 +14,13 @@ from sklearn.metrics import roc_auc_score
 from study_runs import TARGETS, StudyTarget
 
 import fieldfit
-from fieldfit._api.options import Running
-from fieldfit._api.scene import make_scene, place_model, read_truth
-from fieldfit._api.scoring import score
-from fieldfit._bench.folder import stored_cells
-from fieldfit._confidence.readout import log_probabilities
-from fieldfit._confidence.uncertainty import PARTS, uncertainty_parts
-from fieldfit._core.tables import write_table
+from fieldfit._assess.confidence import PARTS, uncertainty_parts
+from fieldfit._bench.running import stored_cells
+from fieldfit._core.options import InferenceOptions
+from fieldfit._models.model import readout_of
+from fieldfit._models.splitting import Split
+from fieldfit._tables import write_table
+from fieldfit._tasks.registry import place_model
 
 FEWEST_ERRORS = 5
 
@@ -32,21 +32,21 @@ def measure(bench: Bench, target: StudyTarget, default: bool) -> dict:
     name = f"{target.name}-{method or 'auto'}.csv"
     write_table(run.predictions, bench.work / "predictions" / name)
     true_names = np.array(truth.classes)[truth.labels]
-    cache, labels = read_truth(run.model, truth)
-    task = place_model(run.model, Running())
-    scene = make_scene(run.model, task, cache, options["freeze_backbone"])
-    scores = score(run.model, scene, labels).summary(pixels=False)
+    task = place_model(run.model, InferenceOptions())
+    split = Split.FEATURES if options["freeze_backbone"] else Split.INPUT
+    domain = task.read_labelled(run.model, truth, split)
+    scores = domain.score(run.model)[0].summary()
     before = (run.predictions["source_label"] == true_names).mean()
     result = {"change": scores["accuracy"] - before, "ece": scores["ece"], "verdict": run.verdict}
-    return result | error_finding(scene.outputs(run.model).logits, labels, run.model)
+    return result | error_finding(domain.outputs(run.model).logits, domain.labels, run.model)
 
 
 def error_finding(logits: torch.Tensor, labels: torch.Tensor, model: fieldfit.Model) -> dict:
     wrong = logits.argmax(1) != labels
     if wrong.sum() < FEWEST_ERRORS:
         return {}
-    first, second = log_probabilities(logits.double(), model._readout).topk(2).values.exp().T
-    signals = dict(zip(PARTS, uncertainty_parts(logits, model._readout).T, strict=True))
+    first, second = readout_of(model).log_probabilities(logits.double()).topk(2).values.exp().T
+    signals = dict(zip(PARTS, uncertainty_parts(logits, readout_of(model)).T, strict=True))
     signals |= {"confidence": -first, "margin": second - first}
     return {f"auroc {name}": float(roc_auc_score(wrong, each)) for name, each in signals.items()}
 

@@ -6,7 +6,7 @@ import numpy as np
 from harness import Bench
 
 from fieldfit._bench.shapes import prior_options, shaped, wrong_counts
-from fieldfit._data.class_labels import LabelledImages, list_labelled, subset
+from fieldfit._tasks.classification.labels import LabelledImages, list_labelled, subset
 
 DATA_SET = dict.fromkeys(("amazon", "dslr", "webcam"), "office31")
 DATA_SET |= {"photo": "pacs", "sketch": "pacs", "mnist": "digits", "usps": "digits"}

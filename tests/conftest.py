@@ -4,8 +4,8 @@ import tempfile
 
 import pytest
 
-# Test files run side by side, and a thread that spins as it waits would starve the others.
-os.environ["OMP_WAIT_POLICY"] = "PASSIVE"
+# Two test files run side by side, so each gets one core.
+os.environ["OMP_NUM_THREADS"] = "1"
 os.environ["HF_HUB_OFFLINE"] = "1"
 # No earlier download may change a test.
 os.environ["HF_HUB_CACHE"] = (_EMPTY_CACHE := tempfile.TemporaryDirectory()).name
@@ -39,8 +39,8 @@ def digit_model(digits, tmp_path_factory):
 @pytest.fixture
 def unguarded(monkeypatch):
     """A default run trains and keeps what it learnt, however little the images say."""
-    monkeypatch.setattr("fieldfit._confidence.evidence.Evidence.step", lambda *_: "consensus")
-    monkeypatch.setattr("fieldfit._api.adapting.keeping_source", lambda *_: None)
+    monkeypatch.setattr("fieldfit._methods.auto.evidence.Evidence.step", lambda *_: "consensus")
+    monkeypatch.setattr("fieldfit._pipelines.adapt.keeping_source", lambda *_: None)
 
 
 @pytest.fixture(scope="session")

@@ -8,44 +8,35 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from fieldfit._api.adapt import adapt
-    from fieldfit._api.check import check
-    from fieldfit._api.demo import demo
-    from fieldfit._api.evaluate import evaluate
-    from fieldfit._api.export import export
-    from fieldfit._api.load import load
-    from fieldfit._api.predict import predict
-    from fieldfit._api.rectify import rectify
-    from fieldfit._api.run import Run
-    from fieldfit._api.train import train
-    from fieldfit._api.uncertainty import uncertainty
-    from fieldfit._bench.bench import bench
-    from fieldfit._core.errors import InputError, RunError
-    from fieldfit._models.model import Model
+    from fieldfit._api.check import check as check
+    from fieldfit._api.inference import evaluate as evaluate
+    from fieldfit._api.inference import predict as predict
+    from fieldfit._api.inference import uncertainty as uncertainty
+    from fieldfit._api.models import export as export
+    from fieldfit._api.models import load as load
+    from fieldfit._api.rectify import rectify as rectify
+    from fieldfit._api.training import adapt as adapt
+    from fieldfit._api.training import demo as demo
+    from fieldfit._api.training import train as train
+    from fieldfit._bench.bench import bench as bench
+    from fieldfit._core.errors import InputError as InputError
+    from fieldfit._core.errors import RunError as RunError
+    from fieldfit._models.model import Model as Model
+    from fieldfit._runs.run import Run as Run
 
-__all__ = [
-    "InputError",
-    "Model",
-    "Run",
-    "RunError",
-    "adapt",
-    "bench",
-    "check",
-    "demo",
-    "evaluate",
-    "export",
-    "load",
-    "predict",
-    "rectify",
-    "train",
-    "uncertainty",
-]
-_HOMES = {
-    "bench": "_bench.bench",
-    "InputError": "_core.errors",
-    "RunError": "_core.errors",
-    "Model": "_models.model",
+_MODULES = {
+    "_api.check": ["check"],
+    "_api.inference": ["evaluate", "predict", "uncertainty"],
+    "_api.models": ["export", "load"],
+    "_api.rectify": ["rectify"],
+    "_api.training": ["adapt", "demo", "train"],
+    "_bench.bench": ["bench"],
+    "_core.errors": ["InputError", "RunError"],
+    "_models.model": ["Model"],
+    "_runs.run": ["Run"],
 }
+_HOMES = {name: module for module, names in _MODULES.items() for name in names}
+__all__ = sorted(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
@@ -55,8 +46,7 @@ def __getattr__(name: str) -> Any:
         return importlib.import_module("fieldfit.parts")
     if name not in __all__:
         raise AttributeError(f"module 'fieldfit' has no attribute '{name}'")
-    home = _HOMES.get(name, f"_api.{name.lower()}")
-    return getattr(importlib.import_module(f"fieldfit.{home}"), name)
+    return getattr(importlib.import_module(f"fieldfit.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:

@@ -1,10 +1,18 @@
-"""The parts that methods are made from. See docs/extending.md."""
+"""The parts that methods are made from. See docs/guides/extending.md."""
 
-from fieldfit._core.recipe import Labeller, Recipe, Schedule, Setup, Term
-from fieldfit._core.samples import Batch, Outputs, Step, Targets
-from fieldfit._labellers.centroids import Centroids
-from fieldfit._labellers.teacher import Teacher
-from fieldfit._labellers.thresholds import RisingShare, Thresholds
+from fieldfit._core.contracts import (
+    Batch,
+    Labeller,
+    Outputs,
+    Recipe,
+    Schedule,
+    Setup,
+    Step,
+    Targets,
+    Term,
+)
+from fieldfit._methods.shot import Centroids
+from fieldfit._methods.teacher import Teacher
 from fieldfit._methods.terms import (
     cross_entropy_term,
     energy_term,
@@ -12,6 +20,7 @@ from fieldfit._methods.terms import (
     information_term,
     labelled_term,
 )
+from fieldfit._methods.thresholds import RisingShare, Thresholds
 
 __all__ = [
     "Batch",

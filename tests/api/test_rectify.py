@@ -9,8 +9,8 @@ import pytest
 
 from fieldfit._api.rectify import rectify
 from fieldfit._core.errors import InputError
-from fieldfit._core.tables import read_table
 from fieldfit._priors import read_prior
+from fieldfit._tables import read_table
 
 SCORES = "file,NA,007\n001,0.9,0.1\n=b,0.6,0.4\nNA,0.8,0.2\n001,0.3,0.7\n"
 HALF = {"007": 0.5}
@@ -19,7 +19,7 @@ RESULT = {
     "label": ["NA", "007", "NA", "007"],
     "original_label": ["NA", "NA", "NA", "007"],
 }
-GUIDE = (Path(__file__).parents[2] / "docs" / "priors.md").read_text(encoding="utf-8")
+GUIDE = (Path(__file__).parents[2] / "docs/guides/priors.md").read_text(encoding="utf-8")
 
 
 def saved(tmp_path, text=SCORES):

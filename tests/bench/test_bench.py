@@ -11,8 +11,8 @@ import fieldfit
 from fieldfit._bench import running
 from fieldfit._bench.shapes import prior_options, shaped
 from fieldfit._cli.main import run
-from fieldfit._data.class_labels import list_labelled
 from fieldfit._priors import read_prior
+from fieldfit._tasks.classification.labels import list_labelled
 
 QUICK = {"arch": "lenet", "source_epochs": 1, "epochs": 1, "seeds": [0]}
 
@@ -188,7 +188,7 @@ def test_gta5_to_cityscapes(tmp_path, monkeypatch):
         ({"methods": ["shoot"]}, "Did you mean 'shot'"),
         ({"methods": ["shot,es"]}, "spaces between methods"),
         ({"methods": ["es,gama=1"]}, "Did you mean 'gamma'"),
-        ({"methods": ["teacher,share=2"]}, "share is 2"),
+        ({"methods": ["teacher,share=2"]}, "share is '2'"),
         ({"priors": ["tight"]}, "'tight' is unknown"),
         ({"seeds": [-1]}, "--seed is -1"),
     ],
@@ -202,6 +202,6 @@ def test_bad_input_is_refused_before_any_work(office, tmp_path, options, message
 
 def test_a_cell_that_diverges_is_named_and_costs_no_other(office, tmp_path):
     options = QUICK | {"data": office, "out": tmp_path, "tasks": ["100"], "epochs": 30}
-    with pytest.raises(fieldfit.RunError, match=r"alpha=5000.*ran away"):
+    with pytest.raises(fieldfit.RunError, match=r"alpha=5000.*without bound"):
         fieldfit.bench("stress", methods=["cbst,alpha=5000", "bn"], priors=["none"], **options)
     assert "| bn |" in (tmp_path / "results.md").read_text()

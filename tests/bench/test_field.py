@@ -7,10 +7,10 @@ import pytest
 import timm
 
 import fieldfit
-from fieldfit._bench import cells
+from fieldfit._bench import running
 from fieldfit._bench.shapes import adapted_and_fresh, shaped
 from fieldfit._bench.suites import UNSHIFTED_SHAPES
-from fieldfit._data.class_labels import list_labelled
+from fieldfit._tasks.classification.labels import list_labelled
 
 QUICK = {"source_epochs": 1, "epochs": 1, "seeds": [0], "methods": ["shot"]}
 
@@ -35,7 +35,7 @@ def test_a_users_own_model_is_scored_on_adapted_and_on_fresh_images(
         seen.extend(images.names)
         return fieldfit.adapt(model, images, **options)
 
-    monkeypatch.setattr(cells, "adapt", adapt)
+    monkeypatch.setattr(running, "adapt", adapt)
     table = fieldfit.bench("field", data=pair.parent, out=tmp_path / "table", **QUICK)
     said = fieldfit.predict(digit_model, pair / "target")
     right, adapted = said["label"] == said["path"].str[0], said["path"].isin(seen)

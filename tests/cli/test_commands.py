@@ -42,8 +42,11 @@ def here(digit_model, digits, tmp_path, monkeypatch):
         ("adapt model images --out run --prior typo.csv", "'11'.*Did you mean '1'"),
         ("adapt model images --out run --prior clash.csv", r"clash\.csv.*2.*3"),
         ("adapt model images --out run --method es --set gama=1", "Did you mean 'gamma'"),
-        ("adapt model images --out run --method es --set gamma=-1", "gamma is -1"),
-        ("adapt model images --out run --method es --set kl=other", "printed, zong"),
+        (
+            "adapt model images --out run --method es --set gamma=-1",
+            "gamma is '-1'.*greater than or equal to 0",
+        ),
+        ("adapt model images --out run --method es --set kl=other", "'printed' or 'zong'"),
         ("adapt model images --out run --epochs 0", "--epochs is 0"),
         ("adapt model images --out run --epochs many", "many"),
         ("adapt model images --out run --device tpu", "'tpu' is not on this machine"),
@@ -84,22 +87,27 @@ def test_the_demo_gains_15_points_and_leaves_images_for_the_other_commands(here,
     assert (here / "a.csv").read_text().startswith("path,label,confidence,uncertainty\n")
 
 
-@pytest.mark.parametrize(
-    "command",
-    [
-        "--help",
-        "adapt --help",
-        "adapt model nowhere --out run",
-        "train nowhere --out run",
-        "evaluate nowhere images",
-        "bench office31 --data nowhere --out table",
-        "predict model nowhere --out a.csv",
-    ],
-)
-def test_help_and_typos_are_answered_without_torch(here, command):
-    call = f"import sys, fieldfit._cli.main as m; m.run({command.split()})"
-    program = f"{call}; sys.exit('torch' in sys.modules)"
-    subprocess.run([sys.executable, "-c", program], check=True, capture_output=True)
+def test_help_and_typos_are_answered_without_torch(here):
+    statuses = {
+        "--help": 0,
+        "adapt --help": 0,
+        "adapt model nowhere --out run": 2,
+        "train nowhere --out run": 2,
+        "evaluate nowhere images": 2,
+        "bench office31 --data nowhere --out table": 2,
+        "predict model nowhere --out a.csv": 2,
+    }
+    program = f"""
+import sys
+from fieldfit._cli.main import run
+
+for command, status in {statuses}.items():
+    assert run(command.split()) == status, command
+    assert "torch" not in sys.modules, command
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert (done.stdout.count("Usage:"), done.stderr.count("nowhere")) == (2, 5)
 
 
 def test_require_better_and_the_command_that_repeats_a_run(here, digits, capsys):

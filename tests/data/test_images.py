@@ -9,9 +9,9 @@ from fieldfit import InputError
 from fieldfit._core.preprocessing import Preprocessing
 from fieldfit._data import decoding
 from fieldfit._data.augment import augment_images, centre_crop
-from fieldfit._data.cache import ImageCache
+from fieldfit._data.cache import ArrayStore, ImageCache
+from fieldfit._data.decoding import fit_image
 from fieldfit._data.listing import list_images
-from fieldfit._data.store import ArrayStore
 from fieldfit._data.streams import ImageStream
 
 GREY = np.random.default_rng(0).integers(0, 256, (24, 32), dtype=np.uint8)
@@ -20,7 +20,7 @@ AS_IS = Preprocessing((24, 32))
 
 
 def cache_of(images, preprocessing=AS_IS):
-    return ImageCache(list_images(images), preprocessing, "classification")
+    return ImageCache(list_images(images), preprocessing, fit_image)
 
 
 def turned():
@@ -108,7 +108,7 @@ def test_augmentation_does_only_what_is_named():
 
 
 def test_the_store_keeps_its_arrays_when_it_spills_to_disk(monkeypatch):
-    monkeypatch.setattr("fieldfit._data.store._BYTES_IN_MEMORY", 1000)
+    monkeypatch.setattr("fieldfit._data.cache._BYTES_IN_MEMORY", 1000)
     store = ArrayStore(np.uint8)
     store[0], store[5], store[0] = GREY, COLOUR, GREY[::-1]
     assert (store[0] == GREY[::-1]).all()

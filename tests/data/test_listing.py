@@ -1,9 +1,9 @@
 import pytest
 
 from fieldfit import InputError
-from fieldfit._core.class_list import read_class_list
-from fieldfit._data.class_labels import list_labelled
 from fieldfit._data.listing import list_images
+from fieldfit._tables.class_names import read_class_list
+from fieldfit._tasks.classification.labels import list_labelled
 
 
 def touch(root, *names):

@@ -9,10 +9,11 @@ from simulated_device import DEVICE, Simulating
 from torch import nn
 
 import fieldfit
-from fieldfit._api import adapting
-from fieldfit._confidence.evidence import Evidence
-from fieldfit._engine.checkpoint import Checkpoint
-from fieldfit._models import guide as guides
+from fieldfit._engine.history import Checkpoint
+from fieldfit._features import guide as guides
+from fieldfit._methods.auto.evidence import Evidence
+from fieldfit._models.model import device_of
+from fieldfit._pipelines import adapt
 
 digits, digit_model, scenes, segmenter, guide, scratch = map(Path, sys.argv[1:])
 few, day, dusk = digits / "few", scenes / "day", scenes / "dusk"
@@ -30,9 +31,9 @@ RUNS = [
     (segmenter, dusk, {}),
     (segmenter, dusk, {"settings": {"spatial_prior": True}, **self_training}),
 ]
-save, keeping_source = Checkpoint.save, adapting.keeping_source
+save, keeping_source = Checkpoint.save, adapt.keeping_source
 # The guard runs, but a returned source model would make the comparison empty.
-adapting.keeping_source = lambda *evidence: keeping_source(*evidence) and None
+adapt.keeping_source = lambda *evidence: keeping_source(*evidence) and None
 Evidence.step = lambda *_: "consensus"
 # Some CPUs would run the guide in 16 bits, which reorders the neighbours of a random one.
 guides.has_bfloat16 = lambda device: False
@@ -57,7 +58,7 @@ for index, (model, images, options) in enumerate(RUNS):
     expected = fieldfit.adapt(model, images, epochs=2, device="cpu", **options)
     with Simulating():
         run = resumed(fieldfit.adapt, model, images, out=scratch / str(index), **options)
-    assert run.model._device == DEVICE
+    assert device_of(run.model) == DEVICE
     assert (run.path / "report.html").exists()
     pd.testing.assert_frame_equal(run.predictions, expected.predictions, atol=1e-3)
 
@@ -65,9 +66,9 @@ with Simulating():
     for images, arch, answers in ((few, "lenet", "labels.csv"), (day, "fpn:test_resnet", "masks")):
         out = scratch / images.name
         model = resumed(fieldfit.train, images, out=out, arch=arch, pretrained=False)
-        assert model._device == DEVICE
+        assert device_of(model) == DEVICE
         fieldfit.evaluate(model, images, report=scratch / f"{images.name}.html")
         fieldfit.predict(model, images, out=scratch / answers)
     fieldfit.predict(digit_model, few, scores=True)
     fieldfit.uncertainty(digit_model, few)
-    assert fieldfit.load(model)._device.type == "cpu"  # as `export` needs it
+    assert device_of(fieldfit.load(model)).type == "cpu"  # as `export` needs it

@@ -6,7 +6,7 @@ from support import accuracy
 from torch import nn
 
 import fieldfit
-from fieldfit._engine.parallel import _WholeBatchNorm
+from fieldfit._engine.ranks import _WholeBatchNorm
 from fieldfit.parts import Centroids, Recipe, Term, cross_entropy_term
 
 OWN = {"classes": ["a", "b"], "image_size": 8}
@@ -14,7 +14,7 @@ OWN = {"classes": ["a", "b"], "image_size": 8}
 
 @pytest.fixture(autouse=True)
 def hardware_has_it(monkeypatch):
-    monkeypatch.setattr("fieldfit._api.trainable.has_bfloat16", lambda device: True)
+    monkeypatch.setattr("fieldfit._pipelines.preparing.has_bfloat16", lambda device: True)
 
 
 def test_only_the_training_pass_is_in_16_bits(digits):
@@ -62,7 +62,7 @@ def test_a_segmenter_trains_and_adapts(scenes, tmp_path):
 
 
 def test_batch_norm_over_ranks_takes_16_bits_as_torchs_does(monkeypatch):
-    monkeypatch.setattr("fieldfit._engine.parallel.summed", lambda moments: moments)
+    monkeypatch.setattr("fieldfit._engine.ranks.summed", lambda moments: moments)
     torch.manual_seed(0)
     inputs, ours, torchs = (torch.randn(8, 3, 4, 4) + 5).bfloat16(), *map(nn.BatchNorm2d, (3, 3))
     with _WholeBatchNorm():
@@ -77,6 +77,6 @@ def test_it_is_refused_where_it_would_be_slower_or_wrong(digit_model, digits, sc
     module = nn.Sequential(nn.Conv2d(3, 1, 3, padding=1), nn.Sigmoid())
     with pytest.raises(fieldfit.InputError, match="ends in a sigmoid"):
         fieldfit.adapt(module, scenes / "dusk", bfloat16=True, **OWN)
-    monkeypatch.setattr("fieldfit._api.trainable.has_bfloat16", lambda device: False)
+    monkeypatch.setattr("fieldfit._pipelines.preparing.has_bfloat16", lambda device: False)
     with pytest.raises(fieldfit.InputError, match="would only be slower"):
         fieldfit.adapt(digit_model, digits / "few", bfloat16=True)

@@ -1,10 +1,7 @@
 """Two gloo ranks under the real torchrun, against one process."""
 
-import os
-import signal
 import subprocess
 import sys
-import time
 
 import pytest
 import torch
@@ -17,13 +14,20 @@ from fieldfit._cli.main import run
 # Without random views, ranks and one process see the same pixels. SGD's step is the gradient.
 PLAIN = ["--augment", "none", "--optimiser", "sgd"]
 TINY = ["--arch", "test_resnet", "--no-pretrained", "--image-size", "32"]
-NOTING_ITS_PID = """
-import os, pathlib
+DYING = """
+import os, pathlib, signal
 from fieldfit.parts import Centroids, Recipe, cross_entropy_term
 
+class Dying(Centroids):
+    def settle(self, round_index):
+        doomed = pathlib.Path(__file__).with_name("doomed")
+        if round_index == 1 and os.environ["RANK"] == "1" and doomed.exists():
+            doomed.unlink()
+            os.kill(os.getpid(), signal.SIGKILL)
+        super().settle(round_index)
+
 def method(setup):
-    pathlib.Path(__file__).with_name("pid" + os.environ["RANK"]).write_text(str(os.getpid()))
-    return Recipe(Centroids(), [cross_entropy_term(0.3)])
+    return Recipe(Dying(), [cross_entropy_term(0.3)])
 """
 
 
@@ -95,15 +99,12 @@ def test_train_runs_on_ranks(digits, tmp_path):
 
 
 def test_a_rank_that_dies_ends_the_job_and_it_resumes(digit_model, odd, tmp_path):
-    (tmp_path / "noting.py").write_text(NOTING_ITS_PID)
-    method = ["--method", f"{tmp_path / 'noting.py'}:method", "--epochs", "30"]
+    (tmp_path / "dying.py").write_text(DYING)
+    method = ["--method", f"{tmp_path / 'dying.py'}:method", "--epochs", "3"]
     words, out = ["adapt", digit_model, odd, *method, "--out"], tmp_path / "broken"
     finish(launch(*words, tmp_path / "whole"))
-    process = launch(*words, out)
-    while process.poll() is None and not (out / ".partial/checkpoint.pt").exists():
-        time.sleep(0.005)
-    os.kill(int((tmp_path / "pid1").read_text()), signal.SIGKILL)
-    _, error = finish(process, status=1)
+    (tmp_path / "doomed").touch()
+    _, error = finish(launch(*words, out), status=1)
     (message,) = (line for line in error.splitlines() if line.startswith("fieldfit: "))
     assert "another rank" in message
     assert not (out / "run.json").exists()

@@ -1,4 +1,5 @@
 import errno
+import json
 import shutil
 import signal
 import subprocess
@@ -7,10 +8,12 @@ import time
 from pathlib import Path
 
 import pytest
+import torch
 from support import contents
+from torch import nn
 
 import fieldfit
-from fieldfit._engine.checkpoint import Checkpoint
+from fieldfit._engine.history import Checkpoint
 
 
 def results(folder):
@@ -18,9 +21,16 @@ def results(folder):
     return {k: v for k, v in contents(folder).items() if k not in ("report.html", ".fieldfit")}
 
 
+@pytest.fixture(scope="module")
+def whole(digit_model, digits, tmp_path_factory):
+    out = tmp_path_factory.mktemp("whole")
+    return fieldfit.adapt(digit_model, digits / "target", out=out, epochs=5).path
+
+
 @pytest.mark.parametrize(("kill", "status"), [(signal.SIGKILL, -9), (signal.SIGINT, 130)])
-def test_a_killed_process_resumes_to_the_same_bytes(digit_model, digits, tmp_path, kill, status):
-    fieldfit.adapt(digit_model, digits / "target", out=tmp_path / "whole", epochs=5)
+def test_a_killed_process_resumes_to_the_same_bytes(
+    digit_model, digits, whole, tmp_path, kill, status
+):
     out = tmp_path / "broken"
     words = ["adapt", digit_model, digits / "target", "--out", out, "--epochs", "5"]
     with subprocess.Popen(
@@ -37,7 +47,7 @@ def test_a_killed_process_resumes_to_the_same_bytes(digit_model, digits, tmp_pat
     assert process.returncode == status
     assert not (out / "run.json").exists()
     fieldfit.adapt(digit_model, digits / "target", out=out, epochs=5, resume=True)
-    assert results(out) == results(tmp_path / "whole")
+    assert results(out) == results(whole)
 
 
 def interrupt(monkeypatch, command, *arguments, **options):
@@ -124,3 +134,19 @@ def test_a_full_disk_leaves_nothing_that_looks_finished(
         fieldfit.load(out)
     fieldfit.adapt(digit_model, digits / "few", out=out, epochs=2, resume=True)
     assert fieldfit.load(out).classes == tuple("0123456789")
+
+
+def test_a_checkpoint_with_the_first_releases_keys_resumes(
+    digits, tmp_path, monkeypatch, unguarded
+):
+    torch.manual_seed(0)
+    module = nn.Sequential(nn.Conv2d(1, 4, 7, 7), nn.Flatten(), nn.Linear(64, 2))
+    options = {"classes": ["a", "b"], "image_size": 28, "guide": "none", "epochs": 4}
+    interrupt(monkeypatch, fieldfit.adapt, module, digits / "few", out=tmp_path, **options)
+    state = torch.load(file := tmp_path / ".partial/checkpoint.pt")
+    state["learner"]["gauge.centre"] = state["learner"].pop("normaliser.centre")
+    kept = ("source", "guide_trust", "reading", "labels", "certainty")
+    state["labeller"] = {name: state["labeller"][name] for name in kept}
+    torch.save(state, file)
+    fieldfit.adapt(module, digits / "few", out=tmp_path, resume=True, **options)
+    assert len(json.loads((tmp_path / "run.json").read_text())["history"]) == 4

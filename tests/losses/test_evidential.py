@@ -3,8 +3,7 @@ import pytest
 import torch
 from torch.distributions import Dirichlet, kl_divergence
 
-from fieldfit._losses.evidential import calibrated_log_softmax, evidential_kl, evidential_nll
-from fieldfit._losses.information import entropy
+from fieldfit._losses import calibrated_log_softmax, entropy, evidential_kl, evidential_nll
 
 FIRST = torch.tensor([0])
 

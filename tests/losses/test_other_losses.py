@@ -3,9 +3,7 @@ import pytest
 import torch
 from scipy import special, stats
 
-from fieldfit._losses.energy import energy
-from fieldfit._losses.information import information_loss
-from fieldfit._losses.regularisers import lrent_labels, mrent, mrkld, mrl2
+from fieldfit._losses import energy, information_loss, lrent_labels, mrent, mrkld, mrl2
 
 LOGITS = np.random.default_rng(0).normal(0, 3, (20, 5))
 P = special.softmax(LOGITS, axis=1)

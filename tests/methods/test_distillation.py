@@ -3,8 +3,8 @@ import torch
 from torch.distributions import Categorical
 
 import fieldfit
-from fieldfit._methods.distillation import e_transda, transda
-from fieldfit._tasks.classification import Classification
+from fieldfit._methods.shot import e_transda, transda
+from fieldfit._tasks.classification.task import Classification
 from fieldfit.parts import Outputs, Setup, Step, Targets
 
 

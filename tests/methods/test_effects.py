@@ -93,6 +93,6 @@ def test_the_energy_term_lowers_the_energy_and_is_stopped_when_it_runs_away(
         ]
 
     assert energy(0.5) < energy(0) - 0.2
-    with pytest.raises(fieldfit.RunError, match="logits ran away"):
+    with pytest.raises(fieldfit.RunError, match="logits grew without bound"):
         energy(500)
     assert not (tmp_path / "500").exists()

@@ -1,4 +1,4 @@
-"""The method in docs/extending.md, run as a researcher would run it."""
+"""The method in docs/guides/extending.md, run as a researcher would run it."""
 
 import json
 import re
@@ -12,7 +12,7 @@ import fieldfit
 from fieldfit._cli.main import run
 from fieldfit.parts import Centroids, Recipe, cross_entropy_term
 
-GUIDE = Path(__file__).parents[2] / "docs/extending.md"
+GUIDE = Path(__file__).parents[2] / "docs/guides/extending.md"
 CODE = re.search(r"```python\n(.*?)```", GUIDE.read_text(), re.DOTALL)[1]
 
 

@@ -5,7 +5,7 @@ from models.tiny import CLASSES, pixels, reopened
 
 from fieldfit._core.errors import InputError
 from fieldfit._core.preprocessing import PreprocessingOptions
-from fieldfit._models.building import build_model, task_of
+from fieldfit._models.networks.building import build_model, task_of
 
 
 @pytest.mark.parametrize(

@@ -9,9 +9,9 @@ import torch
 from models import tiny
 from models.tiny import CLASSES, assert_runs_as, photo, prepared, reopened
 
-from fieldfit._api.load import load
+from fieldfit._api.models import load
 from fieldfit._core.errors import InputError
-from fieldfit._models.class_names import distinct
+from fieldfit._models.completing import distinct
 from fieldfit._models.model import Readout
 from fieldfit._models.storage import save_model
 
@@ -90,7 +90,7 @@ def test_a_damaged_folder_is_bad_input(kind, file, tmp_path):
 
 def test_a_description_with_a_part_missing(tmp_path):
     (tmp_path / "fieldfit.json").write_text(json.dumps({"format_version": 1}))
-    with pytest.raises(InputError, match=r"fieldfit\.json is damaged"):
+    with pytest.raises(InputError, match=r"fieldfit\.json: library is missing"):
         load(tmp_path)
 
 
@@ -118,7 +118,7 @@ def test_repeated_names_are_numbered():
 
 def test_a_mistyped_path_is_answered_without_torch(tmp_path):
     script = (
-        "import sys\nfrom fieldfit._api.load import load\nfrom fieldfit._api import export\n"
+        "import sys\nfrom fieldfit._api.models import load\n"
         "try: load('models/best.pt')\nexcept ValueError as e: print(e, 'torch' in sys.modules)"
     )
     said = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)

@@ -9,7 +9,7 @@ from torch import nn
 import fieldfit
 from fieldfit._models.storage import save_model
 
-GUIDE = Path(__file__).parents[2] / "docs" / "models.md"
+GUIDE = Path(__file__).parents[2] / "docs/guides/models.md"
 
 
 def as_a_run(name, model, **options):

@@ -5,9 +5,10 @@ import torchvision
 from models.tiny import CLASSES, assert_runs_as, classifier, pixels, reopened, trained_looking
 from torch import nn
 
-from fieldfit._api.load import load
+from fieldfit._api.models import load
 from fieldfit._core.errors import InputError
 from fieldfit._models.heads import apply_heads, assign_linear_form, linear_form
+from fieldfit._models.splitting import backbone_features
 
 SMALL_VIT = {"img_size": 32, "embed_dim": 24, "depth": 1}
 
@@ -112,7 +113,7 @@ def test_a_head_that_is_not_linear_runs_but_cannot_be_frozen(tmp_path):
     assert_runs_as(model, network)
     assert model(pixels(model)).features.shape == (2, 8)
     with pytest.raises(InputError, match="--freeze-backbone"):
-        model._embed(pixels(model))
+        backbone_features(model, pixels(model))
 
 
 def test_the_linear_form_of_two_heads_can_be_written_back():

@@ -6,10 +6,10 @@ import huggingface_hub
 import pytest
 from models import tiny
 
-from fieldfit._api.load import load
+from fieldfit._api.models import load
 from fieldfit._core.errors import InputError, RunError
 from fieldfit._core.preprocessing import PreprocessingOptions
-from fieldfit._models.building import build_model
+from fieldfit._models.networks.building import build_model
 
 
 @pytest.fixture(autouse=True)

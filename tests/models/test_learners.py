@@ -5,7 +5,7 @@ import torch
 from torch import nn
 
 import fieldfit
-from fieldfit._models.learners import make_learner
+from fieldfit._models.splitting import Split, make_learner
 
 PIXELS = torch.rand(40, 3, 8, 8, generator=torch.Generator().manual_seed(0))
 
@@ -19,12 +19,12 @@ def users_model(outputs=3, bias=True):
 
 
 @torch.no_grad()
-def test_the_gauge_removes_any_offset_and_scale():
+def test_the_normaliser_removes_any_offset_and_scale():
     model = users_model()
     moved = copy.deepcopy(model)
     moved.network[3].weight.mul_(30)
     moved.network[3].bias.mul_(30).add_(500)
-    first, second = (make_learner(m, False, m(PIXELS))(PIXELS).logits for m in (model, moved))
+    first, second = (make_learner(m, Split.INPUT, m(PIXELS))(PIXELS).logits for m in (model, moved))
     torch.testing.assert_close(first, second, atol=1e-3, rtol=0)
 
 
@@ -33,10 +33,10 @@ def test_the_gauge_removes_any_offset_and_scale():
 def test_the_adapter_folds_into_the_head(outputs, bias):
     model = users_model(outputs, bias)
     before = model(PIXELS)
-    learner = make_learner(model, True, before)
+    learner = make_learner(model, Split.FEATURES, before)
     for parameter in learner.trained.parameters():
         parameter.normal_()
     trained = learner(before.features).logits
-    folded = learner.gauge(learner.finished(gamma=1.0)(PIXELS)).logits
+    folded = learner.normaliser(learner.finished(gamma=1.0)(PIXELS)).logits
     torch.testing.assert_close(folded, trained, atol=1e-3, rtol=1e-4)
-    assert not torch.allclose(folded, learner.gauge(before).logits, atol=0.1)
+    assert not torch.allclose(folded, learner.normaliser(before).logits, atol=0.1)

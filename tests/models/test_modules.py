@@ -6,7 +6,7 @@ import torch
 from models.tiny import CLASSES, assert_runs_as, classifier, pixels, reopened, smp_network
 from torch import nn
 
-from fieldfit._api.load import load
+from fieldfit._api.models import load
 from fieldfit._core.errors import InputError
 from fieldfit._models.storage import open_saved_model, save_model
 

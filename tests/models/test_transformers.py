@@ -5,12 +5,12 @@ from models import tiny
 from models.tiny import CLASSES, assert_runs_as, photo, prepared, reopened, trained_looking
 from safetensors.torch import load_file, save_file
 
-from fieldfit._api.load import load
+from fieldfit._api.models import load
 from fieldfit._core.errors import InputError
 from fieldfit._core.preprocessing import PreprocessingOptions
-from fieldfit._models.building import build_model
-from fieldfit._models.formats.image_processors import measure
+from fieldfit._models.formats.transformers_folder import measure_processor
 from fieldfit._models.model import Model
+from fieldfit._models.networks.building import build_model
 from fieldfit._models.storage import save_model
 
 SMALL_VIT = {
@@ -45,7 +45,7 @@ def test_a_measured_processor_is_reproduced(family):
     processor = getattr(transformers, f"{family}ImageProcessor")()
     if family == "MobileViT":
         processor = type(processor)(size={"shortest_edge": 288})  # as the published models
-    preprocessing, blue_first = measure(processor, 3)
+    preprocessing, blue_first = measure_processor(processor, 3)
     model, image = Model(None, CLASSES, preprocessing), photo(400, 300)
     ours = model._standardised(prepared(model, image))
     theirs = processor(image, return_tensors="pt").pixel_values

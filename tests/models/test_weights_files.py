@@ -11,7 +11,7 @@ from safetensors.torch import load_file, save_file
 from torch import nn
 from torchvision import models
 
-from fieldfit._api.load import load
+from fieldfit._api.models import load
 from fieldfit._core.errors import InputError
 
 

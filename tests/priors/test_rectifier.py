@@ -7,7 +7,7 @@ from scipy.optimize import LinearConstraint, linear_sum_assignment, milp
 from scipy.special import softmax
 
 from fieldfit._core.errors import InputError
-from fieldfit._priors import read_prior, rectify_labels, solving
+from fieldfit._priors import read_prior, rectifier, rectify_labels
 
 KINDS = {
     "soft": lambda logits: softmax(logits, axis=1),
@@ -90,7 +90,7 @@ def test_larger_cases_match_the_whole_programme(kind, ranked):
 
 @pytest.mark.parametrize("rounds", [(), ((1, 1),)])
 def test_a_search_cut_short_meets_the_prior_and_reports_a_true_gap(monkeypatch, rounds):
-    monkeypatch.setattr(solving, "ROUNDS", rounds)
+    monkeypatch.setattr(rectifier, "ROUNDS", rounds)
     rng, gaps = np.random.default_rng(2), []
     for _ in range(8):
         scores, prior = 5 * draw_scores(rng, 40, 6, "soft"), draw_prior(rng, 6)

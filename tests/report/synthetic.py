@@ -5,11 +5,11 @@ import torch
 from bs4 import BeautifulSoup
 from support import scene
 
-from fieldfit._api.reporting import write_score_report
-from fieldfit._confidence.metrics import Scorecard
-from fieldfit._data.masks import palette
+from fieldfit._assess.metrics import Scorecard
 from fieldfit._priors import read_prior
-from fieldfit._report.facts import Images, Maps, Masks, RunFacts, Said
+from fieldfit._report.facts import Images, Maps, Masks, Predictions, RunFacts
+from fieldfit._report.score_page import write_score_page
+from fieldfit._tasks.segmentation.masks import palette
 
 AWKWARD = [
     "<script>window.ran = 1</script>",
@@ -53,7 +53,7 @@ def image_run(classes, count=30, prior=None, features=False, side=16, **changes)
 
     def said(labels, spread):
         rows = centres + random.normal(0, spread, centres.shape) if features else None
-        return Said(labels, random.beta(4 / spread, 1.5, count), rows)
+        return Predictions(labels, random.beta(4 / spread, 1.5, count), rows)
 
     def pixels(index):
         return np.random.default_rng(index).integers(256, size=(side, side, 3), dtype=np.uint8)
@@ -69,7 +69,9 @@ def frame_run(classes=("sky", "ground", "box"), count=6, size=(48, 64), **change
     after = [np.where(mask == 255, 0, mask).astype(np.uint8) for _, mask in frames]
     before = [np.roll(mask, 3 * index, axis=1) for index, mask in enumerate(after)]
     maps = [Maps(b, a, (b != a).astype(np.uint8) * 200) for b, a in zip(before, after, strict=True)]
-    said = [Said(np.ravel(m)[::7], random.beta(5, 1, np.size(m))[::7]) for m in (before, after)]
+    said = [
+        Predictions(np.ravel(m)[::7], random.beta(5, 1, np.size(m))[::7]) for m in (before, after)
+    ]
     names = [f"dusk/{i}.png" for i in range(count)]
     images = Images(names, random.random(count), lambda index: frames[index][0])
     changed = (np.array(before) != after).mean((1, 2))
@@ -85,10 +87,9 @@ def write_scores(file, classes, count=300, pixels=False, name="line-b"):
         random.normal(size=(count, len(classes))),
     )
     logits[np.arange(count), truth] += 1 + np.log(len(classes)) / 2
-    rows, card = torch.from_numpy(2 * logits).log_softmax(1), Scorecard(classes)
+    rows, card = torch.from_numpy(2 * logits).log_softmax(1), Scorecard(classes, pixels)
     card.add(rows, rows.argmax(1), torch.from_numpy(truth))
-    scores = card.summary(pixels)
-    write_score_report(file, card=card, scores=scores, model_name=name, images_name=name)
+    write_score_page(file, card, "pixel" if pixels else "image", name, name)
     return card
 
 

@@ -11,7 +11,7 @@ from fieldfit._report.marker import check_replaceable_report
 
 def test_the_page_gives_the_scorecards_numbers(tmp_path):
     card = write_scores(tmp_path / "scores.html", ["ok", "dent"])
-    page, scores = parsed(tmp_path / "scores.html"), card.summary(False)
+    page, scores = parsed(tmp_path / "scores.html"), card.summary()
     (ok, alarms), (missed, dents) = card.confusion.tolist()
     assert words(page.h1) == f"{(ok + dents) / 300:.1%} correct on 300 labelled images"
     assert f"{scores['ece']:.3f}" in words(page.dl)

@@ -1,6 +1,6 @@
 import pytest
 
-from fieldfit._report.text import abridged, percent, shortened
+from fieldfit._report.page import abridged, percent, shortened
 
 
 @pytest.mark.parametrize(

@@ -4,12 +4,12 @@ from torch.nn.functional import avg_pool2d, interpolate
 
 from fieldfit._core.preprocessing import Preprocessing
 from fieldfit._data.cache import ImageCache
-from fieldfit._data.frame_stream import FrameStream
-from fieldfit._data.layouts import list_frames
-from fieldfit._data.masks import MaskCache
-from fieldfit._labellers.places import SpatialPrior
-from fieldfit._tasks import tiles
-from fieldfit._tasks.segmentation import Segmentation
+from fieldfit._data.decoding import fit_frame
+from fieldfit._tasks.segmentation import tiles
+from fieldfit._tasks.segmentation.layouts import list_frames
+from fieldfit._tasks.segmentation.masks import MaskCache
+from fieldfit._tasks.segmentation.streams import FrameStream, SpatialPrior
+from fieldfit._tasks.segmentation.task import Segmentation
 from fieldfit.parts import Batch, Outputs
 
 COLOURS = torch.tensor([[120, 170, 240], [90, 150, 70], [220, 90, 60]]) / 255
@@ -27,7 +27,7 @@ def coarse(pixels):
 def stream(scenes):
     frames = list_frames(scenes / "day")
     preprocessing = Preprocessing(resize="none", augment=("crop", "flip"), window=(32, 32))
-    cache = ImageCache(frames.listing, preprocessing, "segmentation")
+    cache = ImageCache(frames.listing, preprocessing, fit_frame)
     masks = MaskCache(frames, cache.places, cache.full_sizes, frames.classes.names)
     return FrameStream(cache, preprocessing, "cpu", masks)
 
@@ -36,22 +36,22 @@ def stream(scenes):
 def test_tiles_give_the_logits_of_the_whole_frame(size, monkeypatch):
     monkeypatch.setattr(tiles, "_PIXELS_IN_A_BAND", 5000)
     frame = torch.rand(1, 3, 200, 312, generator=torch.Generator().manual_seed(0))
-    bands = tiles.frame_logits(coarse, frame, size, tiles.Testing(tile=90, context=16))
+    bands = tiles.frame_logits(coarse, frame, size, tiles.TestTime(tile=90, context=16))
     expected = interpolate(coarse(frame).logits, size, mode="bilinear")
     torch.testing.assert_close(torch.cat(list(bands), dim=2), expected, atol=1e-4, rtol=0)
 
 
 def test_flips_scales_and_padding_stay_aligned(stream):
     frame = stream.frame(0)
-    testing = tiles.Testing(side_multiple=32, scales=(0.75, 1.0, 1.5), flip=True)
+    testing = tiles.TestTime(side_multiple=32, scales=(0.75, 1.0, 1.5), flip=True)
     (averaged,) = tiles.frame_logits(by_colour, frame, (48, 64), testing)
     assert (averaged.argmax(1) == by_colour(frame).logits.argmax(1)).float().mean() > 0.99
 
 
 def test_true_and_banked_labels_follow_their_crops(stream):
-    task, indices = Segmentation(tiles.Testing()), torch.arange(8)
+    task, indices = Segmentation(tiles.TestTime()), torch.arange(8)
     bank = task.new_bank()
-    for batch, outputs in task.survey(by_colour, stream, range(8)):
+    for batch, outputs in task.infer(by_colour, stream, range(8)):
         bank.write(batch, outputs.logits)
     torch.manual_seed(0)
     inputs, windows, truth = stream.draw(indices)
@@ -62,6 +62,6 @@ def test_true_and_banked_labels_follow_their_crops(stream):
 
 
 def test_the_spatial_prior_puts_the_sky_on_top(stream):
-    rows = SpatialPrior(stream, 3).log_rows(Batch(torch.tensor([0]), grid=(8, 4))).view(8, 4, 3)
+    rows = SpatialPrior(stream, 3)(Batch(torch.tensor([0]), grid=(8, 4))).view(8, 4, 3)
     assert (rows[0, :, 0] > rows[0, :, 1]).all()
     assert (rows[-1, :, 1] > rows[-1, :, 0]).all()

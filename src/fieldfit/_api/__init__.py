@@ -1,1 +1,1 @@
-"""One function per command."""
+"""The public functions: signatures, docstrings and checks of options. They import torch late."""

@@ -8,9 +8,9 @@ import pandas as pd
 from fieldfit._core.errors import InputError
 from fieldfit._core.files import PathLike, check_output_file
 from fieldfit._core.progress import log
-from fieldfit._core.tables import check_replaceable_table, write_table
 from fieldfit._priors import PriorSource, read_prior, rectify_labels
 from fieldfit._priors.scores import read_scores
+from fieldfit._tables import check_replaceable_table, write_table
 
 RESULT_COLUMNS = ("label", "original_label")
 

@@ -1,126 +1,158 @@
-"""The work of `train`, once its input is accepted."""
+"""`fieldfit.train`, `adapt` and `demo`."""
 
-from dataclasses import asdict, replace
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
+from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
 
-import torch
-from torch import Tensor
-
-from fieldfit._api.identity import as_json, truth_digest, versions
-from fieldfit._api.options import Running, Training
-from fieldfit._api.scene import make_scene, place_model, read_truth
-from fieldfit._api.scoring import score
-from fieldfit._api.trainable import check_trainable
-from fieldfit._core.errors import InputError
-from fieldfit._core.files import write_json
+from fieldfit._api.inference import evaluate
+from fieldfit._api.keywords import (
+    ModelKeywords,
+    PreprocessingKeywords,
+    model_request,
+    repeating_command,
+    with_keywords,
+)
+from fieldfit._core.files import PathLike
+from fieldfit._core.options import AdaptOptions, InferenceOptions, ModelRequest, TrainingOptions
 from fieldfit._core.output_folder import OutputFolder
 from fieldfit._core.preprocessing import PreprocessingOptions
 from fieldfit._core.progress import log
-from fieldfit._core.recipe import Setup
-from fieldfit._core.task import CLASSIFICATION, SEGMENTATION
-from fieldfit._data.class_labels import LabelledImages
-from fieldfit._data.layouts import LabelledFrames
-from fieldfit._data.masks import MaskCache
-from fieldfit._engine.devices import memory_explained, seeded
-from fieldfit._engine.job import Job
-from fieldfit._engine.loop import fit
-from fieldfit._engine.ranks import check_alike, disband, from_first
-from fieldfit._methods.supervised import supervised
-from fieldfit._models.building import DEFAULT_ARCH, DIGIT_NETWORKS, build_model, task_of
-from fieldfit._models.learners import Learner, NeckLearner
-from fieldfit._models.model import Model
-from fieldfit._models.storage import open_saved_model, save_model
+from fieldfit._data.listing import list_images
+from fieldfit._tasks.training_set import list_training_set
 
-FORMAT_VERSION = 1
-_ONE_HELD_OUT_IN = 10
+if TYPE_CHECKING:
+    from fieldfit._models.model import Model
+    from fieldfit._runs.run import Run
 
 
-@memory_explained()
-def train_into(
-    folder: OutputFolder,
-    labelled: LabelledImages | LabelledFrames,
-    arch: str | None,
-    pretrained: bool,
-    options: PreprocessingOptions,
-    training: Training,
-    running: Running,
-) -> Model:
-    arch, classes = _arch_and_classes(labelled, arch)
-    if training.freeze_backbone and (arch in DIGIT_NETWORKS or not pretrained):
-        raise InputError(
-            f"--freeze-backbone needs pretrained weights, and {arch} has none here. Drop it."
-        )
-    with seeded(training.seed, -2):
-        model = build_model(arch, classes, options, pretrained)
-    task = place_model(model, running, training.freeze_backbone)
-    recipe = supervised(Setup(task, classes))
-    schedule = training.applied_to(recipe.schedule, len(labelled.listing.names))
-    check_trainable(model, recipe := replace(recipe, schedule=schedule), training)
-    cache, truth = read_truth(model, labelled)
-    settings = {"arch": arch, "pretrained": pretrained, **training.resolved(recipe.schedule)}
-    inputs = {"images": cache.digest, "labels": truth_digest(truth), "classes": classes}
-    check_alike(identity := as_json(settings | asdict(model.preprocessing) | inputs))
-    if not from_first(folder.begin(identity)):
-        disband()
-        return open_saved_model(folder.path)
+@with_keywords
+def train(
+    images: Any,
+    *,
+    out: PathLike,
+    arch: str | None = None,
+    classes: PathLike | Sequence[str] | None = None,
+    pretrained: bool = True,
+    freeze_backbone: bool = False,
+    bfloat16: bool = False,
+    epochs: int | None = None,
+    batch_size: int | None = None,
+    rate: float | None = None,
+    optimiser: str | None = None,
+    seed: int = 0,
+    device: str = "auto",
+    augment: str | Sequence[str] | None = None,
+    resume: bool = False,
+    overwrite: bool = False,
+    **keywords: Unpack[PreprocessingKeywords],
+) -> "Model":
+    """Train a source model on labelled images, and save it to the folder `out`.
 
-    scene = make_scene(model, task, cache, training.freeze_backbone, truth)
-    with seeded(training.seed, -3):
-        kept, held_out = _split(truth, len(cache))
-    pixels = task.name == SEGMENTATION
-    measure = "miou" if pixels else "accuracy"
+    Class folders give a classifier; a folder with `images/` and `masks/` gives a segmenter. A
+    tenth of the images is held out to pick the epoch.
+    """
+    options = TrainingOptions(epochs, batch_size, rate, optimiser, freeze_backbone, seed, bfloat16)
+    inference = InferenceOptions(device, batch_size)
+    preprocessing = PreprocessingOptions(augment=augment, **keywords)
+    labelled = list_training_set(images, classes)
+    with OutputFolder(out, overwrite=overwrite, resume=resume, inputs=[images, classes]) as folder:
+        from fieldfit._pipelines import train as pipeline
 
-    def validate() -> float:
-        return score(model, scene, truth, held_out).summary(pixels)[measure]
+        return pipeline.train(labelled, arch, pretrained, preprocessing, options, inference, folder)
 
-    learner = NeckLearner(model) if scene.frozen else Learner(model)
-    job = Job(learner, task, recipe, None, scene.stream, kept, training.seed, training.bfloat16)
-    history = fit(job, folder.checkpoint, validate if held_out else None)
-    disband()
-    model = learner.finished(gamma=0.0)
-    save_model(model, folder.staging)
-    record = {"settings": settings, "versions": versions(), "history": history}
-    write_json(
-        folder.staging / "training.json",
-        {"format_version": FORMAT_VERSION, **record, "skipped": cache.skipped_json()},
+
+@with_keywords
+def adapt(
+    model: Any,
+    images: Any,
+    *,
+    out: PathLike | None = None,
+    method: str | Callable[..., Any] | None = None,
+    settings: Mapping[str, Any] | None = None,
+    prior: Any = None,
+    tolerance: float = 0.1,
+    guide: PathLike | None = None,
+    source: Any = None,
+    calibrate: bool | None = None,
+    freeze_backbone: bool = False,
+    bfloat16: bool = False,
+    epochs: int | None = None,
+    batch_size: int | None = None,
+    rate: float | None = None,
+    optimiser: str | None = None,
+    seed: int = 0,
+    device: str = "auto",
+    test_scales: Sequence[float] = (1.0,),
+    test_flip: bool = False,
+    augment: str | Sequence[str] | None = None,
+    resume: bool = False,
+    overwrite: bool = False,
+    **keywords: Unpack[ModelKeywords],
+) -> "Run":
+    """Adapt a copy of `model` to unlabelled `images`, and write the run to the folder `out`.
+
+    `prior` is a file, or a dict such as `{"ok": {"min": 0.85}}`. `method` is a name, or a
+    function that returns a `fieldfit.parts.Recipe`, and `settings` are its keywords. `guide` names
+    the pretrained model that helps `auto` to label, or is `"none"`. `source` holds labelled
+    images from training. Confidences are calibrated unless another method is named; `calibrate`
+    decides it either way. Without `out`, nothing is kept on disk. `load` describes the options
+    that say how to open the model.
+    """
+    command = repeating_command(adapt, {**locals(), **keywords})
+    request, listing = model_request(model, keywords, augment=augment), list_images(images)
+    options = AdaptOptions(
+        method,
+        {**(settings or {}), **({} if guide is None else {"guide": str(guide)})},
+        prior,
+        tolerance,
+        source,
+        calibrate,
+        command,
+        TrainingOptions(epochs, batch_size, rate, optimiser, freeze_backbone, seed, bfloat16),
+        InferenceOptions(device, batch_size, test_scales, test_flip),
     )
-    folder.commit()
-    if held_out:
-        best = max(epoch["validation"] for epoch in history)
-        log.info(
-            "Best %s on %d held-out images: %.1f%%.",
-            "mIoU" if pixels else measure,
-            len(held_out),
-            100 * best,
-        )
-    return model
+    inputs, folder = [model, images, prior, source, request.classes], None
+    if out is not None:
+        folder = OutputFolder(out, overwrite=overwrite, resume=resume, inputs=inputs)
+    with folder or nullcontext():
+        from fieldfit._pipelines import adapt as pipeline
+
+        return pipeline.adapt(request, listing, options, folder)
 
 
-def _arch_and_classes(
-    labelled: LabelledImages | LabelledFrames, arch: str | None
-) -> tuple[str, tuple[str, ...]]:
-    where = labelled.listing.where
-    if isinstance(labelled, LabelledImages):
-        task, classes = CLASSIFICATION, labelled.classes
-    elif labelled.classes is None:
-        raise InputError(
-            f"{where} has masks, but no classes.txt in it or in its parent. Write one with a "
-            "class on each line, in the order of the masks' values, or give --classes."
-        )
-    else:
-        task, classes = SEGMENTATION, labelled.classes.names
-    arch = arch or DEFAULT_ARCH[task]
-    if task_of(arch) != task:
-        raise InputError(
-            f"--arch {arch} does not serve {task}, which {where} is laid out for. Leave it out to "
-            f"get {DEFAULT_ARCH[task]}."
-        )
-    return arch, classes
+class Demo(NamedTuple):
+    """Accuracy on the target before and after, as fractions, and the run."""
+
+    before: float
+    after: float
+    run: "Run"
 
 
-def _split(truth: Tensor | MaskCache, count: int) -> tuple[Tensor, list[int]]:
-    """Hold out every tenth image of each class, so that no class loses its only examples."""
-    order = torch.randperm(count)
-    groups = truth[order] if isinstance(truth, Tensor) else torch.zeros(count)
-    members = [order[groups == group] for group in groups.unique()]
-    held_out = torch.cat([each[_ONE_HELD_OUT_IN - 1 :: _ONE_HELD_OUT_IN] for each in members])
-    return order[~torch.isin(order, held_out)], held_out.tolist()
+def demo(
+    *, out: PathLike = "fieldfit-demo", seed: int = 0, device: str = "auto", overwrite: bool = False
+) -> Demo:
+    """Train on scikit-learn's digits, and adapt to others seen through a simulated worse camera.
+
+    `out` becomes a run folder that also holds `source-model/`, `images/source/` and
+    `images/target/`.
+    """
+    command = repeating_command(demo, locals())
+    training, inference = TrainingOptions(seed=seed), InferenceOptions(device)
+    options = AdaptOptions(command=command, training=training, inference=inference)
+    with OutputFolder(out, overwrite=overwrite) as folder:
+        from fieldfit._data.demo_digits import write_demo_images
+        from fieldfit._engine.devices import choose_device
+        from fieldfit._pipelines import adapt as pipeline
+
+        choose_device(device)
+        folder.begin()
+        write_demo_images(folder.staging / "images")
+        folder.commit()
+        source, target = folder.path / "images/source", folder.path / "images/target"
+        model = folder.path / "source-model"
+        log.info("Training on clean handwritten digits.")
+        train(source, out=model, arch="lenet", seed=seed, device=device, overwrite=True)
+        log.info("Adapting to other digits, through a simulated worse camera. No label is read.")
+        run = pipeline.adapt(ModelRequest(model), list_images(target), options, folder)
+    before, after = (evaluate(m, target, device=device)["accuracy"] for m in (model, run.model))
+    return Demo(before, after, run)

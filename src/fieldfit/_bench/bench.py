@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from fieldfit._api.options import Training
 from fieldfit._bench.pairs import pair_tasks
 from fieldfit._bench.suites import SUITES, Task
 from fieldfit._core.errors import InputError, RunError, listed, suggestion
 from fieldfit._core.files import PathLike, check_writable
+from fieldfit._core.options import TrainingOptions
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -50,14 +50,21 @@ def bench(
     if not seeds:
         raise InputError("--seeds is empty. Give at least one, as 0.")
     for seed in seeds:
-        Training(epochs, seed=seed), Training(source_epochs)  # which check their values
+        (
+            TrainingOptions(epochs, seed=seed),
+            TrainingOptions(source_epochs),
+        )  # which check their values
     check_writable(cache / "features.db")
 
-    from fieldfit._bench.folder import check_unchanged, claimed, continued
     from fieldfit._bench.materials import Materials
-    from fieldfit._bench.protocol import Protocol, check_rows
-    from fieldfit._bench.rows import choose_rows
-    from fieldfit._bench.running import fill_cells, write_results
+    from fieldfit._bench.protocol import Protocol, check_rows, choose_rows
+    from fieldfit._bench.running import (
+        check_unchanged,
+        claimed,
+        continued,
+        fill_cells,
+        write_results,
+    )
 
     own = SUITES[suite]
     protocol = Protocol(

@@ -6,13 +6,13 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 
 from fieldfit._core.errors import InputError
-from fieldfit._core.tables.text import read_text
-from fieldfit._data.class_labels import LabelledImages, list_labelled
 from fieldfit._data.listing import list_images, listing_of
+from fieldfit._tables import read_text
+from fieldfit._tasks.classification.labels import LabelledImages, list_labelled
 
 # A segmenter's domain stays a folder, which `train` and `adapt` read for themselves.
-Domain = LabelledImages | Path
-Reader = Callable[[Path, str], Domain | None]
+Dataset = LabelledImages | Path
+Reader = Callable[[Path, str], Dataset | None]
 _DIGITS = tuple("0123456789")
 DEMO_DIGITS = "scikit-learn's digits"
 

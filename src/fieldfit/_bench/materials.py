@@ -5,19 +5,19 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
-from fieldfit._api.load import load
-from fieldfit._api.train import train
-from fieldfit._bench.domains import Domain
+from fieldfit._api.models import load
+from fieldfit._api.training import train
+from fieldfit._bench.domains import Dataset
 from fieldfit._bench.pairs import folder_digest
 from fieldfit._bench.plain import fine_tune
 from fieldfit._bench.protocol import Protocol
 from fieldfit._bench.shapes import adapted_and_fresh, in_classes, shaped
 from fieldfit._bench.suites import SUITES, Task
 from fieldfit._core.errors import InputError, listed
-from fieldfit._core.model_request import DESCRIPTION
+from fieldfit._core.options import DESCRIPTION
 from fieldfit._core.progress import log
-from fieldfit._data.class_labels import LabelledImages
 from fieldfit._models.model import Model
+from fieldfit._tasks.classification.labels import LabelledImages
 
 
 class Materials:
@@ -36,27 +36,27 @@ class Materials:
         # A user's pairs change, and may share all of their names, so contents tell them apart.
         folders = {name for task in tasks for name in _folders(task)} if not suite.tasks else ()
         self._digests = {name: folder_digest(data / name) for name in folders}
-        self._last_cut: dict[tuple[str, int], tuple[Domain, Domain | None]] = {}
+        self._last_cut: dict[tuple[str, int], tuple[Dataset, Dataset | None]] = {}
         self._last_model: dict[Path, Model] = {}
 
     def digest(self, task: Task) -> str:
         """Of a user's own files behind the task. Empty for a published data set."""
         return "".join(self._digests.get(name, "") for name in sorted(_folders(task)))
 
-    def source(self, task: Task, seed: int) -> Domain:
+    def source(self, task: Task, seed: int) -> Dataset:
         """Where the target is cut from the same domain, the images that it does not take."""
         domain = self._domains[task.name][str(task.source)]
         if isinstance(domain, Path) or task.source != task.target:
             return domain
         return shaped(domain, "kept", seed)
 
-    def target(self, task: Task, seed: int) -> Domain:
+    def target(self, task: Task, seed: int) -> Dataset:
         return self._cut(task, seed)[0]
 
-    def fresh(self, task: Task, seed: int) -> Domain | None:
+    def fresh(self, task: Task, seed: int) -> Dataset | None:
         return self._cut(task, seed)[1]
 
-    def test(self, task: Task, seed: int) -> Domain:
+    def test(self, task: Task, seed: int) -> Dataset:
         return self._domains[task.name][task.test] if task.test else self.target(task, seed)
 
     def source_model(self, task: Task, seed: int) -> Model:
@@ -83,7 +83,7 @@ class Materials:
                 train(images, out=folder, resume=folder.exists(), device=self.device, **options)
         return folder
 
-    def _cut(self, task: Task, seed: int) -> tuple[Domain, Domain | None]:
+    def _cut(self, task: Task, seed: int) -> tuple[Dataset, Dataset | None]:
         domain = self._domains[task.name][task.target]
         if isinstance(domain, Path):
             return domain, None
@@ -92,7 +92,7 @@ class Materials:
             self._last_cut = {key: cut}
         return self._last_cut[key]
 
-    def _numbered_alike(self, task: Task, domains: dict[str, Domain]) -> dict[str, Domain]:
+    def _numbered_alike(self, task: Task, domains: dict[str, Dataset]) -> dict[str, Dataset]:
         """The task's domains, with their labels numbered as the source model's outputs are."""
         own = {name: domains[name] for name in sorted(_names(task))}
         labelled = {name: each for name, each in own.items() if isinstance(each, LabelledImages)}

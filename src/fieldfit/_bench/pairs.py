@@ -9,8 +9,8 @@ from pathlib import Path
 from fieldfit._bench.suites import MEAN, SUITES, Task, with_plain_twins
 from fieldfit._core.errors import InputError, listed
 from fieldfit._core.progress import log
-from fieldfit._data.layouts import holds_masks
 from fieldfit._data.listing import image_files
+from fieldfit._tasks.segmentation.layouts import holds_masks
 
 _PARTS = ("source", "target", "model")
 

@@ -9,12 +9,11 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 from torchvision import transforms
 
+from fieldfit._core.errors import refusing
 from fieldfit._core.progress import track
-from fieldfit._data.class_labels import LabelledImages
 from fieldfit._data.decoding import UnreadableImage, decode
-from fieldfit._engine.devices import choose_device, seeded
-from fieldfit._models.failures import refusing
-from fieldfit._models.precision import has_bfloat16
+from fieldfit._engine.devices import choose_device, has_bfloat16, seeded
+from fieldfit._tasks.classification.labels import LabelledImages
 
 ARCH, EPOCHS, _BATCH = "resnet18.a1_in1k", 3, 32
 PHOTO_SIDE, DIGIT_SIDE = 112, 32  # small, so that a CPU needs minutes

@@ -1,24 +1,106 @@
-"""How every cell of one table is trained and tested."""
+"""The rows of a table (a method, its settings and a prior), and how each is trained and tested."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import timm
 import torch
 
 from fieldfit._bench import domains, plain
-from fieldfit._bench.rows import EVIDENTIAL, NO_PRIOR, ON_CENTROIDS, PUBLISHED, Row
 from fieldfit._bench.suites import SUITES, Task
+from fieldfit._core.contracts import Recipe, Setup
 from fieldfit._core.errors import InputError, listed
-from fieldfit._core.recipe import Recipe, Setup
-from fieldfit._core.task import SEGMENTATION
-from fieldfit._methods.registry import write_recipe
-from fieldfit._models.building import task_of
+from fieldfit._core.progress import log
+from fieldfit._methods.registry import find_method, make_recipe
+from fieldfit._models.networks.building import task_of
 from fieldfit._priors import read_prior
-from fieldfit._tasks.classification import Classification
-from fieldfit._tasks.segmentation import Segmentation
-from fieldfit._tasks.tiles import Testing
+from fieldfit._tasks.base import BaseTask
+from fieldfit._tasks.registry import TASKS
+
+SOURCE, NO_PRIOR = "source", "none"
+_AUTO_WITH_SOURCE = "auto+source"
+EVIDENTIAL = ("es", "eks", "e-transda")
+ON_CENTROIDS = ("shot", "kshot", "es", "eks")
+_NEEDING_A_PRIOR = ("kshot", "eks")
+_TAKING_NONE = ("shot", "es", "transda", "e-transda", "bn")
+PUBLISHED = (*_NEEDING_A_PRIOR, *_TAKING_NONE[:-1], "cbst", "cbst-ebm", "crst", "crst-ebm")
+_ABLATIONS = {"without IM": {"im": "none"}, "with IM(p)": {"im": "p"}}
+_GAMMAS, _SIGMAS = (0.2, 0.5, 1.0, 1.5, 2.0), (0, 0.1, 0.5, 1, 2)
+
+MethodChoice = str | Callable[..., Any]
+
+
+@dataclass(frozen=True)
+class Row:
+    label: str
+    method: MethodChoice
+    prior: str = NO_PRIOR
+    settings: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def with_source(self) -> bool:
+        """Whether a method that can do without source images is given them."""
+        return self.label.partition(",")[0] == _AUTO_WITH_SOURCE
+
+
+def choose_rows(
+    methods: Sequence[MethodChoice],
+    priors: Sequence[str],
+    gamma: float,
+    ablations: bool,
+    sweeps: bool,
+) -> list[Row]:
+    """`gamma` is the suite's own, which the sweep need not repeat."""
+    priors = [_prior_name(prior) for prior in priors]
+    rows = [Row(SOURCE, SOURCE)]
+    for method in methods:
+        rows += [] if method == SOURCE else _under_priors(*_parsed(method), priors)
+    for name, settings in _ABLATIONS.items() if ablations else ():
+        for method in ("es", "eks"):
+            rows += _under_priors(f"{method} {name}", method, settings, priors)
+    if sweeps:
+        rows.append(Row("es", "es"))
+        rows += [Row(f"es,gamma={g:g}", "es", settings={"gamma": g}) for g in _GAMMAS if g != gamma]
+        rows += [Row(m, m, f"UB({sigma:g})") for m in _NEEDING_A_PRIOR for sigma in _SIGMAS]
+    return list({(row.label, row.prior): row for row in rows}.values())
+
+
+def _parsed(choice: MethodChoice) -> tuple[str, MethodChoice, dict[str, str]]:
+    """From `name,setting=value,...` to a label, a method and its settings."""
+    if callable(choice):
+        return find_method(choice)[0], choice, {}
+    name, *pairs = choice.split(",")
+    if not all("=" in pair for pair in pairs):
+        raise InputError(
+            f"--methods '{choice}' is unclear. Put spaces between methods, and commas only before "
+            "a method's settings: shot es,gamma=0.5."
+        )
+    label = name.lower() if name.lower() == _AUTO_WITH_SOURCE else find_method(name)[0]
+    method = "auto" if label == _AUTO_WITH_SOURCE else label
+    return ",".join([label, *pairs]), method, dict(pair.split("=", 1) for pair in pairs)
+
+
+def _under_priors(
+    label: str, method: MethodChoice, settings: Mapping[str, Any], priors: Sequence[str]
+) -> Iterator[Row]:
+    if method in _TAKING_NONE:
+        priors = [NO_PRIOR]
+    elif method in _NEEDING_A_PRIOR:
+        priors = [prior for prior in priors if prior != NO_PRIOR]
+        if not priors:
+            log.warning("%s needs a prior, so it runs under the oracle prior UB(0).", label)
+            priors = ["UB(0)"]
+    return (Row(label, method, prior, settings) for prior in priors)
+
+
+def _prior_name(text: str) -> str:
+    if text.lower() in (NO_PRIOR, "br"):
+        return NO_PRIOR if text.lower() == NO_PRIOR else "BR"
+    if bound := re.fullmatch(r"(?:UB)?\(?(\d+(?:\.\d+)?)\)?", text.upper()):
+        return f"UB({float(bound[1]):g})"
+    raise InputError(f"--priors '{text}' is unknown. Give none, BR, or UB and a σ, as UB0.1.")
 
 
 @dataclass(frozen=True)
@@ -36,6 +118,10 @@ class Protocol:
     @property
     def follows_papers(self) -> bool:
         return not (self.own_schedule or self.freeze_backbone)
+
+    @property
+    def task(self) -> BaseTask:
+        return TASKS[task_of(SUITES[self.suite].arch)]()
 
     def training(self, task: Task) -> dict[str, Any]:
         suite = SUITES[self.suite]
@@ -76,25 +162,25 @@ class Protocol:
 
 def check_rows(protocol: Protocol, tasks: Sequence[Task], rows: Sequence[Row]) -> None:
     """Write each row's recipe once, so that a method's refusal comes before any training."""
-    pixels = task_of(protocol.training(tasks[0])["arch"]) == SEGMENTATION
-    if pixels != (SUITES[protocol.suite].read is domains.folder):
+    if not protocol.task.serves(protocol.training(tasks[0])["arch"]):
         raise InputError(f"--arch {protocol.arch} does not serve {protocol.suite}. Leave it out.")
     for row in rows[1:]:
         lacking = [task.name for task in tasks if task.source is None]
-        if takes_source(protocol, row, tasks[0], pixels) and lacking:
+        if takes_source(protocol, row, tasks[0]) and lacking:
             raise InputError(
                 f"{row.label} needs source images, and {listed(lacking)} has none. Add a folder "
                 "source, or choose other --tasks."
             )
 
 
-def takes_source(protocol: Protocol, row: Row, task: Task, pixels: bool) -> bool:
-    return "source" in _trial_recipe(protocol, row, task, pixels).views or row.with_source
+def takes_source(protocol: Protocol, row: Row, task: Task) -> bool:
+    return "source" in _trial_recipe(protocol, row, task).views or row.with_source
 
 
-def _trial_recipe(protocol: Protocol, row: Row, task: Task, pixels: bool) -> Recipe:
+def _trial_recipe(protocol: Protocol, row: Row, task: Task) -> Recipe:
     """The row's recipe, for a made-up model of two classes."""
-    kind = Segmentation(Testing()) if pixels else Classification()
     prior = None if row.prior == NO_PRIOR else read_prior({"a": 0.5}, ("a", "b"), 0.1)
-    setup = Setup(kind, ("a", "b"), prior, embedding=lambda name: lambda indices: torch.empty(0))
-    return write_recipe(row.method, setup, protocol.adapting(row, task)["settings"])[2]
+    setup = Setup(
+        protocol.task, ("a", "b"), prior, embedding=lambda name: lambda *_: torch.empty(0)
+    )
+    return make_recipe(row.method, setup, protocol.adapting(row, task)["settings"])[2]

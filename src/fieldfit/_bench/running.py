@@ -1,24 +1,43 @@
-"""The work of `bench`, once its options are accepted."""
+"""The work of `bench`. Each cell (a method on one task with one seed) is a file, so it resumes."""
 
-from collections.abc import Sequence
+import hashlib
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, replace
+from functools import partial
 from itertools import product
 from pathlib import Path
+from typing import Any
 
+import numpy as np
+from filelock import FileLock, Timeout
 from pandas import DataFrame
 
-from fieldfit._bench.cells import measure
-from fieldfit._bench.folder import cell_file, stored_cells
+from fieldfit._api.training import adapt
+from fieldfit._bench.domains import Dataset
 from fieldfit._bench.materials import Materials
 from fieldfit._bench.plots import draw_plots, is_main_row
-from fieldfit._bench.protocol import Protocol
-from fieldfit._bench.rows import Row
+from fieldfit._bench.protocol import NO_PRIOR, SOURCE, Protocol, Row, takes_source
+from fieldfit._bench.shapes import prior_options, wrong_counts
 from fieldfit._bench.suites import SUITES, Task
 from fieldfit._bench.tables import markdown, summarise
-from fieldfit._core.files import atomic_file, write_json
+from fieldfit._core.errors import InputError
+from fieldfit._core.files import atomic_file, check_writable, read_json, read_versioned, write_json
+from fieldfit._core.options import InferenceOptions
 from fieldfit._core.progress import log
-from fieldfit._core.tables import write_table
-from fieldfit._data.feature_store import sharing_features
 from fieldfit._engine.history import Diverged
+from fieldfit._features.frozen import sharing_features
+from fieldfit._models.model import Model, Readout, readout_of
+from fieldfit._models.splitting import Split
+from fieldfit._report.embedding import flattened
+from fieldfit._tables import write_table
+from fieldfit._tasks.registry import place_model
+
+READOUTS = ("p", "q", "own")
+_MOST_POINTS = 500
+FORMAT_VERSION = 1
+_DESCRIPTION = "bench.json"
 
 
 def fill_cells(
@@ -45,7 +64,7 @@ def fill_cells(
             except Diverged as error:
                 diverged.append(f"{name}: {error}")
                 continue
-            score = 100 * cell.get("miou", cell["accuracy"])
+            score = 100 * cell[materials.protocol.task.metric[0]]
             log.info("Cell %d of %d: %s: %.1f%%", done, len(cells), name, score)
     return diverged
 
@@ -59,3 +78,116 @@ def write_results(out: Path, protocol: Protocol) -> DataFrame:
         scratch.write_text(markdown(table, cells, protocol), encoding="utf-8")
     draw_plots(out, cells, table, SUITES[protocol.suite].gamma)
     return table.rename(columns={"prior": "oracle_prior"})
+
+
+def measure(
+    materials: Materials, task: Task, row: Row, seed: int, pictured: bool
+) -> dict[str, Any]:
+    """With `pictured`, the cell also keeps a t-SNE of its features."""
+    model = materials.source_model(task, seed)
+    cell: dict[str, Any] = {
+        "task": task.name,
+        "method": row.label,
+        "prior": row.prior,
+        "seed": seed,
+    }
+    if digest := materials.digest(task):
+        cell["digest"] = digest
+    gamma = SUITES[materials.protocol.suite].gamma
+    if row.method != SOURCE:
+        target, options = materials.target(task, seed), materials.protocol.adapting(row, task)
+        if row.prior != NO_PRIOR:
+            kind, counts = materials.protocol.task, wrong_counts(len(model.classes), seed)
+            if not task.wrong_prior:
+                labelled = kind.list_labelled(target, model.classes, "train")
+                counts = kind.read_labelled(model, labelled).class_counts()
+            options |= prior_options(row.prior, counts, model.classes)
+        if takes_source(materials.protocol, row, task):
+            options["source"] = materials.source(task, seed)
+        images = target if isinstance(target, Path) else target.listing  # which holds no label
+        started = time.perf_counter()
+        run = adapt(model, images, seed=seed, device=materials.device, **options)
+        cell |= {"seconds": time.perf_counter() - started, "verdict": run.verdict}
+        model, gamma = run.model, float(options["settings"].get("gamma", gamma))
+    split = Split.FEATURES if materials.protocol.frozen(task) else Split.INPUT
+    scores = partial(_scores, materials, model, split, gamma)
+    if (fresh := materials.fresh(task, seed)) is not None:
+        unseen = scores(fresh, pictured=False)
+        cell |= {"fresh_accuracy": unseen["accuracy"], "fresh_ece": unseen["ece_own"]}
+    return cell | scores(materials.test(task, seed), pictured)
+
+
+def _scores(
+    materials: Materials, model: Model, split: Split, gamma: float, test: Dataset, pictured: bool
+) -> dict[str, Any]:
+    task = place_model(model, InferenceOptions(materials.device, **materials.protocol.testing()))
+    domain = task.read_labelled(model, task.list_labelled(test, model.classes, "val"), split)
+    cards = domain.score(model, [Readout(), Readout(gamma=gamma), readout_of(model)])
+    scores: dict[str, Any] = {"reliability": {}}
+    for name, card in zip(READOUTS, cards, strict=True):
+        summary = card.summary()
+        scores |= {f"{measure}_{name}": summary[measure] for measure in ("ece", "nll")}
+        scores["reliability"][name] = card.reliability()
+    plain = ("accuracy", "balanced_accuracy", "miou", "iou")
+    scores |= {name: summary[name] for name in plain if name in summary}
+    if pictured and (features := domain.outputs(model).features) is not None:
+        points = flattened(features[:_MOST_POINTS].numpy())  # the cache's order is random
+        scores["tsne"] = np.c_[points.round(3), domain.strata().numpy()[:_MOST_POINTS]].tolist()
+    return scores
+
+
+def continued(out: Path, protocol: Protocol) -> Protocol:
+    """The protocol to write to `out` by. A table begun without fresh images stays without."""
+    check_writable(out / _DESCRIPTION)
+    if not (out / _DESCRIPTION).exists():
+        if any(out.glob("[!.]*")):
+            raise InputError(f"{out} holds files that bench did not write. Choose another --out.")
+        return protocol
+    stored = {"scores_fresh": False} | read_versioned(out / _DESCRIPTION, FORMAT_VERSION)
+    if not _cell_files(out):
+        return protocol
+    protocol = replace(protocol, scores_fresh=stored["scores_fresh"])
+    for name, value in asdict(protocol).items():
+        if stored.get(name) != value:
+            raise InputError(
+                f"{out} holds a table whose {name.replace('_', '-')} is {stored.get(name)}, not "
+                f"{value}. Repeat its options, or choose another --out."
+            )
+    return protocol
+
+
+def check_unchanged(out: Path, digests: Mapping[str, str]) -> None:
+    """`digests` are those of the tasks' files now. Cells of other files must not join them."""
+    for cell in stored_cells(out):
+        if cell["task"] in digests and cell.get("digest") not in (None, digests[cell["task"]]):
+            raise InputError(
+                f"{out} holds results for '{cell['task']}' that were measured on other images, "
+                "labels or weights than it has now. Choose another --out."
+            )
+
+
+@contextmanager
+def claimed(out: Path, protocol: Protocol) -> Iterator[None]:
+    out.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(out / ".fieldfit.lock").acquire(blocking=False)
+    except Timeout:
+        raise InputError(
+            f"Another bench is writing to {out}. Wait, or choose another --out."
+        ) from None
+    with lock:
+        write_json(out / _DESCRIPTION, {"format_version": FORMAT_VERSION, **asdict(protocol)})
+        yield
+
+
+def cell_file(out: Path, task: str, method: str, prior: str, seed: int) -> Path:
+    row = hashlib.sha256(f"{method} {prior}".encode()).hexdigest()[:12]  # a method may be a path
+    return out / "cells" / f"{task}-seed{seed}-{row}.json"
+
+
+def stored_cells(out: Path) -> list[dict[str, Any]]:
+    return [read_json(file) for file in _cell_files(out)]
+
+
+def _cell_files(out: Path) -> list[Path]:
+    return sorted((out / "cells").glob("[!.]*.json"))

@@ -6,10 +6,10 @@ import numpy as np
 
 from fieldfit._bench.suites import UNSHIFTED_SHAPES
 from fieldfit._core.errors import InputError, suggestion
-from fieldfit._core.names import match_class
-from fieldfit._data.class_labels import LabelledImages, subset
 from fieldfit._data.decoding import decode
 from fieldfit._data.listing import Listing
+from fieldfit._tables.class_names import match_class
+from fieldfit._tasks.classification.labels import LabelledImages, subset
 
 _SKEW, _WRONG_SKEW, _FEW = 20, 10, 100
 _HELD_OUT = 0.3

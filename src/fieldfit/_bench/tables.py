@@ -8,10 +8,9 @@ from typing import Any
 import pandas as pd
 from pandas import DataFrame
 
-from fieldfit._bench.protocol import Protocol
-from fieldfit._bench.rows import NO_PRIOR, SOURCE
+from fieldfit._assess.verdict import BETTER
+from fieldfit._bench.protocol import NO_PRIOR, SOURCE, Protocol
 from fieldfit._bench.suites import MEAN, SUITES
-from fieldfit._confidence.verdict import BETTER
 from fieldfit._methods.registry import METHODS
 
 _ROW = ["method", "prior"]
@@ -94,7 +93,7 @@ def markdown(table: DataFrame, cells: Sequence[Mapping[str, Any]], protocol: Pro
         "p is the softmax, q the calibrated softmax, and own the read-out that the run returns.",
         _grid(rest.assign(metric=rest["metric"].map(_OTHERS)), "metric", digits=3),
     ]
-    if verdicts := _verdicts(cells):
+    if verdicts := _verdicts(cells, protocol.task.metric[0]):
         parts += [
             "## Harm, and the verdict",
             "A run is one task with one seed. Its change is in points from its source model; where "
@@ -104,13 +103,11 @@ def markdown(table: DataFrame, cells: Sequence[Mapping[str, Any]], protocol: Pro
     return "\n\n".join(parts) + "\n"
 
 
-def _verdicts(cells: Sequence[Mapping[str, Any]]) -> str:
+def _verdicts(cells: Sequence[Mapping[str, Any]], metric: str) -> str:
     runs = DataFrame(list(cells)).set_index(["task", "seed"])
     if "verdict" not in runs:
         return ""
-    scores = (
-        ["miou"] if "miou" in runs else [c for c in ("accuracy", "fresh_accuracy") if c in runs]
-    )
+    scores = [name for name in (metric, f"fresh_{metric}") if name in runs]
     source, runs = runs[runs["method"] == SOURCE], runs[runs["method"] != SOURCE]
     changes = 100 * (runs[scores] - source[scores].reindex(runs.index).to_numpy())
     runs = runs.assign(change=changes.iloc[:, 0], worst=changes.min(axis=1))
@@ -118,8 +115,8 @@ def _verdicts(cells: Sequence[Mapping[str, Any]]) -> str:
     lines[0].append(f"`better`, of runs that gained {_LARGE_GAIN} or more")
     for (method, prior), own in runs.groupby(_ROW):
         groups = own[own["change"] < 0], own[own["change"].round(6) >= _LARGE_GAIN]
-        said = (f"{(each['verdict'] == BETTER).sum()} of {len(each)}" for each in groups)
-        lines.append([_text(method), prior, str(len(own)), f"{own['worst'].min():+.1f}", *said])
+        counts = (f"{(each['verdict'] == BETTER).sum()} of {len(each)}" for each in groups)
+        lines.append([_text(method), prior, str(len(own)), f"{own['worst'].min():+.1f}", *counts])
     return _table(lines)
 
 

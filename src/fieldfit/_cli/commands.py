@@ -1,13 +1,13 @@
 """The commands. Each calls the Python function of its name, and prints what came of it."""
 
 import json as json_module
+from pathlib import Path
 from typing import Annotated, Literal
 
 from cyclopts import App, Parameter
 
 import fieldfit
 from fieldfit._cli import flags, summaries
-from fieldfit._cli.bench import bench
 from fieldfit._cli.flags import DeviceFlags, ImageFlags, ModelFlags, TestingFlags, TrainingFlags
 
 app = App(
@@ -23,6 +23,7 @@ Require = Annotated[
 ModelPath = Annotated[
     str, Parameter(help="A model folder, a run, a timm or transformers folder or name, or weights.")
 ]
+_Words = Annotated[list[str] | None, Parameter(consume_multiple=True)]
 
 
 def _status(verdict: str, required: str | None) -> int:
@@ -66,16 +67,7 @@ def train(
         classes: A file of class names, one a line.
         pretrained: Start the backbone from its published weights.
     """
-    shared = flags.options(training, preprocessing, running)
-    model = fieldfit.train(
-        images,
-        out=out,
-        arch=arch,
-        classes=classes,
-        pretrained=pretrained,
-        overwrite=overwrite,
-        **shared,
-    )
+    model = fieldfit.train(**flags.keywords(locals()))
     summaries.trained(model, out)
 
 
@@ -117,21 +109,8 @@ def adapt(
             from up to 100 of each, and cbst and crst train on all.
         calibrate: Calibrate the confidences. Default: yes, unless --method names another than auto.
     """
-    shared = flags.options(training, own, preprocessing, running, testing)
-    run = fieldfit.adapt(
-        model,
-        images,
-        out=out,
-        method=method,
-        settings=flags.settings(settings),
-        prior=prior,
-        tolerance=tolerance,
-        guide=guide,
-        source=source,
-        calibrate=calibrate,
-        overwrite=overwrite,
-        **shared,
-    )
+    keywords = flags.keywords(locals(), "require", "settings")
+    run = fieldfit.adapt(**keywords, settings=flags.settings(settings))
     summaries.adapted(run, out)
     return _status(run.verdict, require)
 
@@ -159,16 +138,7 @@ def predict(
         scores: Write a probability for each class, which rectify reads.
         uncertainty_maps: For a segmenter, also write a grey map for each frame in uncertainty/.
     """
-    shared = flags.options(own, preprocessing, running, testing)
-    table = fieldfit.predict(
-        model,
-        images,
-        out=out,
-        scores=scores,
-        uncertainty_maps=uncertainty_maps,
-        overwrite=overwrite,
-        **shared,
-    )
+    table = fieldfit.predict(**flags.keywords(locals()))
     if scores:
         summaries.scored(table, out)
     else:
@@ -196,8 +166,7 @@ def evaluate(
         json: Print JSON, with rates as fractions.
         report: An HTML page to write, with the reliability curve and the confusion matrix.
     """
-    shared = flags.options(own, preprocessing, running, testing)
-    scores = fieldfit.evaluate(model, images, report=report, overwrite=overwrite, **shared)
+    scores = fieldfit.evaluate(**flags.keywords(locals(), "json"))
     if json:
         print(json_module.dumps(scores, indent=2))
     else:
@@ -226,9 +195,7 @@ def check(
     if json:
         print(json_module.dumps(result, indent=2))
     else:
-        from fieldfit._cli.checked import print_checked
-
-        print_checked(result, run)
+        summaries.checked(result, run)
     return _status(result["verdict"], require)
 
 
@@ -269,8 +236,53 @@ def export(
     Args:
         onnx: The file to write.
     """
-    fieldfit.export(model, onnx=onnx, overwrite=overwrite, **flags.options(own, preprocessing))
+    fieldfit.export(**flags.keywords(locals()))
     print(f"Wrote {onnx}, and checked it against onnxruntime.")
 
 
-app.command(bench, sort_key=8)
+@app.command(sort_key=8)
+def bench(
+    suite: str,
+    /,
+    *,
+    data: str,
+    out: str,
+    tasks: _Words = None,
+    methods: _Words = None,
+    priors: _Words = None,
+    seeds: Annotated[tuple[int, ...], Parameter(consume_multiple=True)] = (0, 1, 2),
+    ablations: bool = False,
+    sweeps: bool = False,
+    arch: str | None = None,
+    freeze_backbone: bool = False,
+    own_schedule: bool = False,
+    source_epochs: int | None = None,
+    epochs: int | None = None,
+    cache: str | None = None,
+    device: str = "auto",
+    overwrite: bool = False,
+) -> None:
+    """Run a paper's table, or one of your own data. Repeat the command to resume or extend it.
+
+    Args:
+        suite: office31, office-home, domainnet40, digits, pacs, camvid, gta5-cityscapes, stress,
+            or field, which takes any folders NAME/source and NAME/target.
+        data: The data set's folder, or one above it.
+        out: The folder for the tables, the plots and the finished cells.
+        tasks: Some of the suite's tasks, as A-W D-A. Default: all.
+        methods: Names or module:function, each with any settings, as shot es,gamma=0.5.
+        priors: Oracle priors: none, BR, or UB and a σ, as UB0 UB0.1.
+        seeds: Each seed trains its own source model.
+        ablations: Add es and eks without IM, and with IM(p).
+        sweeps: Add es over γ, and kshot and eks over σ.
+        arch: The backbone. Default: the paper's.
+        freeze_backbone: Compute features once and train the rest on them.
+        own_schedule: Take fieldfit's preprocessing, optimiser and epochs, not the paper's.
+        source_epochs: Epochs of source training.
+        epochs: Epochs of adaptation.
+        cache: A folder for source models and features, which tables may share. Default: OUT/cache.
+        device: cpu, cuda, cuda:1 or mps.
+        overwrite: Measure the chosen cells again.
+    """
+    fieldfit.bench(**locals())
+    print(Path(out, "results.md").read_text(encoding="utf-8"), end="")

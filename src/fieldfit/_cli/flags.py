@@ -1,5 +1,6 @@
 """Groups of flags that several commands share. Their names are those of the Python options."""
 
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Annotated, Any
 
@@ -74,8 +75,16 @@ class TestingFlags:
     """Average them with those of the mirrored frame."""
 
 
-def options(*groups: Any) -> dict[str, Any]:
-    return {name: value for group in groups if group for name, value in asdict(group).items()}
+_GROUPS = (ModelFlags, ImageFlags, TrainingFlags, DeviceFlags, TestingFlags)
+
+
+def keywords(arguments: Mapping[str, Any], *own: str) -> dict[str, Any]:
+    """A command's arguments for its Python function, without those that are the command's `own`."""
+    flat: dict[str, Any] = {}
+    for name, value in arguments.items():
+        if name not in own and value is not None:
+            flat |= asdict(value) if isinstance(value, _GROUPS) else {name: value}
+    return flat
 
 
 def settings(pairs: list[str] | None) -> dict[str, str]:

@@ -1,25 +1,30 @@
-"""The entry point: runs a command, and turns its failure into a message and an exit status."""
+"""The entry point: it runs a command, shows its progress, and turns failure into a message."""
 
 import ctypes
 import io
+import logging
 import platform
 import sys
-from collections.abc import Sequence
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
 
 from cyclopts import CycloptsError
 
 from fieldfit._cli.commands import app
 from fieldfit._cli.launch import among_ranks, run_as_rank
-from fieldfit._cli.terminal import speaking
 from fieldfit._core.errors import InputError, RunError
+from fieldfit._core.progress import log, tracker
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+_SECONDS_BETWEEN_LINES = 10
 
 
 def run(arguments: Sequence[str] | None = None) -> int:
     try:
         command, bound, _ = app.parse_args(arguments, exit_on_error=False, print_error=False)
-        with speaking():
+        with showing_progress():
             if among_ranks() and command.__module__.startswith("fieldfit"):
                 return run_as_rank(command, bound) or 0
             return command(*bound.args, **bound.kwargs) or 0
@@ -51,3 +56,44 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a class name must not crash a narrow terminal
         sys.stdout.reconfigure(errors="backslashreplace")
     sys.exit(run())
+
+
+class _Messages(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = "Warning: " if record.levelno >= logging.WARNING else ""
+        print(prefix + record.getMessage(), file=sys.stderr)
+
+
+def _bar(items: Iterable[Any], description: str, total: int) -> Iterator[Any]:
+    from rich.console import Console
+    from rich.progress import track
+
+    yield from track(items, description, total, console=Console(stderr=True), transient=True)
+
+
+class _Lines:
+    """A log file gets a line now and then, in place of a bar."""
+
+    def __init__(self) -> None:
+        self._last = time.monotonic()
+
+    def __call__(self, items: Iterable[Any], description: str, total: int) -> Iterator[Any]:
+        for done, item in enumerate(items, start=1):
+            yield item
+            if time.monotonic() - self._last > _SECONDS_BETWEEN_LINES:
+                self._last = time.monotonic()
+                print(f"{description}: {done} of {total}", file=sys.stderr)
+
+
+@contextmanager
+def showing_progress() -> Iterator[None]:
+    handler, level = _Messages(), log.level
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    token = tracker.set(_bar if sys.stderr.isatty() else _Lines())
+    try:
+        yield
+    finally:
+        tracker.reset(token)
+        log.setLevel(level)
+        log.removeHandler(handler)

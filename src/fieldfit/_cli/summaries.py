@@ -4,19 +4,44 @@ import shlex
 import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from fieldfit._core.task import CLASSIFICATION, SEGMENTATION
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-    from fieldfit._api.demo import Demo
-    from fieldfit._api.run import Run
+    from fieldfit._api.training import Demo
     from fieldfit._models.model import Model
+    from fieldfit._runs.run import Run
+
+
+_VERDICTS = {
+    "better": "Better: the adapted model is more accurate than the source model.",
+    "worse": "Worse: the adapted model is less accurate than the source model.",
+    "unclear": "Unclear: these labels do not show which model is more accurate.",
+}
+
+
+class _Words(NamedTuple):
+    """How `check` speaks of a task."""
+
+    measure: str
+    up: str
+    down: str
+    label: str
+    predictions: str
+
+
+_WORDS = {
+    "images": _Words("accuracy", "repaired", "broke", "label", "labels.csv"),
+    "frames": _Words("pixel accuracy", "improved", "worsened", "mask", "MASKS"),
+}
 
 
 def _next(*words: object) -> None:
     sys.stdout.flush()
-    print(f"Next: fieldfit {shlex.join(map(str, words))}", file=sys.stderr)
+    print(f"Next: {_command(*words)}", file=sys.stderr)
 
 
 def demonstrated(demo: "Demo", out: str) -> None:
@@ -34,25 +59,34 @@ def trained(model: "Model", out: str) -> None:
 
 
 def adapted(run: "Run", out: str) -> None:
-    table = run.predictions
-    if "changed" in table:
-        changed = f"{table['changed'].mean():.1%} of the pixels"
-    else:
-        changed = f"{(table['label'] != table['source_label']).sum()} of them"
-    print(f"Adapted to {len(table)} images; the label of {changed} changed.")
+    changed, advice, command = _AFTER_ADAPTING[run.model.task](run.predictions, out)
+    print(f"Adapted to {len(run.predictions)} images; the label of {changed} changed.")
     print(f"Verdict: {run.verdict} (an estimate, made without labels)")
     for reason in run.reasons:
         print(f"- {reason}")
     sys.stdout.flush()
     for warning in run.warnings:
         print(f"Warning: {warning}", file=sys.stderr)
-    if "changed" not in table and table["label"].equals(table["source_label"]):
-        print(f"The run is in {out}; open report.html. Labelled images would show its accuracy.")
-        _next("evaluate", out, "LABELLED_IMAGES")
-        return
-    asked = "draw masks for the frames" if "changed" in table else "label the images"
-    print(f"The run is in {out}; open report.html. To be sure, {asked} in to-check.csv.")
-    _next("check", out, "MASKS" if "changed" in table else Path(out, "to-check.csv"))
+    print(f"The run is in {out}; open report.html. {advice}")
+    _next(*command)
+
+
+def _after_images(table: "DataFrame", out: str) -> tuple[str, str, list[object]]:
+    """What changed, how to be sure of it, and the next command."""
+    changed = f"{(table['label'] != table['source_label']).sum()} of them"
+    if table["label"].equals(table["source_label"]):
+        advice = "Labelled images would show its accuracy."
+        return changed, advice, ["evaluate", out, "LABELLED_IMAGES"]
+    advice = "To be sure, label the images in to-check.csv."
+    return changed, advice, ["check", out, Path(out, "to-check.csv")]
+
+
+def _after_frames(table: "DataFrame", out: str) -> tuple[str, str, list[object]]:
+    advice = "To be sure, draw masks for the frames in to-check.csv."
+    return f"{table['changed'].mean():.1%} of the pixels", advice, ["check", out, "MASKS"]
+
+
+_AFTER_ADAPTING = {CLASSIFICATION: _after_images, SEGMENTATION: _after_frames}
 
 
 def predicted(table: "DataFrame", model: str, out: str) -> None:
@@ -68,7 +102,7 @@ def scored(table: "DataFrame", out: str) -> None:
 
 def rectified(table: "DataFrame", out: str | None) -> None:
     if out is None:
-        from fieldfit._core.tables import table_text
+        from fieldfit._tables.writing import table_text
 
         print(table_text(table), end="")
     else:
@@ -106,3 +140,48 @@ def _table(rows: Sequence[Iterable[str]]) -> None:
     for first, *rest in rows:
         cells = (cell.rjust(width) for cell, width in zip(rest, widths[1:], strict=True))
         print(first.ljust(widths[0]), *cells, sep="  ")
+
+
+def checked(result: dict[str, Any], run: str) -> None:
+    low, high = result["interval"]
+    unit, words = result["unit"], _WORDS[result["unit"]]
+    tied = low == high == 0
+    print("Unclear: the two models are equally accurate." if tied else _VERDICTS[result["verdict"]])
+    certainty = f"95% interval {_points(low)} to {_points(high)}"
+    if low == high:
+        certainty = f"no changed {unit} are unlabelled"
+    print(f"Change in {words.measure}: {_points(result['change'])} points ({certainty}).")
+    print(
+        f"Adaptation changed {result['changed']:,} of {result['total']:,} {unit}. Of the "
+        f"{result['labelled']:,} labelled, it {words.up} {result['repaired']:,} and {words.down} "
+        f"{result['broken']:,}."
+    )
+    if result["more_labels"]:
+        plural = "s" * (result["more_labels"] > 1)
+        print(f"About {result['more_labels']:,} more {words.label}{plural} would settle it.")
+    sys.stdout.flush()
+    print(f"Next: {_next_step(result, run)}", file=sys.stderr)
+
+
+def _next_step(result: dict[str, Any], run: str) -> str:
+    labels, further, words = result["labels"], result["more_file"], _WORDS[result["unit"]]
+    if further:  # a table is replaced by the longer one, and a folder is added to
+        given = labels if Path(labels).is_dir() else further
+        return f"add the missing {words.label}s for {further}, then {_command('check', run, given)}"
+    if result["more_rows"]:
+        return _command("check", run, labels, "--more", result["more_rows"])
+    if result["more_labels"]:
+        missing = f"{words.label}s ({result['unlabelled']:,})"
+        return f"add the missing {missing}, then {_command('check', run, labels)}"
+    if result["verdict"] == "better":
+        return _command("predict", run, "MORE_IMAGES", "--out", words.predictions)
+    return "keep the source model, or adapt again with a --prior or another --method."
+
+
+def _command(*words: object) -> str:
+    return f"fieldfit {shlex.join(map(str, words))}"
+
+
+def _points(rate: float) -> str:
+    """A second decimal where one would round a bound to zero, against the verdict."""
+    return f"{100 * rate:+.{2 if 0 < abs(rate) < 0.001 else 1}f}"

@@ -2,7 +2,8 @@
 
 import difflib
 import importlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from types import ModuleType
 
 
@@ -39,3 +40,20 @@ def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
             f"{purpose} needs {module}, which is not installed. Install fieldfit with its "
             f"'{extra}' extra: in a checkout, pip install '.[{extra}]'."
         ) from error
+
+
+def gist(error: BaseException) -> str:
+    """One short line about an error that a library raised."""
+    lines = str(error).strip().splitlines()
+    return lines[0][:200].rstrip(".:") if lines else type(error).__name__
+
+
+@contextmanager
+def refusing(problem: str, way_out: str) -> Iterator[None]:
+    """Turn whatever a library raises in the block into an `InputError`."""
+    try:
+        yield
+    except (InputError, RunError, MemoryError):
+        raise
+    except Exception as error:
+        raise InputError(f"{problem} ({gist(error)}). {way_out}") from error

@@ -19,8 +19,7 @@ from fieldfit._core.errors import InputError
 from fieldfit._core.files import PathLike, check_writable, read_json, write_failure, write_json
 from fieldfit._core.progress import log
 
-FORMAT_VERSION = 1  # of the list
-RUN_FORMAT_VERSION = 1  # of run.json and the files beside it
+FORMAT_VERSION = 1  # of the list in `.fieldfit`
 _MANIFEST, _PARTIAL, _LOCK = ".fieldfit", ".partial", ".fieldfit.lock"
 _MARKERS = ("fieldfit.json", "run.json")
 

@@ -3,15 +3,21 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Annotated, Any, ClassVar, Literal, get_args
+
+from annotated_types import Gt, Interval
 
 from fieldfit._core.errors import InputError, suggestion
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
 RESIZES = ("squash", "crop", "margin", "none")
-AUGMENTATIONS = ("crop", "flip", "shift", "rotate", "zoom")
 SIDES = range(8, 4097)
+Interpolation = Literal["nearest", "bilinear", "bicubic", "box", "hamming", "lanczos"]
+_Augmentation = Literal["crop", "flip", "shift", "rotate", "zoom"]
+AUGMENTATIONS = get_args(_Augmentation)
+_Positive = Annotated[int, Gt(0)]
+_Size = tuple[_Positive, _Positive]
 
 
 @dataclass(frozen=True)
@@ -22,19 +28,21 @@ class Preprocessing:
     `none` leaves a segmenter's frames as they are. Sizes are (height, width).
     """
 
-    size: tuple[int, int] = (224, 224)
-    resize: str = "squash"
-    crop_share: float = 1.0
-    interpolation: str = "bilinear"
+    __pydantic_config__: ClassVar = {"extra": "forbid", "allow_inf_nan": False}
+
+    size: _Size = (224, 224)
+    resize: Literal["squash", "crop", "none"] = "squash"
+    crop_share: Annotated[float, Interval(gt=0, le=1)] = 1.0
+    interpolation: Interpolation = "bilinear"
     mean: tuple[float, ...] = IMAGENET_MEAN
-    std: tuple[float, ...] = IMAGENET_STD
+    std: tuple[Annotated[float, Gt(0)], ...] = IMAGENET_STD
     # transformers rounds the crop's offset down, where torchvision and timm round it to even.
     rounds_down: bool = False
     # Only a model's trainer knows whether its classes survive a mirror, so none is assumed.
-    augment: tuple[str, ...] = ("crop",)
+    augment: tuple[_Augmentation, ...] = ("crop",)
     # Segmenters only: the training crop, and the number that an input's sides must divide by.
-    window: tuple[int, int] = (256, 256)
-    side_multiple: int = 1
+    window: _Size = (256, 256)
+    side_multiple: _Positive = 1
 
     @property
     def channels(self) -> int:
@@ -45,14 +53,6 @@ class Preprocessing:
         """Pixels on each side that the centre crop drops, and that random crops may use."""
         height, width = ((math.floor(side / self.crop_share) - side) // 2 for side in self.size)
         return height, width
-
-    @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> "Preprocessing":
-        fields: dict[str, Any] = {
-            name: tuple(value) if isinstance(value, list) else value
-            for name, value in stored.items()
-        }
-        return cls(**fields)
 
 
 @dataclass(frozen=True)

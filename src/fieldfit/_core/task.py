@@ -1,14 +1,14 @@
-"""The contract between the loop and a kind of task, which lets both be written once."""
+"""What the loop and the methods know of a task. `_tasks` implements it for images and pixels."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, Protocol
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from fieldfit._core.samples import Batch, Outputs, Targets
+    from fieldfit._core.contracts import Batch, Outputs, Targets, TaskDefaults
 
 
 CLASSIFICATION = "classification"
@@ -19,7 +19,7 @@ Forward = Callable[["Tensor"], "Outputs"]
 
 
 class Draw(NamedTuple):
-    """Augmented inputs. Only a source stream fills in `truth`."""
+    """Augmented inputs. Only a labelled stream fills in `truth`."""
 
     inputs: Tensor
     windows: Tensor | None = None
@@ -50,16 +50,16 @@ class Bank(Protocol):
 
 
 class Task(Protocol):
-    """Turns a network's outputs into rows of samples."""
+    """Turns a network's outputs into rows, one for each sample: an image, or a pixel."""
 
-    @property
-    def name(self) -> str: ...
+    name: ClassVar[str]
+    defaults: ClassVar[TaskDefaults]
+    batch_size: int  # the images in one step of inference
 
-    @property
-    def batch_size(self) -> int:
-        """The images in one step of a survey."""
+    def check_supports(self, option: str) -> None:
+        """Raise `InputError` if only another task has this option."""
 
-    def survey(
+    def infer(
         self, forward: Forward, stream: Stream, indices: Sequence[int]
     ) -> Iterator[tuple[Batch, Outputs]]:
         """Rows for the images at `indices`, without augmentation."""
@@ -71,3 +71,6 @@ class Task(Protocol):
         """Rows for one view of a training batch."""
 
     def new_bank(self) -> Bank: ...
+
+    def spatial_prior(self, source: Stream | None, classes: int) -> Callable[[Batch], Tensor]:
+        """For each row of a batch, how much likelier each class is at its place, as a logarithm."""

@@ -1,5 +1,6 @@
-"""From a file, an array or a tensor to an upright 8-bit image, as a viewer would show it."""
+"""From a file, an array or a tensor to an upright 8-bit image of the model's size."""
 
+import math
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,6 +10,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from fieldfit._core.errors import InputError
+from fieldfit._core.preprocessing import Preprocessing
 
 MOST_PIXELS = 150_000_000
 
@@ -85,3 +87,35 @@ def _from_array(item: Any) -> Image.Image:
             "Pillow's, as uint8 H × W × C arrays, or as tensors from 0 to 1 without Normalize."
         )
     return Image.fromarray(values)
+
+
+def needed_side(preprocessing: Preprocessing) -> int | None:
+    """How finely an image has to be decoded. None where it keeps its size."""
+    return None if preprocessing.resize == "none" else max(preprocessing.size)
+
+
+def fit_image(image: Image.Image, preprocessing: Preprocessing) -> np.ndarray:
+    """The centre crop with its margin, as H × W × C."""
+    image = _resized(image, preprocessing)
+    (height, width), (above, beside) = preprocessing.size, preprocessing.margin
+    whole = math.floor if preprocessing.rounds_down else round
+    top, left = whole((image.height - height) / 2), whole((image.width - width) / 2)
+    box = left - beside, top - above, left + width + beside, top + height + above
+    return np.atleast_3d(np.asarray(image.crop(box)))
+
+
+def fit_frame(image: Image.Image, preprocessing: Preprocessing) -> np.ndarray:
+    """A segmenter's frame is never cropped, since every pixel needs a label."""
+    if preprocessing.resize != "none":
+        image = _resized(image, preprocessing)
+    return np.atleast_3d(np.asarray(image))
+
+
+def _resized(image: Image.Image, preprocessing: Preprocessing) -> Image.Image:
+    height, width = (math.floor(side / preprocessing.crop_share) for side in preprocessing.size)
+    if preprocessing.resize == "crop":
+        if image.width * height > image.height * width:
+            width = height * image.width // image.height
+        else:
+            height = width * image.height // image.width
+    return image.resize((width, height), Image.Resampling[preprocessing.interpolation.upper()])

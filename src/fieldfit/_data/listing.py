@@ -1,6 +1,10 @@
-"""From what the user calls IMAGES to a list of images. Nothing here returns a label."""
+"""From what the user calls IMAGES to a list of images: a folder, a list file or a data set.
+
+A `Listing` holds no label.
+"""
 
 import os
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,11 +14,18 @@ import numpy as np
 
 from fieldfit._core.errors import InputError, listed
 from fieldfit._core.output_folder import is_output_folder
-from fieldfit._data.list_file import IMAGE_SUFFIXES, read_list_file
+from fieldfit._tables import read_text
 
 MOST_IMAGES = 20_000_000
 # A folder of masks is known by the folder of frames beside it.
 MASKS_BESIDE = {"images": ("masks", "labels"), "leftImg8bit": ("gtFine", "gtCoarse")}
+IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".webp", ".bmp")
+
+# A path may hold spaces and commas, so it is its suffix that ends it.
+_LINE = re.compile(
+    rf'"?(?P<path>.+(?:{"|".join(map(re.escape, IMAGE_SUFFIXES))}))"?(?:[\s,;]+(?P<label>.*))?',
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
@@ -115,3 +126,36 @@ def _image_of(item: Any) -> Any:
     if isinstance(item, dict) and "image" in item:
         return item["image"]
     return item[0] if isinstance(item, tuple | list) else item
+
+
+@dataclass(frozen=True)
+class ListFile:
+    root: Path
+    paths: list[str]
+    labels: list[str]
+
+
+def read_list_file(file: Path) -> ListFile:
+    """Paths start from the list's folder, or else from the current one."""
+    paths: list[str] = []
+    labels: list[str] = []
+    for number, raw in enumerate(read_text(file).splitlines(), start=1):
+        line = raw.strip(" \t,;")
+        if line.startswith("# ") or not line.strip('",;\t'):
+            continue
+        match = _LINE.fullmatch(line)
+        if match:
+            paths.append(match["path"].strip().replace("\\", "/"))
+            labels.append((match["label"] or "").strip(' "'))
+        elif paths:  # Lines above the first image are a title or a header.
+            raise InputError(
+                f"{file}, line {number}: '{line[:80]}' names no image. Write `path` or "
+                "`path label` on each line."
+            )
+    for root in (file.parent, Path()):
+        if not paths or any((root / path).exists() for path in paths[:100]):
+            return ListFile(root, paths, labels)
+    raise InputError(
+        f"{file} lists '{paths[0]}', which is neither in {file.parent.absolute()} nor in the "
+        "current folder. Move the list to where its paths start."
+    )

@@ -4,8 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fieldfit._core.contracts import Targets
 from fieldfit._core.preprocessing import Preprocessing
-from fieldfit._core.samples import Targets
 from fieldfit._core.task import Draw
 from fieldfit._data.augment import augment_images, centre_crop, disturb_colours
 from fieldfit._data.cache import ImageCache
@@ -17,12 +17,8 @@ def to_pixels(images: np.ndarray, device: torch.device) -> Tensor:
     return pixels.clone(memory_format=torch.contiguous_format) / 255
 
 
-def _truth(labels: Tensor | None, indices: Tensor) -> Targets | None:
-    return None if labels is None else Targets(labels[indices])
-
-
 class ImageStream:
-    """`labels` are given for source images alone."""
+    """A target stream has no `labels`."""
 
     def __init__(
         self,
@@ -32,7 +28,7 @@ class ImageStream:
         labels: Tensor | None = None,
     ) -> None:
         self._cache, self._preprocessing, self._device = cache, preprocessing, device
-        self._labels = labels
+        self.labels = labels
 
     def __len__(self) -> int:
         return len(self._cache)
@@ -48,19 +44,19 @@ class ImageStream:
 
     def draw(self, indices: Tensor, centres: Tensor | None = None) -> Draw:
         pixels = augment_images(self._pixels(indices), self._preprocessing)
-        return Draw(pixels, truth=_truth(self._labels, indices))
+        return Draw(pixels, truth=None if self.labels is None else Targets(self.labels[indices]))
 
     def disturb(self, inputs: Tensor) -> Tensor:
         return disturb_colours(inputs)
 
 
 class FeatureStream:
-    """Features that a frozen backbone gave once. `labels` are given for source images alone."""
+    """Features that a frozen backbone gave once. A target stream has no `labels`."""
 
     def __init__(
         self, features: Tensor, device: torch.device, labels: Tensor | None = None
     ) -> None:
-        self._features, self._device, self._labels = features, device, labels
+        self._features, self._device, self.labels = features, device, labels
 
     def __len__(self) -> int:
         return len(self._features)
@@ -69,12 +65,10 @@ class FeatureStream:
         return self._features[indices].to(self._device)
 
     def draw(self, indices: Tensor, centres: Tensor | None = None) -> Draw:
-        features = self.plain(indices)
-        if self._labels is not None:
-            # Frozen features cannot be augmented, and without some noise a neck learns them by
-            # heart and transfers badly. Pseudo-labels are noisy enough as they are.
-            features = self.disturb(features)
-        return Draw(features, truth=_truth(self._labels, indices))
+        if self.labels is None:  # pseudo-labels are noisy enough as they are
+            return Draw(self.plain(indices))
+        # Frozen features cannot be augmented, and without some noise a neck overfits them.
+        return Draw(self.disturb(self.plain(indices)), truth=Targets(self.labels[indices]))
 
     def disturb(self, inputs: Tensor) -> Tensor:
         return torch.nn.functional.dropout(inputs, 0.5)

@@ -1,12 +1,15 @@
-"""Where the arithmetic runs, and its random numbers."""
+"""Where the arithmetic runs, in which precision, and with which random numbers."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import numpy as np
 import torch
+from torch import Tensor
 
+from fieldfit._core.contracts import Outputs
 from fieldfit._core.errors import InputError, RunError
+from fieldfit._core.task import Forward
 
 
 def choose_device(name: str) -> torch.device:
@@ -33,7 +36,7 @@ def seeded(seed: int, stage: int) -> Iterator[None]:
 
 
 @contextmanager
-def memory_explained() -> Iterator[None]:
+def explaining_memory_errors() -> Iterator[None]:
     try:
         yield
     except (MemoryError, RuntimeError) as error:
@@ -44,3 +47,20 @@ def memory_explained() -> Iterator[None]:
         raise RunError(
             "Out of memory. Lower --batch-size or --image-size, or add --freeze-backbone."
         ) from error
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()  # noqa: SLF001
+
+
+def in_bfloat16(network: Forward) -> Forward:
+    """The weights stay in float32, and so do the outputs, whose exponentials the losses take."""
+
+    def forward(inputs: Tensor) -> Outputs:
+        with torch.autocast(inputs.device.type, torch.bfloat16):
+            logits, features = network(inputs)
+        return Outputs(logits.float(), None if features is None else features.float())
+
+    return forward

@@ -1,16 +1,24 @@
-"""What each epoch records, and the checks that stop a run gone wrong."""
+"""What each epoch leaves behind: its record, and the checkpoint that a run resumes from."""
 
+import copy
+import io
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
-from torch import Tensor
+import torch
+from torch import Tensor, nn
 
+from fieldfit._core.contracts import TARGET_VIEWS, Labeller, Step, Term
 from fieldfit._core.errors import RunError
-from fieldfit._core.recipe import Term
-from fieldfit._core.samples import Step
-from fieldfit._losses.energy import energy
+from fieldfit._core.files import atomic_file
+from fieldfit._core.progress import log
+from fieldfit._engine.inference import MemoryBank
+from fieldfit._engine.optimisers import Optimisers
+from fieldfit._engine.ranks import from_first, rank
+from fieldfit._losses import energy
 
 History = list[dict[str, Any]]
 _LARGEST_ENERGY = 80  # evidence is exp(−energy), and float32 ends at exp(88)
@@ -21,13 +29,15 @@ class Diverged(RunError):
 
 
 class EpochRecord:
+    """It also stops a run whose losses or logits diverge."""
+
     def __init__(self, epoch: int, terms: Sequence[Term]) -> None:
         self._epoch = epoch + 1
         self._losses: dict[str, list[float]] = {term.name: [] for term in terms}
-        self._signs: dict[str, list[float]] = defaultdict(list)
+        self._diagnostics: dict[str, list[float]] = defaultdict(list)
 
     def add(self, step: Step, losses: Mapping[str, Tensor]) -> None:
-        view = next(name for name in ("target", "strong", "source") if name in step.outputs)
+        view = next(name for name in (*TARGET_VIEWS, *step.outputs) if name in step.outputs)
         mean_energy = energy(step.outputs[view].logits.detach()).mean().item()
         for name, loss in losses.items():
             self._losses[name].append(value := loss.item())
@@ -40,19 +50,68 @@ class EpochRecord:
                 )
         if abs(mean_energy) > _LARGEST_ENERGY:
             raise Diverged(
-                f"The logits ran away in epoch {self._epoch}: their mean energy is "
+                f"The logits grew without bound in epoch {self._epoch}: their mean energy is "
                 f"{mean_energy:.3g}. No model was written. Lower --rate, or the energy "
                 "weight alpha."
             )
-        self._signs["mean_energy"].append(mean_energy)
+        self._diagnostics["mean_energy"].append(mean_energy)
         targets = step.targets.get(view)
-        if view != "source" and targets is not None and targets.weights is not None:
-            self._signs["labelled_share"].append((targets.weights > 0).float().mean().item())
+        if view in TARGET_VIEWS and targets is not None and targets.weights is not None:
+            self._diagnostics["labelled_share"].append((targets.weights > 0).float().mean().item())
 
     def close(self, validation: float | None) -> dict[str, Any]:
-        record = {"epoch": self._epoch, "losses": _means(self._losses), **_means(self._signs)}
+        record = {"epoch": self._epoch, "losses": _means(self._losses), **_means(self._diagnostics)}
         return record if validation is None else record | {"validation": validation}
 
 
 def _means(series: Mapping[str, list[float]]) -> dict[str, float]:
     return {name: sum(values) / len(values) for name, values in series.items()}
+
+
+class Checkpoint:
+    """Random numbers are seeded afresh in each epoch, so their state needs no place here."""
+
+    def __init__(
+        self,
+        file: Path | None,
+        learner: nn.Module,
+        optimisers: Optimisers,
+        labeller: Labeller | None,
+        memory: MemoryBank,
+    ) -> None:
+        self._file, self._learner = file, learner
+        self._parts: dict[str, Any] = {
+            "learner": learner,
+            "optimisers": optimisers,
+            "memory": memory,
+        }
+        if labeller:
+            self._parts["labeller"] = labeller
+        self.best: dict[str, Any] = {}
+
+    def note_best(self, history: History) -> None:
+        """Keep the weights if the last epoch validated at least as well as every other."""
+        scores = [epoch["validation"] for epoch in history if "validation" in epoch]
+        if scores and scores[-1] >= max(scores):
+            self.best = copy.deepcopy(self._learner.state_dict())
+
+    def save(self, history: History) -> None:
+        if self._file is None or rank().number:
+            return
+        state = {name: part.state_dict() for name, part in self._parts.items()}
+        # Through a buffer, a full disk is an OSError and not an opaque error of torch's.
+        buffer = io.BytesIO()
+        torch.save(state | {"history": history, "best": self.best}, buffer)
+        with atomic_file(self._file) as scratch:
+            scratch.write_bytes(buffer.getbuffer())
+
+    def restore(self) -> History:
+        stored = from_first(self._file.read_bytes() if self._file and self._file.exists() else None)
+        if stored is None:
+            return []
+        state = torch.load(io.BytesIO(stored), map_location="cpu", weights_only=True)
+        for name, part in self._parts.items():
+            part.load_state_dict(state[name])
+        self.best = state["best"]
+        log.info("Resuming after epoch %d.", len(state["history"]))
+        return state["history"]

@@ -1,62 +1,92 @@
-"""All that the loop is given. The target is a stream of inputs: it has no place for a label."""
+"""All that the loop is given, and its batches. The target stream has no place for a label."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from itertools import chain
 
 import torch
+from torch import Tensor
 
-from fieldfit._core.errors import RunError
-from fieldfit._core.progress import track
-from fieldfit._core.recipe import Recipe
-from fieldfit._core.samples import Batch, Outputs
-from fieldfit._core.task import Forward, Stream, Task
-from fieldfit._engine.ranks import from_all, rank
-from fieldfit._models.learners import Learner
+from fieldfit._core.contracts import TARGET_VIEWS, Batch, Recipe, Targets
+from fieldfit._core.task import Stream, Task
+from fieldfit._data.augment import match_colours
+from fieldfit._engine.ranks import rank, reseed_ranks, share
+from fieldfit._models.splitting import Learner
+
+
+@dataclass(frozen=True)
+class LabelledStream:
+    """Images with true labels. Only those at `indices` are trained on.
+
+    A `foreign` stream comes from another domain than the one that the model will serve, so it does
+    not move BatchNorm's running statistics.
+    """
+
+    stream: Stream
+    indices: Tensor
+    foreign: bool
 
 
 @dataclass(frozen=True)
 class Job:
-    """`source_indices` narrows the source to the images that may be trained on."""
+    """`labelled` holds each labelled stream under the name of its view, such as `source`."""
 
     learner: Learner
     task: Task
     recipe: Recipe
     target: Stream | None
-    source: Stream | None = None
-    source_indices: torch.Tensor | None = None
+    labelled: Mapping[str, LabelledStream]
     seed: int = 0
     bfloat16: bool = False
 
+    @property
+    def epoch_length(self) -> int:
+        """An epoch is one pass over the target, or without one over the source."""
+        return len(self.labelled["source"].indices if self.target is None else self.target)
 
-@torch.no_grad()
-def survey(
-    task: Task, forward: Forward, stream: Stream, title: str, indices: Sequence[int] | None = None
-) -> Iterator[tuple[Batch, Outputs]]:
-    """One pass without augmentation or gradients, behind a progress bar."""
-    indices = range(len(stream)) if indices is None else indices
-    passes = -(-len(indices) // task.batch_size)
-    for batch, outputs in track(_in_turns(task, forward, stream, indices), title, passes):
-        if not outputs.logits.isfinite().all():
-            raise RunError(
-                "The model's outputs are not finite. If it was being trained, lower --rate; "
-                "otherwise its weights are damaged."
-            )
-        yield batch, outputs
+    @property
+    def steps_per_epoch(self) -> int:
+        return -(-self.epoch_length // self.recipe.schedule.batch_size)
 
 
-def _in_turns(
-    task: Task, forward: Forward, stream: Stream, indices: Sequence[int]
-) -> Iterator[tuple[Batch, Outputs]]:
-    """Each rank computes every nth batch, and all of them see every batch, in order."""
-    (index, count), size = rank(), task.batch_size
-    if count == 1:
-        yield from task.survey(forward, stream, indices)
-        return
-    for start in range(0, len(indices), count * size):
-        own = indices[start + index * size : start + (index + 1) * size]
-        results = [
-            (batch, Outputs(logits.cpu(), None if features is None else features.cpu()))
-            for batch, (logits, features) in (task.survey(forward, stream, own) if own else ())
-        ]
-        yield from chain.from_iterable(from_all(results))
+def draw_batches(job: Job) -> Iterator[tuple[Batch, dict[str, Targets]]]:
+    """One epoch's batches, each with the true labels of its labelled views."""
+    views, labeller = job.recipe.views, job.recipe.labeller
+    length, steps = job.epoch_length, job.steps_per_epoch
+    labelled = {
+        view: _split(_repeated(job.labelled[view].indices, length), steps)
+        for view in views
+        if view not in TARGET_VIEWS
+    }
+    target_batches = _split(torch.randperm(length), steps)
+    reseed_ranks()
+    for step, indices in enumerate(target_batches):
+        inputs, truth, grid, windows = {}, {}, None, None
+        if job.target is not None:
+            drawn = job.target.draw(indices, labeller.centres(indices) if labeller else None)
+            grid, windows = job.task.grid(drawn.inputs), drawn.windows
+            if "target" in views:
+                inputs["target"] = drawn.inputs
+            if "strong" in views:
+                inputs["strong"] = job.target.disturb(drawn.inputs)
+        for view, batches in labelled.items():
+            inputs[view], _, labels = job.labelled[view].stream.draw(batches[step])
+            assert labels is not None
+            truth[view] = labels
+            if job.recipe.matches_colours and job.labelled[view].foreign:
+                inputs[view] = match_colours(inputs[view], drawn.inputs)
+        yield Batch(indices, inputs, grid, windows), truth
+
+
+def _repeated(indices: Tensor, length: int) -> Tensor:
+    """Shuffled passes over `indices`, cut to `length`."""
+    passes = -(-length // len(indices))
+    return torch.cat([indices[torch.randperm(len(indices))] for _ in range(passes)])[:length]
+
+
+def _split(order: Tensor, steps: int) -> list[Tensor]:
+    """This rank's share of batches of even size.
+
+    BatchNorm needs two rows, and each rank one, so a smaller batch is drawn more than once.
+    """
+    least = max(2, rank().total)
+    return [share(part.repeat(-(-least // len(part)))) for part in order.tensor_split(steps)]

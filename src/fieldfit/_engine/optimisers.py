@@ -10,9 +10,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from fieldfit._core.contracts import Recipe
 from fieldfit._core.errors import InputError, listed
-from fieldfit._core.recipe import Recipe
-from fieldfit._models.learners import Learner
+from fieldfit._models.splitting import Learner
 
 _BACKBONE_SHARE = 0.1
 
@@ -53,7 +53,7 @@ class Optimisers:
         if by_adam:
             self._all.append(torch.optim.Adam(by_adam))
 
-    def descend(self, loss: Any) -> None:
+    def step(self, loss: Any) -> None:
         loss.backward()
         decay = self._schedule.decay(self._steps / self._total_steps)
         self._steps += 1

@@ -1,21 +1,26 @@
-"""From what the user calls a method to its function."""
+"""From a method's name and settings to its recipe.
+
+The settings are the function's keyword parameters. Values may come as text, from the command.
+"""
 
 import importlib
+import inspect
 import runpy
 import sys
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
+from pydantic import FiniteFloat
+
+from fieldfit._core.contracts import Method, Recipe, Setup
 from fieldfit._core.errors import InputError, suggestion
-from fieldfit._core.recipe import Method, Recipe, Setup
-from fieldfit._methods.auto import auto
-from fieldfit._methods.centroid import es, shot, with_prior
-from fieldfit._methods.distillation import e_transda, transda
-from fieldfit._methods.self_training import ENERGY_WEIGHT, self_training
-from fieldfit._methods.settings import resolve_settings
-from fieldfit._methods.source_free import batch_norm, teacher
+from fieldfit._core.validation import validated
+from fieldfit._methods.auto.method import auto
+from fieldfit._methods.self_training import ENERGY_WEIGHT, batch_norm, self_training, teacher
+from fieldfit._methods.shot import e_transda, es, shot, transda, with_prior
 
 METHODS: dict[str, Method] = {
     "auto": auto,
@@ -34,7 +39,7 @@ METHODS: dict[str, Method] = {
 }
 
 
-def write_recipe(
+def make_recipe(
     method: str | Method, setup: Setup, settings: Mapping[str, Any]
 ) -> tuple[str, dict[str, Any], Recipe]:
     """The method's name, all of its settings, and its recipe."""
@@ -77,3 +82,40 @@ def _names_in(module: str) -> Mapping[str, Any]:
         ) from error
     finally:
         sys.path.pop()
+
+
+def resolve_settings(method: Method, given: Mapping[str, Any]) -> dict[str, Any]:
+    """Every setting of the method: as given, or else its default."""
+    _, *rest = inspect.signature(method, eval_str=True).parameters.values()
+    parameters = {p.name: p for p in rest if p.kind in (p.KEYWORD_ONLY, p.POSITIONAL_OR_KEYWORD)}
+    resolved = {name: parameter.default for name, parameter in parameters.items()}
+    for spelling, value in given.items():
+        name = spelling.replace("-", "_").replace("lambda", "lam")
+        parameter = parameters.get(spelling) or parameters.get(name)
+        if parameter is None and name == "guide":
+            raise InputError("this method takes no guide, and downloads none. Drop --guide.")
+        if parameter is None:
+            hint = suggestion(name, parameters) if parameters else "It has none."
+            raise InputError(f"'{spelling}' is none of its settings. {hint}")
+        resolved[parameter.name] = _converted(parameter, value)
+    for name, value in resolved.items():
+        if value is inspect.Parameter.empty:
+            raise InputError(f"its setting '{name}' has no default. Add --set {name}=VALUE.")
+    return resolved
+
+
+def _converted(parameter: inspect.Parameter, value: Any) -> Any:
+    """Numbers, truth values and choices are checked. Any other value is passed as it is."""
+    kind = parameter.annotation
+    if kind is parameter.empty:
+        kind = type(parameter.default)
+    if get_origin(kind) in (Union, UnionType):
+        if value is None and NoneType in get_args(kind):
+            return None
+        kind = get_args(kind)[0]
+    if get_origin(kind) is Literal:
+        by_text = {str(choice).lower(): choice for choice in get_args(kind)}
+        return validated(kind, by_text.get(str(value).lower(), value), parameter.name)
+    if (get_args(kind)[0] if get_origin(kind) is Annotated else kind) in (bool, int, float):
+        return validated(FiniteFloat if kind is float else kind, str(value), parameter.name)
+    return value

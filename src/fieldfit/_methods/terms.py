@@ -6,12 +6,16 @@ from dataclasses import replace
 from torch import Tensor
 from torch.nn import functional
 
+from fieldfit._core.contracts import Step, Term
 from fieldfit._core.errors import InputError
-from fieldfit._core.recipe import Term
-from fieldfit._core.samples import Step
-from fieldfit._losses import evidential
-from fieldfit._losses.energy import energy
-from fieldfit._losses.information import information_loss
+from fieldfit._losses import (
+    KlForm,
+    calibrated_log_softmax,
+    energy,
+    evidential_kl,
+    evidential_nll,
+    information_loss,
+)
 
 
 def labelled_term(
@@ -63,13 +67,13 @@ def evidential_term(
     weight: float,
     lam: float = 1.0,
     kl_weight: float = 0.5,
-    kl: evidential.KlForm = "printed",
+    kl: KlForm = "printed",
     view: str = "target",
 ) -> Term:
     def loss(logits: Tensor, labels: Tensor) -> Tensor:
         hard = labels.argmax(1) if labels.is_floating_point() else labels
-        misleading = evidential.evidential_kl(logits, hard, lam, kl)
-        return evidential.evidential_nll(logits, labels, lam) + kl_weight * misleading
+        misleading = evidential_kl(logits, hard, lam, kl)
+        return evidential_nll(logits, labels, lam) + kl_weight * misleading
 
     return labelled_term(_named("evidential", view), weight, loss, view)
 
@@ -79,7 +83,7 @@ def information_term(weight: float, gamma: float = 0.0) -> Term:
 
     def loss(step: Step) -> Tensor:
         logits = step.outputs["target"].logits
-        return information_loss(evidential.calibrated_log_softmax(logits, gamma))
+        return information_loss(calibrated_log_softmax(logits, gamma))
 
     return Term("information", weight, loss)
 

@@ -1,46 +1,46 @@
-"""From a network as it was found to a `Model` that is known to run."""
+"""From a network as it was read to a `Model` that is known to run, with its class names."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from fieldfit._core.errors import InputError
-from fieldfit._core.model_request import ModelRequest
+from fieldfit._core.errors import InputError, listed
+from fieldfit._core.options import ModelRequest
 from fieldfit._core.preprocessing import Preprocessing, PreprocessingOptions
 from fieldfit._core.progress import log
 from fieldfit._core.task import CLASSIFICATION, IGNORED, SEGMENTATION
-from fieldfit._models.class_names import settle_names
-from fieldfit._models.formats.found import Found, with_channels
+from fieldfit._models.formats.raw_model import RawModel, with_channels
 from fieldfit._models.heads import Ending
 from fieldfit._models.model import Model
-from fieldfit._models.probing import Anatomy, noise, probe, side_multiple
+from fieldfit._models.probing import Structure, noise, probe, side_multiple
 
 
-def complete(found: Found, request: ModelRequest, given: Sequence[str] | None) -> Model:
+def complete(raw: RawModel, request: ModelRequest, given: Sequence[str] | None) -> Model:
     where, options = request.name, request.options
-    network = found.network.cpu().float().eval().requires_grad_(True)
-    anatomy, own = _first_that_runs(found, request, given)
-    if anatomy.task == SEGMENTATION:
-        if anatomy.width > IGNORED:
+    network = raw.network.cpu().float().eval().requires_grad_(True)
+    structure, own = _first_that_runs(raw, request, given)
+    if structure.task == SEGMENTATION:
+        if structure.width > IGNORED:
             raise InputError(
-                f"{where} returns maps of {anatomy.width} channels, and a segmenter may have "
+                f"{where} returns maps of {structure.width} channels, and a segmenter may have "
                 f"{IGNORED} classes at most. If it is a bare backbone, give the whole model."
             )
-        own = _for_frames(found, own, anatomy.ending or Ending())
-    preprocessing = options.applied_to(own)
-    check_resize(anatomy.task, preprocessing, where)
-    classes = settle_names(found.classes, given, anatomy.width, where)
-    if found.assumed:
-        _say_what_was_assumed(preprocessing, options, where)
-    if anatomy.task == CLASSIFICATION and anatomy.ending is not None:
+        own = _for_frames(raw, own, structure.ending or Ending())
+    elif structure.ending is not None:
         log.warning(f"{where} does not end in a linear layer, so its backbone cannot be frozen.")
+    preprocessing = options.applied_to(own)
+    check_resize(structure.task, preprocessing, where)
+    classes = settle_names(raw.classes, given, structure.width, where)
+    if raw.assumed:
+        _say_what_was_assumed(preprocessing, options, where)
     return Model(
         network,
         classes,
         preprocessing,
-        anatomy.task,
-        anatomy.heads,
-        found.origin,
-        _ending=anatomy.ending,
+        structure.task,
+        structure.heads,
+        raw.origin,
+        _ending=structure.ending,
     )
 
 
@@ -52,47 +52,47 @@ def check_resize(task: str, preprocessing: Preprocessing, where: str) -> None:
 
 
 def _first_that_runs(
-    found: Found, request: ModelRequest, given: Sequence[str] | None
-) -> tuple[Anatomy, Preprocessing]:
-    names = given or found.classes
+    raw: RawModel, request: ModelRequest, given: Sequence[str] | None
+) -> tuple[Structure, Preprocessing]:
+    names = given or raw.classes
     errors = []
-    for guess, task in _guesses(found, request.options):
+    for guess, task in _guesses(raw, request.options):
         try:
             inputs = noise(request.options.applied_to(guess))
-            anatomy = probe(
-                found.network, inputs, len(names) if names else None, request.head, request.name
+            structure = probe(
+                raw.network, inputs, len(names) if names else None, request.head, request.name
             )
         except InputError as error:
             # A network that ran, and was refused for what it returned, says the most.
             errors.append(error)
-            if error.__cause__ is None and task is None and guess is found.preprocessing:
+            if error.__cause__ is None and guess is raw.preprocessing:
                 raise
         else:
-            if task in (None, anatomy.task):
-                return anatomy, guess
+            if task in (None, structure.task):
+                return structure, guess
     raise errors[0]
 
 
 def _guesses(
-    found: Found, options: PreprocessingOptions
+    raw: RawModel, options: PreprocessingOptions
 ) -> Iterator[tuple[Preprocessing, str | None]]:
     """Inputs to try, each with the only task that it is a fair guess for."""
-    own = found.preprocessing
+    own = raw.preprocessing
     yield own, None
-    if found.assumed:
+    if raw.assumed:
         yield with_channels(own, 1 if own.channels == 3 else 3), None
         if options.image_size is None:
             yield replace(own, size=(256, 256)), SEGMENTATION  # deep U-Nets need a multiple of 64
 
 
-def _for_frames(found: Found, own: Preprocessing, ending: Ending) -> Preprocessing:
+def _for_frames(raw: RawModel, own: Preprocessing, ending: Ending) -> Preprocessing:
     """Whole frames at their own size, unless the model asks for one size, or takes no other."""
-    if found.settled:
+    if raw.settled:
         return own
-    multiple = side_multiple(found.network, ending, own)
+    multiple = side_multiple(raw.network, ending, own)
     if multiple is None:
         return replace(own, resize="squash", crop_share=1.0, window=own.size)
-    if found.assumed:
+    if raw.assumed:
         own = replace(own, resize="none", crop_share=1.0, interpolation="bilinear")
     height, width = (-(-side // multiple) * multiple for side in own.window)
     return replace(own, side_multiple=multiple, window=(height, width))
@@ -113,3 +113,56 @@ def _say_what_was_assumed(used: Preprocessing, options: PreprocessingOptions, wh
             f"{where} does not say how its images are prepared, so this is assumed: {flags}. "
             "If it was trained otherwise, give its own values."
         )
+
+
+def settle_names(
+    own: Sequence[str] | None, given: Sequence[str] | None, width: int, where: str
+) -> tuple[str, ...]:
+    """`width` counts the network's outputs; a single logit stands for two classes."""
+    count = max(width, 2)
+    if own is not None and width == len(own) == 1:
+        own = (f"not {own[0]}", own[0])
+    if given is not None:
+        if len(given) != count:
+            raise InputError(
+                f"--classes names {len(given)} classes, and {where} has {count}. List one name "
+                "for each of its outputs, in their order."
+            )
+        refuse_reordering(own or (), given, where)
+        return tuple(given)
+    if own is None:
+        log.warning(
+            f"{where} does not name its classes, so they are called 0 to {count - 1}. "
+            "Name them with --classes."
+        )
+        return tuple(str(index) for index in range(count))
+    if len(own) != count:
+        raise InputError(
+            f"{where} names {len(own)} classes and has {count} outputs. Give the right names "
+            "with --classes."
+        )
+    return distinct(own)
+
+
+def refuse_reordering(own: Sequence[str], given: Sequence[str], where: str) -> None:
+    """The same names in another order would silently swap the labels."""
+    if set(own) == set(given) and tuple(own) != tuple(given):
+        raise InputError(
+            f"--classes lists the classes of {where} in another order than its own, which is "
+            f"{listed(own)}. Leave --classes out."
+        )
+
+
+def distinct(names: Sequence[str]) -> tuple[str, ...]:
+    """Number the repeats: ImageNet has a bird and a machine that are both called crane."""
+    taken = set(names)
+    met: Counter[str] = Counter()
+    result = []
+    for name in names:
+        met[name] += 1
+        if met[name] > 1:
+            while f"{name} ({met[name]})" in taken:
+                met[name] += 1
+            name = f"{name} ({met[name]})"
+        result.append(name)
+    return tuple(result)

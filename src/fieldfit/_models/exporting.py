@@ -11,10 +11,9 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from fieldfit._core.errors import RunError
+from fieldfit._core.errors import RunError, gist
 from fieldfit._core.files import atomic_file
-from fieldfit._core.task import SEGMENTATION
-from fieldfit._models.failures import gist
+from fieldfit._core.task import Forward
 from fieldfit._models.model import Model
 from fieldfit._models.probing import noise
 
@@ -22,37 +21,25 @@ INPUT = "images"
 OUTPUTS = ("logits", "probabilities")
 _TOLERANCE = 2e-3  # of the largest output; the runtime fuses layers, and so rounds differently
 
-Probabilities = Callable[[Tensor], Tensor]
+# The task's way from a network and a batch of images to the logits that users get.
+LogitsOf = Callable[[Model, Forward, Tensor], Tensor]
 
 
 class _Deployed(nn.Module):
-    """Standardised images in. A segmenter's outputs have the size of its input."""
+    """Standardised images in, logits and probabilities out."""
 
-    def __init__(self, model: Model, probabilities: Probabilities) -> None:
+    def __init__(self, model: Model, logits_of: LogitsOf) -> None:
         super().__init__()
-        self.network = model.network
-        self.model = model
-        self.probabilities = probabilities
+        self.network, self.model, self._logits_of = model.network, model, logits_of
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        segments = self.model.task == SEGMENTATION
-        logits = self._frame_logits(images) if segments else self.model._run(images).logits
-        return logits, self.probabilities(logits)
-
-    def _frame_logits(self, images: Tensor) -> Tensor:
-        height, width = images.shape[2:]
-        step = self.model.preprocessing.side_multiple
-        tall, wide = ((side + step - 1) // step * step for side in (height, width))
-        if step > 1:
-            images = nn.functional.pad(images, (0, wide - width, 0, tall - height), "replicate")
-        logits = self.model._run(images).logits
-        logits = nn.functional.interpolate(logits, (tall, wide), mode="bilinear")
-        return logits[:, :, :height, :width]
+        logits = self._logits_of(self.model, self.model._run, images)
+        return logits, self.model._readout.log_probabilities(logits).exp()
 
 
-def export_onnx(model: Model, path: Path, probabilities: Probabilities, producer: str) -> None:
+def export_onnx(model: Model, path: Path, logits_of: LogitsOf, producer: str) -> None:
     """`path` appears only once onnxruntime agrees with the model."""
-    deployed = _Deployed(model, probabilities).eval().requires_grad_(False)
+    deployed = _Deployed(model, logits_of).eval().requires_grad_(False)
     used = model.preprocessing
     axes = {0: "batch"} | ({2: "height", 3: "width"} if used.resize == "none" else {})
     try:

@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from fieldfit._core.samples import Outputs
+from fieldfit._core.contracts import Outputs
 
 MAIN_OUTPUTS = ("logits", "out")  # as transformers and torchvision name them
 
@@ -89,11 +89,6 @@ def tensors_of(returned: Any) -> list[Tensor]:
     if isinstance(returned, list | tuple):
         return [tensor for part in returned for tensor in tensors_of(part)]
     return tensors_of(returned.logits) if hasattr(returned, "logits") else []
-
-
-def logits_of(returned: Any) -> Tensor:
-    """Unwrap what transformers and torchvision return."""
-    return tensors_of(returned)[0]
 
 
 def two_sided(logits: Tensor) -> Tensor:

@@ -4,9 +4,8 @@ from collections.abc import Iterable
 from fnmatch import fnmatch
 from pathlib import Path
 
-from fieldfit._core.errors import InputError, RunError
+from fieldfit._core.errors import InputError, RunError, gist
 from fieldfit._core.progress import log
-from fieldfit._models.failures import gist
 
 _PATIENCE_SECONDS = 8
 _SETTINGS = ("config.json", "preprocessor_config.json", "fieldfit.json", "backbone.json")

@@ -8,23 +8,18 @@ from pathlib import Path
 import torch
 from torch import nn
 
-from fieldfit._core.class_list import read_class_list
-from fieldfit._core.errors import InputError
-from fieldfit._core.model_request import DESCRIPTION, ModelRequest, model_folder
-from fieldfit._core.task import SEGMENTATION
-from fieldfit._models.building import DIGIT_NETWORKS, build_model, task_of
-from fieldfit._models.class_names import settle_names
-from fieldfit._models.completing import check_resize, complete
-from fieldfit._models.failures import refusing
+from fieldfit._core.errors import InputError, refusing
+from fieldfit._core.options import DESCRIPTION, ModelRequest, model_folder
+from fieldfit._models.completing import check_resize, complete, settle_names
 from fieldfit._models.formats import architectures, modules
-from fieldfit._models.head_search import choose
 from fieldfit._models.hub import hub_folder
 from fieldfit._models.model import Model
-from fieldfit._models.probing import does_not_run, noise
+from fieldfit._models.networks.building import build_model, is_whole_network
+from fieldfit._models.probing import choose_head, does_not_run, noise
 from fieldfit._models.storage import open_described_folder, open_library_folder
 from fieldfit._models.weights.files import read_checkpoint
-from fieldfit._models.weights.matching import fill
-from fieldfit._models.weights.tailoring import say_if_head_was_replaced
+from fieldfit._models.weights.matching import fill, say_if_head_was_replaced
+from fieldfit._tables.class_names import read_class_list
 
 
 def load_model(request: ModelRequest) -> Model:
@@ -57,22 +52,22 @@ def _from_file(path: Path, request: ModelRequest, names: Sequence[str] | None) -
         return complete(modules.describe(network), request, names)
     if request.arch is None:
         raise request.missing_arch()
-    if request.arch in DIGIT_NETWORKS or task_of(request.arch) == SEGMENTATION:
+    if is_whole_network(request.arch):
         if names is None:
             raise InputError(f"{path} does not name its classes. List them with --classes.")
         model = build_model(request.arch, names, request.options, pretrained=False)
         fill(model.network, weights, f"{path} does not fit {request.arch}", "Check --arch.")
         return model
     count = len(names) if names else None
-    found = architectures.from_weights(request.arch, weights, count, request.options, str(path))
-    say_if_head_was_replaced(found.network, path)
-    return complete(found, request, names)
+    raw = architectures.from_weights(request.arch, weights, count, request.options, str(path))
+    say_if_head_was_replaced(raw.network, path)
+    return complete(raw, request, names)
 
 
 def _amended(model: Model, request: ModelRequest, names: Sequence[str] | None) -> Model:
     """A model that fieldfit knows already, with what the user now asks to change."""
     where = request.name
-    choose([model._heads], request.head, where)
+    choose_head([model._heads], request.head, where)
     classes = settle_names(model.classes, names, len(model.classes), where)
     preprocessing = request.options.applied_to(model.preprocessing)
     check_resize(model.task, preprocessing, where)

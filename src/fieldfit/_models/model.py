@@ -1,17 +1,20 @@
 """A network with its classes and preprocessing: images in, features and logits out."""
 
+import hashlib
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Annotated, ClassVar
 
 import torch
+from annotated_types import Gt
 from torch import Tensor, nn
 
-from fieldfit._core.errors import InputError
+from fieldfit._core.contracts import Outputs
 from fieldfit._core.preprocessing import Preprocessing
-from fieldfit._core.samples import Outputs
 from fieldfit._core.task import CLASSIFICATION
-from fieldfit._models.heads import Ending, apply_heads, run_network
-from fieldfit._models.networks import BottleneckClassifier
+from fieldfit._core.validation import Weight
+from fieldfit._losses import calibrated_log_softmax
+from fieldfit._models.heads import Ending, run_network
 
 BUILT_IN = "fieldfit"
 MODULE = "module"
@@ -33,12 +36,23 @@ class Origin:
 
 @dataclass(frozen=True)
 class Readout:
-    """From logits to probabilities: (centre,) divide by `temperature`, calibrated softmax."""
+    """From logits to the probabilities that a model reports. The top class never changes."""
 
-    temperature: float = 1.0
-    gamma: float = 0.0
+    __pydantic_config__: ClassVar = {"extra": "forbid", "allow_inf_nan": False}
+
+    temperature: Annotated[float, Gt(0)] = 1.0
+    gamma: Weight = 0.0
     centred: bool = False
     calibrated: bool = False
+
+    def scaled(self, logits: Tensor) -> Tensor:
+        """Classes lie on dimension 1."""
+        if self.centred:
+            logits = logits - logits.mean(1, keepdim=True)
+        return logits / self.temperature
+
+    def log_probabilities(self, logits: Tensor) -> Tensor:
+        return calibrated_log_softmax(self.scaled(logits), self.gamma)
 
 
 @dataclass(eq=False)
@@ -73,32 +87,38 @@ class Model:
         )
         return (pixels - mean) / std
 
-    def _embed(self, pixels: Tensor) -> Tensor:
-        """The features that a frozen backbone hands on."""
-        if self._ending is not None:
-            raise InputError(
-                "--freeze-backbone needs a model that ends in a linear layer, and this one does "
-                "not. Leave the option out."
-            )
-        if self._backbone is not self.network:
-            return self._backbone(self._standardised(pixels))
-        features = self(pixels).features
-        assert features is not None
-        return features
 
-    def _finish(self, embedding: Tensor) -> Outputs:
-        """The rest of the forward pass, after `_embed`."""
-        if self._backbone is not self.network:
-            embedding = self.network.get_submodule("neck")(embedding)
-        return Outputs(apply_heads(self.network, self._heads, embedding), embedding)
+# `Model` is public, so the rest of the package reads its private fields through these functions.
 
-    @property
-    def _backbone(self) -> nn.Module:
-        """What `_embed` runs. Only a built-in classifier has a part for it."""
-        if self._origin.kind == BUILT_IN and isinstance(self.network, BottleneckClassifier):
-            return self.network.backbone
-        return self.network
 
-    @property
-    def _device(self) -> torch.device:
-        return next(self.network.parameters()).device
+def readout_of(model: Model) -> Readout:
+    return model._readout
+
+
+def with_readout(model: Model, readout: Readout) -> Model:
+    return replace(model, _readout=readout)
+
+
+def origin_of(model: Model) -> Origin:
+    return model._origin
+
+
+def ends_in_sigmoid(model: Model) -> bool:
+    return model._ending is not None and model._ending.activation == "sigmoid"
+
+
+def device_of(model: Model) -> torch.device:
+    return next(model.network.parameters()).device
+
+
+def move_to(model: Model, device: torch.device) -> None:
+    model.network.to(device)
+    if model._origin.kind != MODULE:  # a user's own forward may call `view`, which this breaks
+        model.network.to(memory_format=torch.channels_last)
+
+
+def weights_digest(network: nn.Module, description: str) -> str:
+    digest = hashlib.sha256(description.encode())
+    for tensor in network.state_dict().values():
+        digest.update(tensor.cpu().contiguous().flatten().view(torch.uint8).numpy().tobytes())
+    return digest.hexdigest()

@@ -1,25 +1,44 @@
-"""What one hooked forward pass tells of a network: its task, its head and its width."""
+"""What one hooked forward pass tells of a network: its task, its head and its width.
 
-from collections.abc import Mapping
+A classifier's head is the linear layer, or pair of them, whose outputs reproduce the network's.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import combinations
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from fieldfit._core.errors import InputError
+from fieldfit._core.errors import InputError, listed, refusing
 from fieldfit._core.preprocessing import Preprocessing
 from fieldfit._core.task import CLASSIFICATION, SEGMENTATION
-from fieldfit._models import head_search
-from fieldfit._models.failures import refusing
-from fieldfit._models.heads import MAIN_OUTPUTS, Ending, tensors_of, watching
+from fieldfit._models.heads import (
+    MAIN_OUTPUTS,
+    Ending,
+    joined_features,
+    linear_form,
+    tensors_of,
+    watching,
+)
 
 _MULTIPLES = (1, 2, 4, 8, 14, 16, 32, 64)
 _SMALLEST_FRAME = 128
 _RESHAPES = ("Upsample", "View", "Squeeze", "Unsqueeze", "Clone", "Alias", "Permute")
+Heads = tuple[str, ...]
+
+# Averaged heads come at the very end, and trying every pair of a deep network would be slow.
+_PAIRED_AMONG = 4
+_ACTIVATIONS = (
+    lambda logits: logits,
+    lambda logits: logits.softmax(1),
+    lambda logits: logits.log_softmax(1),
+    torch.sigmoid,
+)
 
 
-class Anatomy(NamedTuple):
+class Structure(NamedTuple):
     task: str
     width: int
     heads: tuple[str, ...]
@@ -44,9 +63,9 @@ def does_not_run(where: str, inputs: Tensor) -> tuple[str, str]:
 
 def probe(
     network: nn.Module, inputs: Tensor, classes: int | None, head: str | None, where: str
-) -> Anatomy:
+) -> Structure:
     """`classes`, if known, tells the logits from a network's other outputs."""
-    layers = head_search.weighted_layers(network)
+    layers = _weighted_layers(network)
     # With gradients, each output remembers the operation that made it.
     with (
         refusing(*does_not_run(where, inputs)),
@@ -76,18 +95,18 @@ def probe(
     if _spatial(outputs[first]) and (head is None or all(_spatial(outputs[p]) for p in widths)):
         if head is not None:
             raise InputError(f"--head is for classifiers, and {where} segments. Leave it out.")
-        return Anatomy(SEGMENTATION, widths[first], (), ending)
+        return Structure(SEGMENTATION, widths[first], (), ending)
     found = {
         heads: widths[position]
         for position in (positions if head is None else widths)
         if not _spatial(outputs[position])
-        and (heads := head_search.linear_heads(network, seen, outputs[position]))
+        and (heads := _linear_heads(network, seen, outputs[position]))
     }
     if found:
-        heads = head_search.choose(list(found), head, where)
-        return Anatomy(CLASSIFICATION, found[heads], heads, None)
-    heads = head_search.choose([head_search.last_layer(network, seen, outputs[first])], head, where)
-    return Anatomy(CLASSIFICATION, widths[first], heads, ending)
+        heads = choose_head(list(found), head, where)
+        return Structure(CLASSIFICATION, found[heads], heads, None)
+    heads = choose_head([_last_layer(network, seen, outputs[first])], head, where)
+    return Structure(CLASSIFICATION, widths[first], heads, ending)
 
 
 def _width(output: Tensor, inputs: Tensor) -> int:
@@ -124,3 +143,75 @@ def side_multiple(network: nn.Module, ending: Ending, base: Preprocessing) -> in
             if height % logits.shape[2] == 0 and width % logits.shape[3] == 0:
                 return multiple
     return runs[0] if runs else None
+
+
+def _weighted_layers(network: nn.Module) -> list[str]:
+    """The layers that could end a classifier: those with a matrix of their own."""
+    return [
+        name
+        for name, layer in network.named_modules()
+        if name
+        and (
+            isinstance(layer, nn.Linear | nn.Conv2d)
+            or any(weight.ndim == 2 for weight in layer.parameters(recurse=False))
+        )
+    ]
+
+
+@torch.no_grad()
+def _linear_heads(network: nn.Module, seen: Mapping[str, Tensor], output: Tensor) -> Heads | None:
+    """One layer, or two averaged, that give `output` from the inputs in `seen`."""
+    output = output.reshape(len(output), -1)
+    for heads in _candidates(network, seen, output):
+        features = joined_features(network, heads, seen)
+        weight, bias = linear_form(network, heads)
+        if features.shape != (len(output), weight.shape[1]):
+            continue
+        logits = nn.functional.linear(features, weight, bias)
+        tolerance = 1e-4 * float(output.abs().max())
+        if any((ending(logits) - output).abs().max() <= tolerance for ending in _ACTIVATIONS):
+            return heads
+    return None
+
+
+def _candidates(network: nn.Module, seen: Mapping[str, Tensor], output: Tensor) -> Iterator[Heads]:
+    fitting = [
+        name
+        for name in seen
+        if isinstance(layer := network.get_submodule(name), nn.Linear | nn.Conv2d)
+        and len(layer.weight) == output.shape[1]
+        and len(seen[name]) == len(output)
+    ]
+    yield from ((name,) for name in reversed(fitting))
+    yield from combinations(fitting[-_PAIRED_AMONG:], 2)
+
+
+def _last_layer(network: nn.Module, seen: Mapping[str, Tensor], output: Tensor) -> Heads:
+    """For a head that is not linear, such as a cosine: the last layer with a row for each class."""
+    for name, inputs in reversed(list(seen.items())):
+        weights = network.get_submodule(name).parameters()
+        by_class = any(output[0].numel() in weight.shape[:2] for weight in weights)
+        if by_class and isinstance(inputs, Tensor) and len(inputs) == len(output):
+            return (name,)
+    return ()
+
+
+def choose_head(candidates: Sequence[Heads], wanted: str | None, where: str) -> Heads:
+    """The only candidate, or the one that the user named, itself or by the block that holds it."""
+    spelt = [",".join(heads) for heads in candidates]
+    if wanted is None:
+        if len(candidates) == 1:
+            return candidates[0]
+        raise InputError(
+            f"{where} has several heads: {listed(spelt)}. Choose one with --head, or in Python "
+            f"head='{spelt[0]}'."
+        )
+    if wanted in spelt:
+        return candidates[spelt.index(wanted)]
+    inside = [
+        heads for heads in candidates if any(f"{name}.".startswith(f"{wanted}.") for name in heads)
+    ]
+    if len(inside) == 1:
+        return inside[0]
+    way_out = f"Choose from: {listed(spelt)}." if any(spelt) else "Leave it out."
+    raise InputError(f"--head '{wanted}' is not a head of {where}. {way_out}")

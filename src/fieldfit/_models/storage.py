@@ -1,20 +1,20 @@
 """The model folder: the network in its own library's format, and the rest in `fieldfit.json`."""
 
 import json
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Annotated, ClassVar
 
 import torch
+from annotated_types import MinLen
 from torch import nn
 
-from fieldfit._core.errors import InputError
+from fieldfit._core.errors import InputError, refusing
 from fieldfit._core.files import read_json, read_versioned, write_json
-from fieldfit._core.model_request import DESCRIPTION, ModelRequest
+from fieldfit._core.options import DESCRIPTION, ModelRequest
 from fieldfit._core.preprocessing import Preprocessing, PreprocessingOptions
-from fieldfit._models.building import BACKBONE_CONFIG, build_model
+from fieldfit._core.validation import validated
 from fieldfit._models.completing import complete
-from fieldfit._models.failures import refusing
 from fieldfit._models.formats import (
     architectures,
     modules,
@@ -22,8 +22,9 @@ from fieldfit._models.formats import (
     timm_folder,
     transformers_folder,
 )
-from fieldfit._models.formats.found import CONFIG, Found
+from fieldfit._models.formats.raw_model import CONFIG, RawModel
 from fieldfit._models.model import BUILT_IN, MODULE, Model, Origin, Readout
+from fieldfit._models.networks.building import BACKBONE_CONFIG, build_model
 from fieldfit._models.weights.files import folder_weights, read_weights, write_weights
 from fieldfit._models.weights.matching import fill
 
@@ -36,6 +37,29 @@ _WRITERS = {
 _RESTORE = "Restore it from a copy."
 
 
+@dataclass(frozen=True, kw_only=True)
+class _Description:
+    """The content of fieldfit.json."""
+
+    __pydantic_config__: ClassVar = {"coerce_numbers_to_str": True}
+
+    format_version: int = FORMAT_VERSION
+    task: str = ""
+    library: str
+    arch: str
+    heads: tuple[str, ...] = ()
+    classes: Annotated[tuple[str, ...], MinLen(2)]
+    preprocessing: Preprocessing
+    blue_first: bool = False
+    readout: Readout
+
+    def __post_init__(self) -> None:
+        if (len(self.preprocessing.mean), len(self.preprocessing.std)) not in ((1, 1), (3, 3)):
+            raise ValueError("mean and std must both hold one number, or both three")
+        if len(set(self.classes)) < len(self.classes):
+            raise ValueError("classes must not repeat a name")
+
+
 def save_model(model: Model, folder: Path) -> None:
     """Write into `folder`, which the caller moves into place once it is whole."""
     origin = model._origin
@@ -46,21 +70,20 @@ def save_model(model: Model, folder: Path) -> None:
         write_weights(model.network, folder)
     if BACKBONE_CONFIG in origin.files:
         write_json(folder / BACKBONE_CONFIG, json.loads(origin.files[BACKBONE_CONFIG]))
-    description = {
-        "format_version": FORMAT_VERSION,
-        "task": model.task,
-        "library": origin.kind,
-        "arch": origin.arch,
-        "heads": model._heads,
-        "classes": model.classes,
-        "preprocessing": asdict(model.preprocessing),
-        "blue_first": origin.blue_first,
-        "readout": asdict(model._readout),
-    }
-    write_json(folder / DESCRIPTION, description)
+    description = _Description(
+        task=model.task,
+        library=origin.kind,
+        arch=origin.arch,
+        heads=model._heads,
+        classes=model.classes,
+        preprocessing=model.preprocessing,
+        blue_first=origin.blue_first,
+        readout=model._readout,
+    )
+    write_json(folder / DESCRIPTION, asdict(description))
 
 
-def open_library_folder(folder: Path, request: ModelRequest) -> Found:
+def open_library_folder(folder: Path, request: ModelRequest) -> RawModel:
     """A folder that timm, transformers or smp wrote."""
     config = read_json(folder / CONFIG)
     with refusing(f"{request.name} cannot be opened", "Save or copy the whole model again."):
@@ -83,47 +106,51 @@ def open_saved_model(folder: Path, network: nn.Module | None = None) -> Model:
 
 def open_described_folder(folder: Path, request: ModelRequest) -> Model:
     """The model as it was saved, but for `request.head`."""
-    stored = read_versioned(folder / DESCRIPTION, FORMAT_VERSION)
-    with refusing(f"{folder / DESCRIPTION} is damaged", _RESTORE):
-        preprocessing = Preprocessing.from_json(stored["preprocessing"])
-        readout = Readout(**stored["readout"])
-        classes = [str(name) for name in stored["classes"]]
-        options = PreprocessingOptions(image_size=preprocessing.size)
-        if stored["library"] == BUILT_IN:
-            model = _built_in(folder, stored["arch"], classes, options)
-            return replace(model, preprocessing=preprocessing, _readout=readout)
-        head = request.head or ",".join(stored["heads"]) or None
-        found = _users_network(folder, stored, options, request)
-    origin = replace(found.origin, blue_first=stored.get("blue_first", False))
-    found = Found(found.network, origin, preprocessing, classes, settled=True)
-    model = complete(found, replace(request, head=head, options=PreprocessingOptions()), None)
-    return replace(model, _readout=readout)
+    file = folder / DESCRIPTION
+    content = read_versioned(file, FORMAT_VERSION)
+    try:
+        stored = validated(_Description, content)
+    except InputError as error:
+        raise InputError(f"{file}: {error} Correct it, or restore it from a copy.") from error
+    with refusing(f"{file} is damaged", _RESTORE):
+        options = PreprocessingOptions(image_size=stored.preprocessing.size)
+        if stored.library == BUILT_IN:
+            model = _built_in(folder, stored, options)
+            if model.preprocessing.channels != stored.preprocessing.channels:
+                raise ValueError("the network does not run on so many channels as mean has")
+            return replace(model, preprocessing=stored.preprocessing, _readout=stored.readout)
+        raw = _users_network(folder, stored, options, request)
+    origin = replace(raw.origin, blue_first=stored.blue_first)
+    raw = RawModel(raw.network, origin, stored.preprocessing, stored.classes, settled=True)
+    head = request.head or ",".join(stored.heads) or None
+    model = complete(raw, replace(request, head=head, options=PreprocessingOptions()), None)
+    return replace(model, _readout=stored.readout)
 
 
-def _built_in(folder: Path, arch: str, classes: list[str], options: PreprocessingOptions) -> Model:
-    kept = folder / BACKBONE_CONFIG
-    model = build_model(arch, classes, options, False, read_json(kept) if kept.exists() else None)
+def _built_in(folder: Path, stored: _Description, options: PreprocessingOptions) -> Model:
+    config = read_json(kept) if (kept := folder / BACKBONE_CONFIG).exists() else None
+    model = build_model(stored.arch, stored.classes, options, False, config)
     _fill_from(folder, model.network, _RESTORE)
     return model
 
 
 def _users_network(
-    folder: Path, stored: dict[str, Any], options: PreprocessingOptions, request: ModelRequest
-) -> Found:
-    if stored["library"] in _WRITERS:
+    folder: Path, stored: _Description, options: PreprocessingOptions, request: ModelRequest
+) -> RawModel:
+    if stored.library in _WRITERS:
         return open_library_folder(folder, request)
     if request.network is not None:
         network = modules.private_copy(request.network)
         _fill_from(folder, network, "Pass the kind of module that was saved.")
-        return Found(network, Origin(stored["library"], stored["arch"]), Preprocessing())
-    if stored["library"] == MODULE:
+        return RawModel(network, Origin(stored.library, stored.arch), Preprocessing())
+    if stored.library == MODULE:
         raise InputError(
-            f"{request.name} holds the weights of a {stored['arch']}, a module that only its own "
+            f"{request.name} holds the weights of a {stored.arch}, a module that only its own "
             "code can build. Open it in Python: fieldfit.load(path, network=module)."
         )
     weights = read_weights(folder_weights(folder))
-    classes = len(stored["classes"])
-    return architectures.from_weights(stored["arch"], weights, classes, options, request.name)
+    classes = len(stored.classes)
+    return architectures.from_weights(stored.arch, weights, classes, options, request.name)
 
 
 def _fill_from(folder: Path, network: nn.Module, way_out: str) -> None:

@@ -1,7 +1,7 @@
 """What is known about how common each class is, and labels that respect it. No torch."""
 
-from fieldfit._priors.prior import Prior
+from fieldfit._priors.prior import Prior, distance_to_prior
 from fieldfit._priors.reading import PriorSource, read_prior
 from fieldfit._priors.rectifier import Rectified, rectify_labels
 
-__all__ = ["Prior", "PriorSource", "Rectified", "read_prior", "rectify_labels"]
+__all__ = ["Prior", "PriorSource", "Rectified", "distance_to_prior", "read_prior", "rectify_labels"]

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-Step = tuple[tuple[int, ...], tuple[int, ...]]  # each of these is at least each of those
+Relation = tuple[tuple[int, ...], tuple[int, ...]]  # each of these is at least each of those
 
 
 class Ordering:
@@ -18,7 +18,7 @@ class Ordering:
     Raises `graphlib.CycleError` where the steps run in a circle.
     """
 
-    def __init__(self, class_count: int, steps: Sequence[Step] = ()) -> None:
+    def __init__(self, class_count: int, steps: Sequence[Relation] = ()) -> None:
         self.class_count = self.node_count = class_count
         self.steps = sorted(set(steps))
         edges: list[tuple[int, int]] = []

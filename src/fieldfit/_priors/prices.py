@@ -24,7 +24,7 @@ def estimate_prices(
     prices = np.zeros(classes)
     for temperature in 0.1 / COOLING ** np.arange(STAGES):
         rows, weights = _sketch(scores, prices)
-        prices = dual.descend(_odds(scores[rows] + prices, temperature), weights, temperature)
+        prices = dual.step(_odds(scores[rows] + prices, temperature), weights, temperature)
         odds = _odds(scores[rows] + prices, temperature)
         sure = weights / odds.sum(axis=1)
         if n - sure.sum() <= classes:
@@ -89,7 +89,7 @@ class _Dual:
         self.give = n / self.classes
         self.levels = np.full(ordering.node_count - self.classes, self.give)
 
-    def descend(self, odds: np.ndarray, weights: np.ndarray, temperature: float) -> np.ndarray:
+    def step(self, odds: np.ndarray, weights: np.ndarray, temperature: float) -> np.ndarray:
         """Improve the multipliers, in steps measured in temperatures, and return the prices."""
         from scipy.optimize import Bounds, minimize
 

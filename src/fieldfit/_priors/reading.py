@@ -13,13 +13,11 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from fieldfit._core.errors import InputError, listed, suggestion
 from fieldfit._core.files import PathLike
 from fieldfit._core.progress import log
-from fieldfit._core.tables import Table, read_table
-from fieldfit._core.tables.formulas import guard
-from fieldfit._core.tables.numbers import parse_number
-from fieldfit._core.tables.table import header_key
 from fieldfit._priors.prior import Prior
-from fieldfit._priors.resolving import resolve
-from fieldfit._priors.statements import COLUMNS, read_statements
+from fieldfit._priors.statements import COLUMNS, read_statements, resolve
+from fieldfit._tables import Table, read_table
+from fieldfit._tables.cells import guard, parse_number
+from fieldfit._tables.reading import header_key
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -53,7 +51,7 @@ def _as_table(source: PriorSource) -> Table:
     import pandas as pd
 
     if isinstance(source, Mapping | pd.Series):
-        records = [_record(name, said) for name, said in source.items()]
+        records = [_record(name, given) for name, given in source.items()]
         frame = pd.DataFrame(records, columns=["class", *COLUMNS], dtype=object)
     elif isinstance(source, pd.DataFrame):
         has_class = "class" in {header_key(str(header)) for header in source.columns}
@@ -73,9 +71,9 @@ def _as_table(source: PriorSource) -> Table:
     return Table("The prior", headers, rows, list(range(1, len(rows) + 1)))
 
 
-def _record(name: object, said: object) -> dict[str, object]:
+def _record(name: object, given: object) -> dict[str, object]:
     record = {"class": name}
-    for key, value in (said if isinstance(said, Mapping) else {"share": said}).items():
+    for key, value in (given if isinstance(given, Mapping) else {"share": given}).items():
         if header_key(str(key)) not in _KNOWN:
             hint = suggestion(str(key), COLUMNS)
             raise InputError(f"The prior gives '{name}' an unknown '{key}'. {hint}")

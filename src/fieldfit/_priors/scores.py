@@ -13,8 +13,8 @@ import pandas as pd
 from fieldfit._core.errors import InputError, listed
 from fieldfit._core.files import PathLike
 from fieldfit._core.progress import log
-from fieldfit._core.tables import Table, read_table
-from fieldfit._core.tables.numbers import parse_number
+from fieldfit._tables import Table, read_table
+from fieldfit._tables.cells import parse_number
 
 LAYOUT = "Give an id in the first column, then a column of probabilities for each class."
 OVERSHOOT = 1e-6  # of a probability computed in single precision

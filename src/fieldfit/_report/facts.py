@@ -9,8 +9,8 @@ import numpy as np
 from fieldfit._priors import Prior
 
 
-class Said(NamedTuple):
-    """One model's answers: a row for each image, or for each of a sample of pixels."""
+class Predictions(NamedTuple):
+    """One model's predictions: a row for each image, or for each of a sample of pixels."""
 
     labels: np.ndarray
     confidence: np.ndarray
@@ -49,8 +49,8 @@ class RunFacts:
 
     classes: Sequence[str]
     record: Mapping[str, Any]
-    before: Said
-    after: Said
+    before: Predictions
+    after: Predictions
     images: Images
     prior: Prior | None = None
     masks: Masks | None = None

@@ -1,23 +1,22 @@
-"""The page of one run of `adapt`."""
+"""The page of one run of `adapt`, with its table of class shares against the prior."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fieldfit._report.canvas import AFTER, BEFORE
 from fieldfit._report.embedding import feature_maps
+from fieldfit._report.examples import changed_thumbnails, overlays, uncertain_thumbnails
 from fieldfit._report.facts import RunFacts
-from fieldfit._report.overlays import overlays
 from fieldfit._report.page import write_page
 from fieldfit._report.pictures import Picture
-from fieldfit._report.plots import confidence_plot, confidence_shares, epoch_plot
-from fieldfit._report.shares import class_shares, commonest_moves
-from fieldfit._report.thumbnails import changed_thumbnails, uncertain_thumbnails
+from fieldfit._report.plots import AFTER, BEFORE, confidence_plot, confidence_shares, epoch_plot
 
 _MOST_TERMS = 11
+_MOST_SHOWN_WHOLE, _SHOWN_OF_MANY, _MOST_LISTED = 32, 15, 1000
+_MOST_MOVES = 6
 
 
 def write_run_page(file: Path, facts: RunFacts) -> None:
@@ -33,8 +32,8 @@ def write_run_page(file: Path, facts: RunFacts) -> None:
         class_count=len(facts.classes),
         changed_share=float(changed.mean()),
         changed_count=np.count_nonzero(changed),
-        classes_used=[len(np.unique(said.labels)) for said in both],
-        mean_confidence=[float(said.confidence.mean()) for said in both],
+        classes_used=[len(np.unique(side.labels)) for side in both],
+        mean_confidence=[float(side.confidence.mean()) for side in both],
         shares=class_shares(facts),
         moves=commonest_moves(facts),
         confidence=_confidence_plots(facts, unit),
@@ -47,7 +46,7 @@ def write_run_page(file: Path, facts: RunFacts) -> None:
 
 
 def _confidence_plots(facts: RunFacts, unit: str) -> tuple[Picture, Picture]:
-    before, after = (confidence_shares(said.confidence) for said in (facts.before, facts.after))
+    before, after = (confidence_shares(side.confidence) for side in (facts.before, facts.after))
     top = max(before.max(), after.max())
     return confidence_plot(before, top, BEFORE, unit), confidence_plot(after, top, AFTER, unit)
 
@@ -61,3 +60,75 @@ def _training_plots(history: Sequence[Mapping[str, Any]]) -> dict[str, Picture]:
     plots = {f"Loss: {name}": epoch_plot(terms[name]) for name in list(terms)[:_MOST_TERMS]}
     energy = {epoch["epoch"]: epoch["mean_energy"] for epoch in history if "mean_energy" in epoch}
     return plots | ({"Mean energy": epoch_plot(energy)} if energy else {})
+
+
+class Share(NamedTuple):
+    name: str
+    before: float
+    after: float
+    bounds: tuple[float, float] | None
+    outside: bool
+
+
+class Shares(NamedTuple):
+    shown: list[Share]
+    folded: list[Share]
+    scale: float  # the share that fills a bar
+    bounded: bool
+    outside: int
+    keeps_order: bool | None
+
+
+class Move(NamedTuple):
+    before: str
+    after: str
+    share: float
+
+
+def class_shares(facts: RunFacts) -> Shares:
+    count, rows, prior = len(facts.classes), len(facts.after.labels), facts.prior
+    before, after = (np.bincount(s.labels, minlength=count) for s in (facts.before, facts.after))
+    lower, upper = (
+        (np.zeros(count), np.ones(count)) if prior is None else (prior.lower, prior.upper)
+    )
+    bounded = (lower > 0) | (upper < 1)
+    # Counts are whole, so a bound that falls between two of them admits both.
+    least, most = np.floor(np.round(rows * lower, 6)), np.ceil(np.round(rows * upper, 6))
+    outside = (after < least) | (after > most)
+
+    order, shown = np.arange(count), count
+    if count > _MOST_SHOWN_WHOLE:
+        order = np.lexsort((-after, -np.abs(after - before), ~outside))[:_MOST_LISTED]
+        shown = _SHOWN_OF_MANY
+    shares = [
+        Share(
+            facts.classes[k],
+            before[k] / rows,
+            after[k] / rows,
+            (lower[k], upper[k]) if bounded[k] else None,
+            bool(outside[k]),
+        )
+        for k in order.tolist()
+    ]
+    widest = max(
+        before.max() / rows, after.max() / rows, lower.max(), upper[upper < 1].max(initial=0)
+    )
+    keeps_order = prior.ordering.holds(after) if prior is not None and prior.ordering else None
+    return Shares(
+        shares[:shown],
+        shares[shown:],
+        min(1.0, 1.05 * widest),
+        bool(bounded.any()),
+        int(outside.sum()),
+        keeps_order,
+    )
+
+
+def commonest_moves(facts: RunFacts) -> list[Move]:
+    before, after, names = facts.before.labels, facts.after.labels, facts.classes
+    moved = before != after
+    pairs = Counter(zip(before[moved].tolist(), after[moved].tolist(), strict=True))
+    return [
+        Move(names[old], names[new], count / len(after))
+        for (old, new), count in pairs.most_common(_MOST_MOVES)
+    ]

@@ -1,1 +1,1 @@
-"""What differs between classification and segmentation."""
+"""All that differs between classification and segmentation. `base.py` has the contract."""

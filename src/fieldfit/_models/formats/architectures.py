@@ -7,16 +7,14 @@ from typing import Any
 
 from torch import nn
 
-from fieldfit._core.errors import InputError, suggestion
+from fieldfit._core.errors import InputError, refusing, suggestion
 from fieldfit._core.preprocessing import Preprocessing, PreprocessingOptions
-from fieldfit._models.failures import refusing
 from fieldfit._models.formats import smp_folder, timm_folder, transformers_folder
-from fieldfit._models.formats.found import Found, channels_of, with_channels
+from fieldfit._models.formats.raw_model import RawModel, channels_of, with_channels
 from fieldfit._models.hub import hub_folder, names_a_repository
 from fieldfit._models.model import Origin
+from fieldfit._models.weights import matching
 from fieldfit._models.weights.files import Weights
-from fieldfit._models.weights.matching import fill, misfits, unwrapped
-from fieldfit._models.weights.tailoring import first_convolution, reshape_layer, tailored
 
 STATE_DICT = "state-dict"
 _TORCHVISION = "torchvision"
@@ -25,20 +23,20 @@ _UNUSUAL_WIDTH = 7  # no inner layer has it, so the layers that do are heads
 
 def from_weights(
     arch: str, weights: Weights, classes: int | None, options: PreprocessingOptions, where: str
-) -> Found:
+) -> RawModel:
     if names_a_repository(arch):
         folder = Path(arch) if Path(arch).is_dir() else hub_folder(arch)
         with refusing(f"--arch {arch} is no transformers model", "Give an architecture's name."):
             return transformers_folder.from_weights(folder, weights, classes, where)
     tried = []
     with refusing(f"--arch {arch} cannot be built", "Check it, and --image-size."):
-        for found in _candidates(arch, weights, classes or _UNUSUAL_WIDTH, options):
-            faults = misfits(found.network, unwrapped(weights, found.network)[0])
-            tried.append((sum(map(len, faults)), found))
+        for raw in _candidates(arch, weights, classes or _UNUSUAL_WIDTH, options):
+            faults = matching.misfits(raw.network, matching.unwrapped(weights, raw.network)[0])
+            tried.append((sum(map(len, faults)), raw))
             if not any(faults):
                 break
     nearest = min(tried, key=lambda attempt: attempt[0])[1]
-    fill(
+    matching.fill(
         nearest.network,
         weights,
         f"{where} does not fit {nearest.origin.arch}",
@@ -50,7 +48,7 @@ def from_weights(
 
 def _candidates(
     arch: str, weights: Weights, outputs: int, options: PreprocessingOptions
-) -> Iterator[Found]:
+) -> Iterator[RawModel]:
     """A name such as resnet18 is in both libraries, and the keys decide."""
     library, _, name = arch.replace("timm/", "timm:").partition(":")
     if not name:
@@ -73,24 +71,24 @@ def _candidates(
         raise InputError(f"--arch '{arch}' is unknown. {suggestion(name, known)}")
 
 
-def _smp(name: str, weights: Weights, outputs: int) -> Found:
+def _smp(name: str, weights: Weights, outputs: int) -> RawModel:
     decoder, _, encoder = name.partition(":")
 
     def build(outputs: int, channels: int) -> nn.Module:
         shape = {"encoder_name": encoder or "resnet34", "classes": outputs, "in_channels": channels}
         return smp_folder.create(decoder, shape)
 
-    return smp_folder.describe(tailored(build, weights, outputs))
+    return smp_folder.describe(matching.tailored(build, weights, outputs))
 
 
-def _timm(name: str, weights: Weights, outputs: int, options: PreprocessingOptions) -> Found:
+def _timm(name: str, weights: Weights, outputs: int, options: PreprocessingOptions) -> RawModel:
     from timm.models import get_pretrained_cfg
 
     published = get_pretrained_cfg(name)
     settings = {"input_size": (3, 224, 224)} if published is None else published.to_dict()
     own = timm_folder.preprocessing_of(settings)
     shape = {"img_size": _size(own, options)} if settings.get("fixed_input_size") else {}
-    network = tailored(
+    network = matching.tailored(
         lambda classes, channels: timm_folder.create(name, classes, channels, shape),
         weights,
         outputs,
@@ -98,7 +96,9 @@ def _timm(name: str, weights: Weights, outputs: int, options: PreprocessingOptio
     return _assumed(network, f"{timm_folder.TIMM}:{name}", own)
 
 
-def _torchvision(name: str, weights: Weights, outputs: int, options: PreprocessingOptions) -> Found:
+def _torchvision(
+    name: str, weights: Weights, outputs: int, options: PreprocessingOptions
+) -> RawModel:
     from torchvision import models
 
     auxiliary = any("aux" in key.lower() for key in weights)
@@ -119,17 +119,17 @@ def _torchvision(name: str, weights: Weights, outputs: int, options: Preprocessi
 
     def build(outputs: int, channels: int) -> nn.Module:
         network = models.get_model(name, num_classes=outputs, **shape)
-        if channels != 3 and (stem := first_convolution(network)):
-            reshape_layer(stem, stem.out_channels, channels)
+        if channels != 3 and (stem := matching.first_convolution(network)):
+            matching.reshape_layer(stem, stem.out_channels, channels)
         return network
 
-    return _assumed(tailored(build, weights, outputs), f"{_TORCHVISION}:{name}", own)
+    return _assumed(matching.tailored(build, weights, outputs), f"{_TORCHVISION}:{name}", own)
 
 
 def _size(own: Preprocessing, options: PreprocessingOptions) -> tuple[int, int]:
     return replace(options, mean=None, std=None).applied_to(own).size
 
 
-def _assumed(network: nn.Module, arch: str, own: Preprocessing) -> Found:
+def _assumed(network: nn.Module, arch: str, own: Preprocessing) -> RawModel:
     preprocessing = with_channels(own, channels_of(network))
-    return Found(network, Origin(STATE_DICT, arch), preprocessing, assumed=True)
+    return RawModel(network, Origin(STATE_DICT, arch), preprocessing, assumed=True)

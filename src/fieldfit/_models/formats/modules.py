@@ -10,13 +10,12 @@ from typing import Any
 import torch
 from torch import nn
 
-from fieldfit._core.errors import InputError
+from fieldfit._core.errors import InputError, refusing
 from fieldfit._core.preprocessing import Preprocessing
-from fieldfit._models.failures import refusing
 from fieldfit._models.formats import smp_folder, timm_folder, transformers_folder
-from fieldfit._models.formats.found import Found, channels_of, with_channels
-from fieldfit._models.formats.image_processors import PROCESSOR
-from fieldfit._models.heads import logits_of
+from fieldfit._models.formats.raw_model import RawModel, channels_of, with_channels
+from fieldfit._models.formats.transformers_folder import PROCESSOR
+from fieldfit._models.heads import tensors_of
 from fieldfit._models.hub import cached_file
 from fieldfit._models.model import MODULE, Origin
 from fieldfit._models.weights.matching import shapes_of
@@ -48,7 +47,7 @@ def private_copy(network: object) -> nn.Module:
         return copy.deepcopy(network, leftovers).cpu().float().eval()
 
 
-def describe(network: nn.Module) -> Found:
+def describe(network: nn.Module) -> RawModel:
     library = type(network).__module__.partition(".")[0]
     if library == "transformers" and transformers_folder.TASK_CLASS.search(type(network).__name__):
         return _transformers(network)
@@ -61,37 +60,37 @@ def describe(network: nn.Module) -> Found:
     return plain(network)
 
 
-def plain(network: nn.Module) -> Found:
+def plain(network: nn.Module) -> RawModel:
     published = (m.pretrained_cfg for m in network.modules() if hasattr(m, "pretrained_cfg"))
     settings: Any = next(published, {})
     own = timm_folder.preprocessing_of(settings) if "input_size" in settings else Preprocessing()
     origin = Origin(MODULE, type(network).__name__)
-    return Found(network, origin, with_channels(own, channels_of(network)), assumed=True)
+    return RawModel(network, origin, with_channels(own, channels_of(network)), assumed=True)
 
 
 @torch.no_grad()
 def _same(network: nn.Module, rebuilt: nn.Module, size: Sequence[int]) -> bool:
-    """Whether `rebuilt` gives the same answers with the same weights, at its size and another."""
+    """Whether `rebuilt` gives the same logits with the same weights, at its size and another."""
     if shapes_of(network) != shapes_of(rebuilt):
         return False
     rebuilt.load_state_dict(network.state_dict())
     rebuilt.eval()
     for extra in (0, 32):
         inputs = torch.randn(1, channels_of(network), *(side + extra for side in size))
-        own, other = (_answer(module, inputs) for module in (network, rebuilt))
+        own, other = (_logits(module, inputs) for module in (network, rebuilt))
         if own.shape != other.shape or not torch.allclose(own, other, rtol=1e-4, atol=1e-5):
             return False
     return True
 
 
-def _answer(network: nn.Module, inputs: torch.Tensor) -> torch.Tensor:
+def _logits(network: nn.Module, inputs: torch.Tensor) -> torch.Tensor:
     try:
-        return logits_of(network(inputs))
+        return tensors_of(network(inputs))[0]
     except (RuntimeError, AssertionError):  # it takes another size
         return torch.empty(0)
 
 
-def _timm(network: Any) -> Found:
+def _timm(network: Any) -> RawModel:
     sources = ("url", "file", "state_dict", "hf_hub_id", "hf_hub_filename", "source")
     settings = {key: value for key, value in network.pretrained_cfg.items() if key not in sources}
     config = {"architecture": settings.pop("architecture"), "pretrained_cfg": settings}
@@ -107,19 +106,19 @@ def _timm(network: Any) -> Found:
     return replace(timm_folder.describe(network, config, names), assumed=True)
 
 
-def _smp(network: Any) -> Found:
-    found = smp_folder.describe(network)
+def _smp(network: Any) -> RawModel:
+    raw = smp_folder.describe(network)
     if _same(network, smp_folder.create(type(network).__name__, network.config), (128, 128)):
-        return found
-    return replace(found, origin=plain(network).origin)
+        return raw
+    return replace(raw, origin=plain(network).origin)
 
 
-def _transformers(network: Any) -> Found:
+def _transformers(network: Any) -> RawModel:
     source = network.config.name_or_path
     processor = source and (cached_file(source, PROCESSOR) or Path(source) / PROCESSOR)
-    found = transformers_folder.describe(network, processor.parent if processor else None)
+    raw = transformers_folder.describe(network, processor.parent if processor else None)
     with torch.device("meta"):
         rebuilt = type(network)(network.config)
     if shapes_of(network) == shapes_of(rebuilt):
-        return found
-    return replace(found, origin=replace(found.origin, kind=MODULE), classes=None)
+        return raw
+    return replace(raw, origin=replace(raw.origin, kind=MODULE), classes=None)

@@ -9,7 +9,7 @@ from torch import nn
 from fieldfit._core.errors import InputError, import_extra, suggestion
 from fieldfit._core.files import write_json
 from fieldfit._core.preprocessing import Preprocessing
-from fieldfit._models.formats.found import CONFIG, Found, with_channels
+from fieldfit._models.formats.raw_model import CONFIG, RawModel, with_channels
 from fieldfit._models.model import Model, Origin
 from fieldfit._models.weights.files import folder_weights, read_weights, write_weights
 from fieldfit._models.weights.matching import fill
@@ -18,7 +18,7 @@ SMP = "smp"
 CLASS_KEY = "_model_class"
 
 
-def read(folder: Path, config: dict[str, Any], trust_pickle: bool) -> Found:
+def read(folder: Path, config: dict[str, Any], trust_pickle: bool) -> RawModel:
     network = create(config[CLASS_KEY], config)
     weights = read_weights(folder_weights(folder), trust_pickle)
     problem = f"The weights in {folder} do not fit its {CONFIG}"
@@ -38,12 +38,12 @@ def create(decoder: str, arguments: dict[str, Any]) -> nn.Module:
     return kind(**public | {"encoder_weights": None})
 
 
-def describe(network: Any) -> Found:
+def describe(network: Any) -> RawModel:
     # With no encoder weights named, smp opens the saved model without a download.
     config = network.config | {CLASS_KEY: type(network).__name__, "encoder_weights": None}
     arch = f"{SMP}:{config[CLASS_KEY]}:{config['encoder_name']}"
     frames = Preprocessing(resize="none", side_multiple=32)
-    return Found(
+    return RawModel(
         network,
         Origin(SMP, arch, {CONFIG: json.dumps(config, sort_keys=True)}),
         with_channels(frames, config.get("in_channels", 3)),

@@ -5,27 +5,25 @@ import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from torch import nn
 
 from fieldfit._core.errors import InputError, suggestion
 from fieldfit._core.files import write_json
-from fieldfit._core.preprocessing import IMAGENET_MEAN, IMAGENET_STD, Preprocessing
+from fieldfit._core.preprocessing import IMAGENET_MEAN, IMAGENET_STD, Interpolation, Preprocessing
 from fieldfit._core.progress import log
-from fieldfit._models.formats.found import CONFIG, Found, channels_of, with_channels
+from fieldfit._models.formats.raw_model import CONFIG, RawModel, channels_of, with_channels
 from fieldfit._models.model import Model, Origin
 from fieldfit._models.weights.files import Weights, folder_weights, read_weights, write_weights
-from fieldfit._models.weights.matching import fill, misfits, unwrapped
-from fieldfit._models.weights.tailoring import tailored
+from fieldfit._models.weights.matching import fill, misfits, tailored, unwrapped
 
 TIMM = "timm"
-_INTERPOLATIONS = ("nearest", "bilinear", "bicubic", "box", "hamming", "lanczos")
 # A config is someone else's file: it may shape the network, but not fetch or open anything.
 _NOT_SHAPES = ("pretrained", "checkpoint_path", "cache_dir", "num_classes", "in_chans")
 
 
-def read(folder: Path, config: dict[str, Any], trust_pickle: bool) -> Found:
+def read(folder: Path, config: dict[str, Any], trust_pickle: bool) -> RawModel:
     import timm
 
     if "pretrained_cfg" not in config:  # the older, flat layout
@@ -71,23 +69,23 @@ def shape_arguments(config: Mapping[str, Any]) -> dict[str, Any]:
     return arguments
 
 
-def describe(network: Any, config: dict[str, Any], names: Sequence[str] | None) -> Found:
+def describe(network: Any, config: dict[str, Any], names: Sequence[str] | None) -> RawModel:
     settings = network.pretrained_cfg | config["pretrained_cfg"]
     preprocessing = with_channels(preprocessing_of(settings), channels_of(network))
     origin = Origin(TIMM, config["architecture"], {CONFIG: json.dumps(config)}, preprocessing)
-    return Found(network, origin, preprocessing, names, "mean" not in config["pretrained_cfg"])
+    return RawModel(network, origin, preprocessing, names, "mean" not in config["pretrained_cfg"])
 
 
 def preprocessing_of(settings: Mapping[str, Any]) -> Preprocessing:
     mode = settings.get("crop_mode") or "center"
     if mode == "border":
         log.warning("This model pads its images to a square; fieldfit squashes them instead.")
-    interpolation = settings.get("interpolation")
+    interpolation: Any = settings.get("interpolation")
     return Preprocessing(
         size=tuple(settings["input_size"][1:]),
         resize="crop" if mode == "center" else "squash",
         crop_share=min(settings.get("crop_pct") or 0.875, 1.0),
-        interpolation=interpolation if interpolation in _INTERPOLATIONS else "bilinear",
+        interpolation=interpolation if interpolation in get_args(Interpolation) else "bilinear",
         mean=tuple(settings.get("mean") or IMAGENET_MEAN),
         std=tuple(settings.get("std") or IMAGENET_STD),
     )

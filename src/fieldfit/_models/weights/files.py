@@ -11,9 +11,8 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from fieldfit._core.errors import InputError, listed
+from fieldfit._core.errors import InputError, listed, refusing
 from fieldfit._core.progress import log
-from fieldfit._models.failures import refusing
 from fieldfit._models.weights import inert_pickle
 
 WEIGHTS = "model.safetensors"

@@ -1,0 +1,91 @@
+"""`fieldfit.predict`, `evaluate` and `uncertainty`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Unpack
+
+from fieldfit._api.keywords import ModelKeywords, model_request, with_keywords
+from fieldfit._core.files import PathLike, check_output_file
+from fieldfit._core.options import InferenceOptions, ModelRequest, PredictOptions
+from fieldfit._data.listing import list_images
+from fieldfit._report.marker import check_replaceable_report
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+
+@with_keywords
+def predict(
+    model: Any,
+    images: Any,
+    *,
+    out: PathLike | None = None,
+    scores: bool = False,
+    uncertainty_maps: bool = False,
+    device: str = "auto",
+    batch_size: int | None = None,
+    test_scales: Sequence[float] = (1.0,),
+    test_flip: bool = False,
+    overwrite: bool = False,
+    **keywords: Unpack[ModelKeywords],
+) -> "DataFrame":
+    """Label images: `path`, `label`, `confidence` and `uncertainty`, written to the CSV `out`.
+
+    With `scores`, the table has `path` and a probability for each class, which `rectify` reads.
+
+    For a segmenter, `out` is a folder that receives a mask for each frame, and with
+    `uncertainty_maps` a grey map for each in `uncertainty/`.
+    """
+    request = model_request(model, keywords)
+    inference = InferenceOptions(device, batch_size, test_scales, test_flip)
+    listing, inputs = list_images(images), [model, images, request.classes]
+    options = PredictOptions(out, scores, uncertainty_maps, overwrite, inputs)
+
+    from fieldfit._pipelines import inference as pipeline
+
+    return pipeline.predict(request, listing, inference, options)
+
+
+@with_keywords
+def evaluate(
+    model: Any,
+    images: Any,
+    *,
+    report: PathLike | None = None,
+    overwrite: bool = False,
+    device: str = "auto",
+    batch_size: int | None = None,
+    test_scales: Sequence[float] = (1.0,),
+    test_flip: bool = False,
+    **keywords: Unpack[ModelKeywords],
+) -> dict[str, Any]:
+    """Score a model on labelled images. Rates are fractions.
+
+    Gives `n`, `accuracy`, `balanced_accuracy`, `ece`, `nll`, `brier`, `by_class` and `coverage`;
+    for a segmenter also `miou` and `iou`, and `n` counts pixels. `report` names an HTML page to
+    write, with the reliability curve and the confusion matrix.
+    """
+    request = model_request(model, keywords)
+    inference = InferenceOptions(device, batch_size, test_scales, test_flip)
+    listing, page = list_images(images), None if report is None else Path(report)
+    if page is not None:
+        check_output_file(page, overwrite, [model, images, request.classes])
+        check_replaceable_report(page)
+
+    from fieldfit._pipelines import inference as pipeline
+
+    return pipeline.evaluate(request, images, listing.where, inference, page)
+
+
+def uncertainty(
+    model: Any, images: Any, *, device: str = "auto", batch_size: int | None = None
+) -> "DataFrame":
+    """`path`, and the Dirichlet's `vacuity`, `aleatoric` and `epistemic` parts, each 0 to 1.
+
+    For a segmenter they are each frame's means. Open a bare weights file with `load` first.
+    """
+    arguments = ModelRequest(model), list_images(images), InferenceOptions(device, batch_size)
+
+    from fieldfit._pipelines import inference as pipeline
+
+    return pipeline.uncertainty(*arguments)

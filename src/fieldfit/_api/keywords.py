@@ -1,0 +1,88 @@
+"""The keywords that several functions share, and the command line that repeats a call."""
+
+import inspect
+import os
+import shlex
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import fields
+from functools import wraps
+from numbers import Real
+from typing import Any, ParamSpec, TypedDict, TypeVar
+
+from fieldfit._core.files import PathLike
+from fieldfit._core.options import ModelRequest
+from fieldfit._core.preprocessing import PreprocessingOptions
+
+_NOT_REPEATED = ("out", "resume", "overwrite")
+_Parameters = ParamSpec("_Parameters")
+_Result = TypeVar("_Result")
+
+
+class PreprocessingKeywords(TypedDict, total=False):
+    image_size: int | str | Sequence[int] | None
+    resize: str | None
+    mean: float | str | Sequence[float] | None
+    std: float | str | Sequence[float] | None
+
+
+class ModelKeywords(PreprocessingKeywords, total=False):
+    """`load` describes them."""
+
+    arch: str | None
+    classes: PathLike | Sequence[str] | None
+    head: str | None
+    trust_pickle: bool
+
+
+def with_keywords(function: Callable[_Parameters, _Result]) -> Callable[_Parameters, _Result]:
+    """List the keywords of `**keywords: Unpack[...]` in the signature, and accept no others."""
+    signature = inspect.signature(function)
+    *own, shared = signature.parameters.values()
+    for name, kind in shared.annotation.__args__[0].__annotations__.items():
+        default = getattr(ModelRequest, name, None)
+        own.append(inspect.Parameter(name, shared.KEYWORD_ONLY, default=default, annotation=kind))
+    signature = signature.replace(parameters=own)
+
+    @wraps(function)
+    def checked(*arguments: _Parameters.args, **keywords: _Parameters.kwargs) -> _Result:
+        signature.bind(*arguments, **keywords)
+        return function(*arguments, **keywords)
+
+    checked.__signature__ = signature  # type: ignore[attr-defined]
+    return checked
+
+
+def model_request(model: Any, keywords: Mapping[str, Any], **others: Any) -> ModelRequest:
+    given = {**keywords, **others}
+    names = given.keys() & {each.name for each in fields(PreprocessingOptions)}
+    options = PreprocessingOptions(**{name: given.pop(name) for name in names})
+    return ModelRequest(model, options=options, **given)
+
+
+def repeating_command(function: Callable[..., Any], arguments: Mapping[str, Any]) -> str:
+    """What only Python can hold, such as a module or a dict, stands as its name in capitals."""
+    words = ["fieldfit", function.__name__]
+    for name, parameter in inspect.signature(function).parameters.items():
+        value, flag = arguments.get(name), name.replace("_", "-")
+        usual = type(value) is type(parameter.default) and value == parameter.default
+        if parameter.default is parameter.empty:
+            words.append(os.fspath(value) if isinstance(value, str | os.PathLike) else name.upper())
+        elif name in _NOT_REPEATED or value is None or usual:
+            continue
+        elif isinstance(value, bool):
+            words.append(f"--{flag}" if value else f"--no-{flag}")
+        elif name == "settings":
+            words += [word for key, each in value.items() for word in ("--set", f"{key}={each}")]
+        else:
+            words += [f"--{flag}", *_spelled(name, value)]
+    return shlex.join([*words, "--out", "repeated-run"])
+
+
+def _spelled(name: str, value: Any) -> list[str]:
+    if isinstance(value, str | Real | os.PathLike):
+        return [str(value)]
+    if name == "test_scales":
+        return [str(scale) for scale in value]
+    if name in ("image_size", "mean", "std", "augment"):
+        return [",".join(map(str, value)) or "none"]
+    return [name.upper()]

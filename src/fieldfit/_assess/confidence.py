@@ -1,0 +1,85 @@
+"""Confidence and uncertainty, and their calibration to an accuracy estimated without labels."""
+
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import torch
+from scipy.optimize import brentq
+from torch import Tensor
+
+from fieldfit._losses import digamma_of_log, entropy, log_alpha
+from fieldfit._methods.auto.evidence import Evidence
+from fieldfit._models.model import Readout
+
+PARTS = ("vacuity", "aleatoric", "epistemic")
+_MOST_ROWS = 20_000
+_WIDEST_FACTOR = math.log(100)
+
+
+class TopClass(NamedTuple):
+    labels: Tensor
+    confidence: Tensor
+    uncertainty: Tensor
+
+
+def top_class(logits: Tensor, readout: Readout) -> TopClass:
+    """Uncertainty is 1 less the lead of the top class over the next."""
+    top = readout.log_probabilities(logits).topk(2, dim=1).values.exp()
+    return TopClass(logits.argmax(1), top[:, 0], 1 - (top[:, 0] - top[:, 1]))
+
+
+def uncertainty_parts(logits: Tensor, readout: Readout) -> Tensor:
+    """Columns of the Dirichlet's vacuity, and its expected entropy and information over log K."""
+    classes, lam = logits.shape[1], readout.gamma or 1.0
+    log_alphas = log_alpha(readout.scaled(logits).double(), lam)
+    log_strength = log_alphas.logsumexp(1, keepdim=True)
+    log_mean = log_alphas - log_strength
+    gaps = digamma_of_log(log_alpha(log_strength, 1.0)) - digamma_of_log(log_alpha(log_alphas, 1.0))
+    expected = (log_mean.exp() * gaps).sum(1)
+    vacuity = classes * lam * (-log_strength[:, 0]).exp()
+    entropies = (part / math.log(classes) for part in (expected, entropy(log_mean) - expected))
+    return torch.stack([vacuity, *entropies], dim=1).clamp(0, 1).float()
+
+
+def top_class_of_parts(parts: Iterable[Tensor], readout: Readout) -> TopClass:
+    """For logits that come in parts, so that only one part is in memory."""
+    found = [top_class(logits.cpu(), readout) for logits in parts]
+    return TopClass(*(torch.cat(column) for column in zip(*found, strict=True)))
+
+
+def expected_accuracy(agreement: float, certainty: float | None, count: int) -> float:
+    """From the agreement of the two models, and a labeller's own `certainty` if it has one.
+
+    Most methods end confident of every image, so only the agreement tells how often they are right.
+    """
+    agreement = (agreement * count + 1) / (count + 2)
+    return agreement if certainty is None else certainty * math.sqrt(agreement)
+
+
+def consensus_accuracy(evidence: Evidence, certainty: float) -> float:
+    """Neighbours err together, so a consensus is wrong about twice as often as it expects.
+
+    An unreliable model cannot confirm the clusters' classes, so the variants must agree too.
+    """
+    return certainty**2 * (max(evidence.variants, 0) if evidence.unreliable else 1)
+
+
+def unreliable_accuracy(evidence: Evidence, classes: int) -> float:
+    """Such a model is taken to be right where it follows clear clusters, and to guess elsewhere."""
+    known = max(evidence.relevance, 0) * max(evidence.cohesion, 0)
+    return min(known + (1 - known) / classes, evidence.confidence)
+
+
+def calibrated_readout(logits: Tensor, accuracy: float) -> Readout:
+    rows = logits[:: 1 + len(logits) // _MOST_ROWS].double()
+    accuracy = max(accuracy, 1.1 / rows.shape[1])  # a top class is likelier than chance
+    centre = math.log(float(rows.std(1).mean()) or 1.0)
+
+    def excess(log_temperature: float) -> float:
+        return float((rows / math.exp(log_temperature)).softmax(1).amax(1).mean()) - accuracy
+
+    coldest, hottest = centre - _WIDEST_FACTOR, centre + _WIDEST_FACTOR
+    if excess(coldest) > 0 > excess(hottest):
+        return Readout(math.exp(brentq(excess, coldest, hottest, xtol=1e-6)), calibrated=True)
+    return Readout(math.exp(coldest if excess(coldest) <= 0 else hottest), calibrated=True)

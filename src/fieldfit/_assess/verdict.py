@@ -1,0 +1,131 @@
+"""Whether adaptation helped, judged without labels, and when a guarded run keeps its source."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from torch import Tensor
+
+from fieldfit._assess.confidence import calibrated_readout
+from fieldfit._assess.shares import collapsed, share_warnings
+from fieldfit._core.contracts import Labeller, Outputs
+from fieldfit._methods.auto.constants import LEAST_LOSS
+from fieldfit._methods.auto.evidence import Evidence, HeldOutTest
+from fieldfit._models.model import Model, Readout, readout_of
+from fieldfit._priors import Prior
+
+BETTER, WORSE, UNCLEAR = "better", "worse", "unclear"
+_KEPT = "The source model was kept as the result, with its weights unchanged"
+
+
+@dataclass(frozen=True)
+class Verdict:
+    verdict: str
+    reasons: list[str]
+    warnings: list[str]
+
+
+class Predicted(NamedTuple):
+    """A model, and its outputs on the target."""
+
+    model: Model
+    outputs: Outputs
+
+    @property
+    def labels(self) -> Tensor:
+        return self.outputs.logits.argmax(1)
+
+    def calibrated(self, accuracy: float | None) -> Readout:
+        """The read-out whose mean confidence is `accuracy`. Without one, the model's own."""
+        logits = self.outputs.logits
+        return readout_of(self.model) if accuracy is None else calibrated_readout(logits, accuracy)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The source model `before` and the adapted model `after`, with what the run was told."""
+
+    before: Predicted
+    after: Predicted
+    prior: Prior | None
+    labeller: Labeller | None
+
+    @cached_property
+    def changed(self) -> float:
+        return float((self.before.labels != self.after.labels).double().mean())
+
+    @property
+    def counts(self) -> tuple[np.ndarray, np.ndarray]:
+        sides, classes = (self.before, self.after), len(self.after.model.classes)
+        before, after = (side.labels.bincount(minlength=classes).numpy() for side in sides)
+        return before, after
+
+    @property
+    def certainty(self) -> float | None:
+        """Any labeller, a user's too, may set this and `prior_used` in its `choices`."""
+        return self.labeller.choices().get("certainty") if self.labeller else None
+
+    @property
+    def prior_used(self) -> bool | None:
+        return self.labeller.choices().get("prior_used") if self.labeller else None
+
+
+class Consistency(NamedTuple):
+    """A task's measure of how consistent predictions are, before and after, and beyond chance."""
+
+    what: str
+    agreement: tuple[float, float]
+    beyond_chance: tuple[float, float]
+    shows_harm: bool = True
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """What a task found out about a run. `refusal` holds the reasons if `auto` did not train."""
+
+    verdict: Verdict
+    readout: Readout
+    source_readout: Readout
+    shifted: bool
+    evidence: Evidence | None = None
+    held_out: HeldOutTest | None = None
+    refusal: Sequence[str] = ()
+
+
+def judge(run: Comparison, consistency: Consistency | None, doubt: str | None) -> Verdict:
+    """`doubt` is what speaks against `better`, in words for the user."""
+    warnings = share_warnings(*run.counts, run.after.model.classes, run.prior, run.prior_used)
+    if not run.changed or consistency is None:
+        reasons = [] if run.changed else ["Adaptation changed no label."]
+        return Verdict(UNCLEAR, reasons + ([doubt] if doubt else []), warnings)
+    what, (before, after), (net_before, net_after), shows_harm = consistency
+    if collapsed(*run.counts, run.prior):
+        verdict, reason = WORSE, "The predictions have collapsed onto few classes."
+    elif shows_harm and net_after - net_before <= -LEAST_LOSS:
+        verdict, reason = WORSE, "The changes made the labels less consistent."
+    elif doubt:
+        verdict, reason = UNCLEAR, doubt
+    else:
+        verdict, reason = BETTER, "The changes made the labels clearly more consistent."
+    share = f"About {run.changed:.0%}" if run.changed >= 0.01 else "Under 1%"
+    facts = f"{share} of the labels changed. {what}: {before:.1%} before, {after:.1%} after."
+    return Verdict(verdict, [facts, reason], warnings)
+
+
+def keeping_source(found: Assessment) -> Verdict | None:
+    """The verdict on a run that should return its source model, and None for any other."""
+    verdict = found.verdict
+    if found.refusal:
+        return replace(verdict, verdict=UNCLEAR, reasons=[f"{_KEPT}.", *found.refusal])
+    if verdict.verdict == WORSE:
+        why = "seemed to do harm"
+    elif found.held_out is not None and found.held_out.failed:
+        why = "did harm on images that were held out of training"
+    elif not found.shifted and verdict.verdict != BETTER:
+        why = "showed no clear gain"  # without a shift, there is little to gain and some to lose
+    else:
+        return None
+    kept = f"{_KEPT}, since adapting it {why}. The points below describe that attempt."
+    return replace(verdict, verdict=UNCLEAR, reasons=[kept, *verdict.reasons])

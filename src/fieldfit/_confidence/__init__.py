@@ -1,1 +1,0 @@
-"""Read-outs, uncertainty and metrics."""

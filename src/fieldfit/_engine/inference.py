@@ -1,0 +1,81 @@
+"""A network's outputs on all images: from a pass without training, or kept from the last epoch."""
+
+from collections.abc import Iterator, Sequence
+from itertools import chain
+
+import torch
+from torch import Tensor
+from torch.nn.modules.dropout import _DropoutNd
+
+from fieldfit._core.contracts import Batch, Outputs, Step
+from fieldfit._core.errors import RunError
+from fieldfit._core.progress import track
+from fieldfit._core.task import Forward, Stream, Task
+from fieldfit._engine.job import Job
+from fieldfit._engine.ranks import from_all, gathered, rank
+
+
+@torch.no_grad()
+def infer(
+    task: Task, forward: Forward, stream: Stream, title: str, indices: Sequence[int] | None = None
+) -> Iterator[tuple[Batch, Outputs]]:
+    """One pass without augmentation or gradients, behind a progress bar."""
+    indices = range(len(stream)) if indices is None else indices
+    passes = -(-len(indices) // task.batch_size)
+    for batch, outputs in track(_in_turns(task, forward, stream, indices), title, passes):
+        if not outputs.logits.isfinite().all():
+            raise RunError(
+                "The model's outputs are not finite. If it was being trained, lower --rate; "
+                "otherwise its weights are damaged."
+            )
+        yield batch, outputs
+
+
+def _in_turns(
+    task: Task, forward: Forward, stream: Stream, indices: Sequence[int]
+) -> Iterator[tuple[Batch, Outputs]]:
+    """Each rank computes every nth batch, and all of them see every batch, in order."""
+    (index, count), size = rank(), task.batch_size
+    if count == 1:
+        yield from task.infer(forward, stream, indices)
+        return
+    for start in range(0, len(indices), count * size):
+        own = indices[start + index * size : start + (index + 1) * size]
+        results = [
+            (batch, Outputs(logits.cpu(), None if features is None else features.cpu()))
+            for batch, (logits, features) in (task.infer(forward, stream, own) if own else ())
+        ]
+        yield from chain.from_iterable(from_all(results))
+
+
+class MemoryBank:
+    """It stays empty for pixels, and behind dropout, whose outputs are too noisy to label by."""
+
+    def __init__(self, job: Job) -> None:
+        noisy = any(isinstance(layer, _DropoutNd) and layer.p for layer in job.learner.modules())
+        self._wanted = job.recipe.remembers and not noisy
+        self._count, self._batch_size = len(job.target or ()), job.task.batch_size
+        self._columns: dict[str, Tensor] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self._columns)
+
+    def write(self, batch: Batch, step: Step) -> None:
+        outputs = step.outputs.get("target")
+        if not self._wanted or outputs is None or outputs.features is None:
+            return
+        indices = gathered(batch.indices)
+        for name, rows in outputs._asdict().items():
+            if name not in self._columns:
+                self._columns[name] = torch.empty(self._count, rows.shape[1])
+            self._columns[name][indices] = rows.detach().cpu()
+
+    def replay(self) -> Iterator[tuple[Batch, Outputs]]:
+        for indices in torch.arange(self._count).split(self._batch_size):
+            yield Batch(indices), Outputs(**{k: rows[indices] for k, rows in self._columns.items()})
+
+    def state_dict(self) -> dict[str, Tensor]:
+        return self._columns
+
+    def load_state_dict(self, state: dict[str, Tensor]) -> None:
+        self._columns = state

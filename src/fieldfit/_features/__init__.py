@@ -1,0 +1,1 @@
+"""Passing images through a frozen backbone or a guide, and caching the features."""

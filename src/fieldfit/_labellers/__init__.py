@@ -1,1 +1,0 @@
-"""Who labels the target."""

@@ -1,0 +1,52 @@
+"""What a guide adds: a second set of features, and class centroids from source images."""
+
+import math
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from fieldfit._methods.auto.consensus import Consensus
+from fieldfit._methods.auto.constants import CONCENTRATION, GUIDE_ODDS, SHARPNESS
+from fieldfit._methods.auto.neighbours import centred_unit
+
+
+def guide_trust(guide: Tensor, own: Tensor, probabilities: Tensor) -> float:
+    """The guide's weight: higher where its features give fewer neighbours different labels."""
+
+    def disagreement(features: Tensor) -> float:
+        consensus = Consensus(centred_unit(features), probabilities)
+        return 1 + 1 / len(probabilities) - consensus.neighbours.kappa(consensus.labels().argmax(1))
+
+    odds = GUIDE_ODDS * (disagreement(own) / disagreement(guide)) ** SHARPNESS
+    return odds / (1 + odds) if odds >= 1 / GUIDE_ODDS else 0.0
+
+
+def joint_space(own: Tensor, guide: Tensor | None, trust: float) -> Tensor:
+    """Unit features, whose cosines are the weighted mean of the model's and the guide's."""
+    if guide is None or not trust:
+        return centred_unit(own)
+    parts = math.sqrt(1 - trust) * centred_unit(own), math.sqrt(trust) * centred_unit(guide)
+    return torch.cat(parts, dim=1)
+
+
+def with_source_centroids(
+    probabilities: Tensor, target: Tensor, examples: Tensor, labels: Tensor
+) -> Tensor:
+    """The model's probabilities, times those of each class's centroid in the guide's features.
+
+    Features are centred on the source: the target's own mean moves with its class shares.
+    """
+    counts = labels.bincount(minlength=probabilities.shape[1])
+    known = counts > 0
+    sums = torch.zeros(len(counts), examples.shape[1]).index_add_(0, labels, examples)
+    means = sums[known] / counts[known, None]
+    centre = means.mean(0)
+    cosines = normalize(target - centre) @ normalize(means - centre).T
+    # True labels make these centroids twice as concentrated as those of the consensus.
+    scores = probabilities[:, known].double() * (2 * CONCENTRATION * cosines.double()).softmax(1)
+    # A class without examples keeps its probability.
+    combined = probabilities.clone()
+    share = probabilities[:, known].sum(1, keepdim=True)
+    combined[:, known] = share * normalize(scores, p=1, eps=1e-300).float()
+    return combined

@@ -1,0 +1,234 @@
+"""`auto`: it measures the evidence once, then makes pseudo-labels as far as that supports."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, ClassVar
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from fieldfit._core.contracts import Batch, Embedding, Labeller, Outputs, Recipe, Setup, Targets
+from fieldfit._core.errors import InputError
+from fieldfit._core.progress import log
+from fieldfit._core.task import SEGMENTATION, Stream
+from fieldfit._core.validation import dumped, validated
+from fieldfit._data.streams import ImageStream
+from fieldfit._features.guide import DEFAULT_GUIDE
+from fieldfit._methods.auto import constants
+from fieldfit._methods.auto.consensus import DEFAULT_VARIANT, Consensus
+from fieldfit._methods.auto.evidence import (
+    AdaptationStep,
+    Evidence,
+    HeldOutTest,
+    held_out_test,
+    measure_with_tempering,
+    tempered,
+)
+from fieldfit._methods.auto.guidance import guide_trust, joint_space, with_source_centroids
+from fieldfit._methods.auto.neighbours import originals
+from fieldfit._methods.self_training import teacher
+from fieldfit._methods.shot import image_schedule
+from fieldfit._methods.terms import cross_entropy_term
+from fieldfit._priors import Prior, distance_to_prior, rectify_labels
+
+_NO_GUIDE = "none"
+
+
+def auto(setup: Setup, *, guide: str | None = None) -> Recipe:
+    if guide is not None and guide.lower() != _NO_GUIDE:
+        setup.task.check_supports("--guide")
+    if setup.task.name == SEGMENTATION:
+        return replace(teacher(setup), guarded=True)
+    schedule = replace(image_schedule(setup), epochs_per_round=3)
+    labeller = AutoLabeller(_guide(setup, guide), setup.prior)
+    return Recipe(labeller, [cross_entropy_term(1.0)], schedule=schedule, guarded=True)
+
+
+def _guide(setup: Setup, name: str | None) -> Embedding | None:
+    """The digit networks take none unless it is named: their images are too small for it."""
+    assert setup.embedding is not None
+    if name is not None:
+        return None if name.lower() == _NO_GUIDE else setup.embedding(name)
+    try:
+        return None if setup.digit_network else setup.embedding(DEFAULT_GUIDE)
+    except InputError as error:
+        log.warning("Going on without a guide. %s", error.__cause__)
+        return None
+
+
+@dataclass(kw_only=True)
+class AutoState:
+    """What lasts from round to round. An alias is a field's name in checkpoints and run.json."""
+
+    __pydantic_config__: ClassVar = {"arbitrary_types_allowed": True}
+
+    # Decided once, from the source model.
+    step: AdaptationStep = "consensus"
+    guide_trust: float = 0.0
+    variant: Annotated[str, Field(alias="reading")] = DEFAULT_VARIANT
+    power: float = 1.0
+    prior_used: bool | None = None
+    evidence: Evidence | None = None
+    # The distinct images that the evidence was measured on, and their consensus labels.
+    reference: tuple[Tensor, Tensor] | None = None
+    # A row for each image.
+    initial: Annotated[Tensor, Field(alias="source")]
+    originals: Tensor
+    guide: Tensor | None = None
+    labels: Tensor | None = None
+    certainty: float | None = None
+    # In the first round: the held-out images, their neighbours' labels and the source model's.
+    held_out: Tensor | None = None
+    votes: Annotated[tuple[Tensor, Tensor] | None, Field(alias="witnesses")] = None
+    test: Annotated[tuple[int, int, int] | None, Field(alias="trial")] = None
+
+    def held_out_test(self, predicted: Tensor) -> HeldOutTest | None:
+        """Its result at the end of the first round, or within that round the one on `predicted`."""
+        if self.held_out is not None and self.votes is not None:
+            return held_out_test(*self.votes, predicted[self.held_out])
+        return None if self.test is None else HeldOutTest(*self.test)
+
+
+class AutoLabeller(Labeller):
+    """Images come in a random order, so each block of them is a fair sample of the target.
+
+    The evidence is measured on the first block, and blocks are labelled separately. Each round of a
+    consensus uses the model's newest features, but always the source model's probabilities, since
+    later ones only repeat the pseudo-labels.
+    """
+
+    stores_labels = True
+    state: AutoState
+
+    def __init__(self, guide: Embedding | None, prior: Prior | None) -> None:
+        self._guide, self._prior = guide, prior
+        self._source: ImageStream | None = None
+        self._seen: list[Outputs] = []
+
+    def start(self, learner: nn.Module, source: Stream | None) -> None:
+        assert source is None or isinstance(source, ImageStream)
+        self._source = source if self._guide else None
+
+    def watch(self, batch: Batch, outputs: Outputs) -> None:
+        assert outputs.features is not None
+        self._seen.append(Outputs(outputs.logits.cpu(), outputs.features.cpu()))
+
+    def settle(self, round_index: int) -> None:
+        logits, features = (torch.cat(column) for column in zip(*self._seen, strict=True))
+        self._seen = []
+        size = max(constants.BLOCK, constants.BLOCK_PER_CLASS * logits.shape[1])
+        blocks = torch.arange(len(logits)).tensor_split(max(1, round(len(logits) / size)))
+        if round_index == 0:
+            self._decide(features, logits.softmax(1), blocks)
+            return
+        self.state.test, self.state.held_out = self.state.held_out_test(logits.argmax(1)), None
+        if self.state.step == "consensus":
+            self._label(features, blocks)
+
+    def targets(self, batch: Batch) -> Targets:
+        labels, held_out = self.state.labels, self.state.held_out
+        assert labels is not None
+        if held_out is None:
+            return Targets(labels[batch.indices])
+        weights = torch.isin(batch.indices, held_out, invert=True).float()
+        return Targets(labels[batch.indices], weights)
+
+    @property
+    def _declines(self) -> bool:
+        return self.state.step == "keep"
+
+    def _decide(self, features: Tensor, source: Tensor, blocks: Sequence[Tensor]) -> None:
+        """Choose the step from the source model's probabilities, and make the first labels."""
+        state = self.state = AutoState(initial=source, originals=torch.arange(len(source)))
+        first, prior = blocks[0], self._prior
+        if len(source) >= constants.FEWEST_IMAGES:
+            self._run_guide(features, len(first))
+        compared = features if state.guide is None else state.guide
+        state.originals = torch.cat([block[originals(compared[block])] for block in blocks])
+        distinct = state.originals[first].unique()
+        space, initial = self._space(features, distinct), state.initial[distinct]
+        consensus = Consensus(space, initial) if len(distinct) > 2 else None
+        informed = self._source is not None
+        if prior is not None and consensus is not None and len(distinct) >= constants.FEWEST_IMAGES:
+            state.prior_used = not consensus.contradicts(prior)
+            counts = source.argmax(1).bincount(minlength=source.shape[1]).numpy()
+            informed |= (
+                state.prior_used and distance_to_prior(counts, prior) >= constants.TIE_MARGIN
+            )
+        found = measure_with_tempering(space, source[distinct], self._used_prior, initial)
+        state.evidence, state.reference = found.evidence, (distinct, found.labels)
+        state.step, state.variant = found.evidence.step(informed), found.variant
+        state.power, state.initial = found.power, tempered(state.initial, found.power)
+        if consensus is None or self._declines:
+            return
+        labels = self._label(features, blocks)
+        if state.step == "correct":  # a product of two distributions is overconfident
+            state.certainty = consensus.neighbours.kappa(initial.argmax(1))
+        neighbours = distinct[consensus.neighbours.indices[:: constants.SAMPLED_ONE_IN]]
+        state.held_out = distinct[:: constants.SAMPLED_ONE_IN]
+        state.votes = labels[neighbours].mode(1).values, source[state.held_out].argmax(1)
+
+    def _run_guide(self, features: Tensor, block_size: int) -> None:
+        """It sees a sample first, and all images only if it is of use."""
+        if self._guide is None:
+            return
+        state, source, count = self.state, self._source, len(features)
+        sampled = min(block_size, max(constants.BLOCK, block_size) // constants.SAMPLED_ONE_IN)
+        seen = self._guide(range(sampled))
+        if len(kept := originals(seen).unique()) > 2:
+            state.guide_trust = guide_trust(seen[kept], features[kept], state.initial[kept])
+        log.info("The guide's features get %.0f%% of the weight.", 100 * state.guide_trust)
+        if not state.guide_trust and source is None:
+            return
+        rest = [self._guide(range(sampled, count))] if sampled < count else []
+        state.guide = torch.cat([seen, *rest])
+        if source is not None and source.labels is not None:
+            examples = self._guide(range(len(source)), source)
+            state.initial = with_source_centroids(
+                state.initial, state.guide, examples, source.labels
+            )
+
+    def _label(self, features: Tensor, blocks: Sequence[Tensor]) -> Tensor:
+        """Set the pseudo-labels of all images, and give each one's class."""
+        state, prior, parts = self.state, self._used_prior, []
+        veto = state.evidence is not None and state.evidence.allows_veto(prior)
+        for block in blocks:
+            # Duplicates would fill each other's neighbourhoods, so each takes its original's label.
+            distinct, copies = state.originals[block].unique(return_inverse=True)
+            labels = state.initial[distinct]
+            if state.step != "correct" and len(distinct) > 2:
+                consensus = Consensus(self._space(features, distinct), labels)
+                if state.step == "smooth":
+                    labels = consensus.smoothed()
+                else:
+                    labels = consensus.labels(prior, state.variant)
+                    labels = consensus.with_veto(labels) if veto else labels
+            parts.append(labels[copies])
+        soft = state.labels = torch.cat(parts)
+        state.certainty = float(soft.amax(1).mean())
+        if prior is None:
+            return soft.argmax(1)
+        rectified = rectify_labels((soft.double() + 1e-9).log().numpy(), prior)
+        state.labels = torch.from_numpy(rectified.labels)
+        return state.labels
+
+    @property
+    def _used_prior(self) -> Prior | None:
+        return self._prior if self.state.prior_used else None
+
+    def _space(self, features: Tensor, indices: Tensor) -> Tensor:
+        guide = None if self.state.guide is None else self.state.guide[indices]
+        return joint_space(features[indices], guide, self.state.guide_trust)
+
+    def choices(self) -> dict[str, Any]:
+        stored = self.state_dict()
+        names = ("step", "guide_trust", "reading", "power", "certainty", "prior_used")
+        return {name: stored[name] for name in names if name in stored}
+
+    def state_dict(self) -> dict[str, Any]:
+        return dumped(self.state)
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        # The first release looked for no duplicates.
+        self.state = validated(AutoState, {"originals": torch.arange(len(state["labels"]))} | state)

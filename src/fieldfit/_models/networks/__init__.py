@@ -1,0 +1,1 @@
+"""The networks that `train` builds, and the pretrained backbones inside them."""

@@ -1,0 +1,122 @@
+"""How long `adapt` will take on this CPU, from timing the networks on a few images."""
+
+import logging
+import math
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+
+import torch
+from PIL import Image
+
+from fieldfit._core.contracts import Recipe
+from fieldfit._core.options import TrainingOptions
+from fieldfit._core.progress import log
+from fieldfit._data.decoding import UnreadableImage, decode, fit_frame, needed_side
+from fieldfit._data.listing import Listing
+from fieldfit._engine.ranks import rank
+from fieldfit._features.frozen import feature_store
+from fieldfit._models.model import Model, device_of
+from fieldfit._tasks.base import BaseTask
+
+_TIMED_IMAGES, _TIMED_PIXELS = 4, 8 * 224 * 224
+_TRAINING_COST = 3.3  # of a forward pass: the backward one costs two, and BatchNorm the rest
+_BFLOAT16_SHARE = 0.65  # measured on Zen 4
+_SECONDS_A_STEP, _SECONDS_TO_FINISH = 0.006, 10
+_LONG_SECONDS, _SLOW_READING_SECONDS = 300, 20
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """In seconds. `frozen` is the time that --freeze-backbone would take, where it can serve."""
+
+    reading: float
+    working: float
+    frozen: float | None = None
+
+    def announce(self) -> None:
+        seconds = self.reading + self.working
+        message = f"Expected time on this CPU: {_in_words(seconds)}."
+        if seconds > _LONG_SECONDS and self.frozen is not None and self.frozen < seconds / 2:
+            message += f" The fast mode, --freeze-backbone, would take {_in_words(self.frozen)}."
+        log.info("%s", message)
+
+
+@contextmanager
+def announcing_time(model: Model, estimate: Callable[[], Forecast]) -> Iterator[None]:
+    """State the expected time once the images are accepted, or first if reading them is slow."""
+    in_benchmark = feature_store.get() is not None  # whose cells share their work, and are timed
+    if device_of(model).type != "cpu" or in_benchmark or not log.isEnabledFor(logging.INFO):
+        yield
+        return
+    expected = estimate()
+    if slow := expected.reading > _SLOW_READING_SECONDS:
+        expected.announce()
+    yield
+    if not slow:
+        expected.announce()
+
+
+def forecast(
+    model: Model,
+    task: BaseTask,
+    guides: Sequence[Model],
+    recipe: Recipe,
+    images: Listing,
+    options: TrainingOptions,
+) -> Forecast:
+    count, schedule = len(images.names), recipe.schedule
+    seconds_to_read, sample = _reading(model, images)
+    reading, cost = count * seconds_to_read, task.cost(model, sample, count)
+    share_of_pixels = math.prod(cost.crop) / math.prod(cost.image)
+
+    def one_pass(network: Model) -> float:
+        """It is timed on a crop, which any segmenter accepts."""
+        return count / rank().total * _forward_seconds(network, cost.crop) / share_of_pixels
+
+    steps, own = schedule.epochs * math.ceil(count / schedule.batch_size), one_pass(model)
+    fixed = _SECONDS_TO_FINISH + steps * _SECONDS_A_STEP + sum(map(one_pass, guides))
+    fast = fixed + own * (1 + ("source" in recipe.views))
+    if options.freeze_backbone:
+        return Forecast(reading, fast)
+    labelling = 1 if recipe.remembers else math.ceil(schedule.epochs / schedule.epochs_per_round)
+    training = schedule.epochs * len(recipe.views) * _TRAINING_COST * min(1, share_of_pixels)
+    training *= _BFLOAT16_SHARE if options.bfloat16 else 1
+    frozen = None if "--freeze-backbone" in task.unsupported else reading + fast
+    return Forecast(reading, fixed + (cost.other_passes + training + labelling) * own, frozen)
+
+
+def _reading(model: Model, images: Listing) -> tuple[float, Image.Image | None]:
+    """The seconds to decode and resize an image, and one that was decoded."""
+    preprocessing, count = model.preprocessing, len(images.names)
+    image, seconds = None, []
+    for place in range(0, count, math.ceil(count / _TIMED_IMAGES)):
+        started = time.perf_counter()
+        with suppress(UnreadableImage):
+            image, _ = decode(
+                images.fetch(place), preprocessing.channels, needed_side(preprocessing)
+            )
+            fit_frame(image, preprocessing)
+        seconds.append(time.perf_counter() - started)
+    return sorted(seconds)[(len(seconds) - 1) // 2], image
+
+
+@torch.no_grad()
+def _forward_seconds(model: Model, size: tuple[int, int]) -> float:
+    """For one image."""
+    count = min(max(_TIMED_PIXELS // math.prod(size), 1), 64)
+    pixels = torch.zeros(count, model.preprocessing.channels, *size)
+    model.network.eval()
+    model(pixels)  # the first call prepares its kernels
+    started = time.perf_counter()
+    model(pixels)
+    return (time.perf_counter() - started) / count
+
+
+def _in_words(seconds: float) -> str:
+    if seconds < 90:
+        return "about a minute" if seconds > 40 else "under a minute"
+    if seconds < 90 * 60:
+        return f"about {seconds / 60:.0f} minutes"
+    return f"about {seconds / 3600:.0f} hours"

@@ -1,0 +1,60 @@
+"""The work of `predict`, `evaluate`, `uncertainty` and `export`, which train nothing."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from pandas import DataFrame
+
+from fieldfit._assess.confidence import PARTS, uncertainty_parts
+from fieldfit._core.options import InferenceOptions, ModelRequest, PredictOptions
+from fieldfit._data.listing import Listing
+from fieldfit._engine.devices import explaining_memory_errors
+from fieldfit._models.exporting import export_onnx
+from fieldfit._models.loading import load_model
+from fieldfit._models.model import readout_of
+from fieldfit._tasks.registry import TASKS, place_model
+
+
+@explaining_memory_errors()
+def predict(
+    request: ModelRequest, images: Listing, inference: InferenceOptions, options: PredictOptions
+) -> DataFrame:
+    model = load_model(request)
+    task = place_model(model, inference)
+    if options.scores:
+        task.check_supports("--scores")
+    if options.uncertainty_maps:
+        task.check_supports("--uncertainty-maps")
+    return task.predict(model, images, options)
+
+
+@explaining_memory_errors()
+def evaluate(
+    request: ModelRequest, images: Any, where: str, inference: InferenceOptions, report: Path | None
+) -> dict[str, Any]:
+    model = load_model(request)
+    task = place_model(model, inference)
+    [card] = task.read_labelled(model, task.list_labelled(images, model.classes, "val")).score(
+        model
+    )
+    if report is not None:
+        from fieldfit._report.score_page import write_score_page
+
+        write_score_page(report, card, task.unit, request.name, where)
+    return card.summary()
+
+
+def uncertainty(request: ModelRequest, images: Listing, inference: InferenceOptions) -> DataFrame:
+    model = load_model(request)
+    domain = place_model(model, inference).read(model, images)
+    parts = domain.by_image(model, partial(uncertainty_parts, readout=readout_of(model)))
+    table = DataFrame(parts.numpy(), columns=PARTS)
+    table.insert(0, "path", domain.cache.names)
+    return table.iloc[domain.cache.listing_order()].reset_index(drop=True)
+
+
+def export(request: ModelRequest, path: Path, producer: str) -> None:
+    model = load_model(request)
+    task = TASKS[model.task].for_model(model, InferenceOptions())
+    export_onnx(model, path, task.deployed_logits, producer)

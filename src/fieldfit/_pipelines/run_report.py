@@ -1,0 +1,40 @@
+"""Gathering the plain values that a run's report is made from."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pandas import DataFrame
+
+from fieldfit._assess.confidence import top_class
+from fieldfit._assess.verdict import Predicted
+from fieldfit._models.model import readout_of
+from fieldfit._priors import Prior
+from fieldfit._report.facts import Images, Predictions, RunFacts
+from fieldfit._report.run_page import write_run_page
+from fieldfit._tasks.base import Domain
+
+
+def write_run_report(
+    folder: Path,
+    target: Domain,
+    before: Predicted,
+    after: Predicted,
+    table: DataFrame,
+    record: dict[str, Any],
+    prior: Prior | None,
+) -> None:
+    """`table` is the run's predictions.csv, and `record` its run.json."""
+    cache, model = target.cache, after.model
+    rows = table.iloc[np.argsort(cache.listing_order())]  # into the cache's order
+    images = Images(cache.names, rows["uncertainty"].to_numpy(), cache.__getitem__)
+    masks = target.masks_of_run(model, rows, folder)
+    facts = RunFacts(model.classes, record, _plain(before), _plain(after), images, prior, masks)
+    write_run_page(folder / "report.html", facts)
+
+
+def _plain(side: Predicted) -> Predictions:
+    logits, features = side.outputs
+    labels, confidence, _ = top_class(logits, readout_of(side.model))
+    rows = None if features is None else features.float().numpy(force=True)
+    return Predictions(labels.numpy(force=True), confidence.float().numpy(force=True), rows)

@@ -1,0 +1,1 @@
+"""A run of `adapt`: its record, and its folder."""

@@ -1,0 +1,37 @@
+"""What `adapt` returns."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pandas import DataFrame
+from torch import nn
+
+from fieldfit._core.files import read_json
+from fieldfit._models.model import Model
+from fieldfit._models.storage import open_saved_model
+from fieldfit._tables import read_table
+
+_NUMBERS = ("confidence", "uncertainty", "changed")
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """`predictions` has the columns of predictions.csv. `path` is None if nothing was written.
+
+    `verdict` is `better`, `worse` or `unclear`: an estimate made without labels.
+    """
+
+    path: Path | None
+    model: Model
+    predictions: DataFrame = field(repr=False)
+    verdict: str
+    reasons: list[str] = field(repr=False)
+    warnings: list[str] = field(repr=False)
+
+
+def read_run(folder: Path, network: nn.Module) -> Run:
+    table = read_table(folder / "predictions.csv", columns=("path", "confidence"))
+    predictions = DataFrame({name: table.column(name) for name in table.headers})
+    predictions = predictions.astype({name: float for name in _NUMBERS if name in predictions})
+    model, record = open_saved_model(folder / "model", network), read_json(folder / "run.json")
+    return Run(folder, model, predictions, record["verdict"], record["reasons"], record["warnings"])

@@ -1,0 +1,134 @@
+"""What the commands ask of a task. They never ask for its name."""
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
+
+import numpy as np
+from pandas import DataFrame
+from PIL import Image
+from torch import Tensor
+
+from fieldfit._assess.metrics import Scorecard
+from fieldfit._assess.verdict import Assessment, Comparison, Predicted
+from fieldfit._core.contracts import Batch, Outputs
+from fieldfit._core.errors import InputError
+from fieldfit._core.options import InferenceOptions, PredictOptions
+from fieldfit._core.task import Forward, Stream, Task
+from fieldfit._data.cache import ImageCache
+from fieldfit._data.listing import Listing
+from fieldfit._models.model import Model, Readout
+from fieldfit._models.networks.building import task_of
+from fieldfit._models.splitting import Split
+from fieldfit._priors import Prior
+from fieldfit._report.facts import Masks
+
+DECIMALS = 6  # of the numbers in a table
+
+
+class LabelledSet(Protocol):
+    """Images and their true labels, listed but not yet read."""
+
+    task: ClassVar[str]
+
+    @property
+    def listing(self) -> Listing: ...
+
+    def class_names(self) -> tuple[str, ...]: ...
+
+
+class Cost(NamedTuple):
+    """For a time estimate: the sizes that a network predicts and trains on, and other passes."""
+
+    image: tuple[int, int]
+    crop: tuple[int, int]
+    other_passes: float
+
+
+class BaseTask(Task, Protocol):
+    """Adds to the loop's `Task` what the commands need."""
+
+    unit: ClassVar[str]  # what one row is
+    metric: ClassVar[tuple[str, str]]  # the main score's key, and its name for users
+    default_arch: ClassVar[str]
+    source_methods: ClassVar[tuple[str, ...]]  # those that take --source, the default one first
+    source_free_methods: ClassVar[str]  # for messages
+    unsupported: ClassVar[Mapping[str, str]]  # each option of the other task, and the refusal
+    smallest_batch: ClassVar[int]  # on which BatchNorm trains well
+
+    @classmethod
+    def for_model(cls, model: Model, options: InferenceOptions) -> Self: ...
+
+    @classmethod
+    def serves(cls, arch: str) -> bool:
+        return task_of(arch) == cls.name
+
+    def check_supports(self, option: str) -> None:
+        if option in self.unsupported:
+            raise InputError(self.unsupported[option])
+
+    def spatial_prior(self, source: Stream | None, classes: int) -> Callable[[Batch], Tensor]:
+        raise InputError(self.unsupported["spatial_prior"])
+
+    def list_labelled(
+        self, images: Any, classes: Sequence[str], part: str, per_class: int | None = None
+    ) -> LabelledSet:
+        """`part` is the split to take of a published set. `per_class` limits a classifier's."""
+
+    def read(self, model: Model, listing: Listing, split: Split = Split.INPUT) -> "Domain":
+        """Decode unlabelled images for `model`."""
+
+    def read_labelled(self, model: Model, labelled: Any, split: Split = Split.INPUT) -> "Domain":
+        """Decode one of this task's labelled sets."""
+
+    def predict(self, model: Model, listing: Listing, options: PredictOptions) -> DataFrame:
+        """The table of `predict`, with its files written."""
+
+    def deployed_logits(self, model: Model, forward: Forward, images: Tensor) -> Tensor:
+        """The logits of an exported model."""
+
+    def cost(self, model: Model, sample: Image.Image | None, images: int) -> Cost: ...
+
+
+class Domain(Protocol):
+    """Decoded images of one domain. Only a set that was read as labelled has true labels."""
+
+    task: BaseTask
+    cache: ImageCache
+
+    @property
+    def stream(self) -> Stream: ...
+
+    def outputs(self, model: Model, title: str = "Predicting") -> Outputs:
+        """The rows of all images, or those of a sample of pixels."""
+
+    def by_image(self, model: Model, measure: Callable[[Tensor], Tensor]) -> Tensor:
+        """A row for each image: `measure` of its logits, or the mean over its pixels."""
+
+    def assess(self, run: Comparison) -> Assessment: ...
+
+    def run_table(self, before: Predicted, after: Predicted, folder: Path | None) -> DataFrame:
+        """The content of a run's predictions.csv. Its other files go into `folder`."""
+
+    def check_prior(self, prior: Prior) -> None:
+        """Raise `InputError` if the samples are too few to meet the prior."""
+        return
+
+    def masks_of_run(self, model: Model, rows: DataFrame, folder: Path) -> Masks | None:
+        """For the report. `rows` is the run's table, in the order of the cache."""
+        return None
+
+    # With true labels.
+
+    @property
+    def labels_digest(self) -> str: ...
+
+    def class_counts(self) -> np.ndarray: ...
+
+    def strata(self) -> Tensor:
+        """For each image, the group that a validation split must take its share of."""
+
+    def score(
+        self, model: Model, readouts: Sequence[Readout] = (), indices: Sequence[int] | None = None
+    ) -> list[Scorecard]:
+        """A scorecard for each read-out, from one pass. By default, for the model's own."""

@@ -1,0 +1,1 @@
+"""Classification, where a sample is an image."""

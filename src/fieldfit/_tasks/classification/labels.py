@@ -1,0 +1,157 @@
+"""True labels of whole images, for `train`, `evaluate` and `--source`. Never for a target."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import Any, ClassVar
+
+import numpy as np
+
+from fieldfit._core.errors import InputError, listed, suggestion
+from fieldfit._core.progress import log
+from fieldfit._core.task import CLASSIFICATION
+from fieldfit._data.listing import Listing, list_images, read_list_file
+from fieldfit._tables.class_names import match_class
+
+
+@dataclass(frozen=True)
+class LabelledImages:
+    task: ClassVar[str] = CLASSIFICATION
+    listing: Listing
+    labels: np.ndarray
+    classes: tuple[str, ...]
+
+    def class_names(self) -> tuple[str, ...]:
+        return self.classes
+
+
+def subset(images: LabelledImages, places: np.ndarray) -> LabelledImages:
+    whole, kept = images.listing, sorted(places.tolist())
+    listing = Listing(whole.where, [whole.names[i] for i in kept], lambda i: whole.fetch(kept[i]))
+    return LabelledImages(listing, images.labels[kept], images.classes)
+
+
+def some_of_each(images: LabelledImages, most: int) -> LabelledImages:
+    """A fixed random draw from each class."""
+    order = np.random.default_rng(0).permutation(len(images.labels))
+    drawn = [order[images.labels[order] == k][:most] for k in range(len(images.classes))]
+    return subset(images, np.concatenate(drawn))
+
+
+def list_labelled(
+    images: Any, classes: Sequence[str] | None, *, may_be_one_class: bool = False
+) -> LabelledImages:
+    """Labels are matched to `classes` by name. Without `classes`, they make the list."""
+    if isinstance(images, LabelledImages):
+        return images
+    listing = list_images(images)
+    if not isinstance(images, str | os.PathLike):
+        names = _from_items(images, classes)
+    elif Path(images).is_file() and any(labels := read_list_file(Path(images)).labels):
+        names = _from_list(listing, labels, classes)
+    else:
+        names = _from_folders(listing, classes)
+    found = sorted(set(names), key=lambda name: (len(name) * name.isdecimal(), name))
+    if classes is None and len(found) < 2 and not may_be_one_class:
+        raise InputError(f"{listing.where} has only the class '{found[0]}'. Give two or more.")
+    known = tuple(classes or found)
+    index = {name: match_class(name, known) for name in found}
+    for name, position in index.items():
+        if position is None:
+            raise InputError(
+                f"{listing.where} has the class '{name}' (of {listing.names[names.index(name)]}), "
+                f"which the model lacks. {suggestion(name, known)} Rename or remove it."
+            )
+    return LabelledImages(listing, np.array([index[name] for name in names]), known)
+
+
+def _from_folders(listing: Listing, classes: Sequence[str] | None) -> list[str]:
+    folders = [PurePosixPath(name).parts[:-1] for name in listing.names]
+    shared = len(os.path.commonprefix(folders))  # noqa: RUF071 - of tuples, so by folder
+    if shared and len(set(folders)) == 1:
+        shared -= 1
+    for name, parts in zip(listing.names, folders, strict=True):
+        if len(parts) <= shared:
+            raise InputError(
+                f"{listing.where}: {name} lies in no class folder. Labelled images go in one "
+                "folder for each class, named after it."
+            )
+    if classes is None:
+        _refuse_two_levels(listing, {parts[shared : shared + 2] for parts in folders})
+        return [parts[shared] for parts in folders]
+    chosen = {
+        parts: next(
+            (part for part in parts[shared:] if match_class(part, classes) is not None),
+            parts[shared],
+        )
+        for parts in set(folders)
+    }
+    return [chosen[parts] for parts in folders]
+
+
+def _refuse_two_levels(listing: Listing, levels: set[tuple[str, ...]]) -> None:
+    """In train/cat, train/dog, val/cat, val/dog, either level could be the classes."""
+    inner = [parts[1] for parts in levels if len(parts) == 2]
+    if len(inner) == len(levels) and 1 < len(set(inner)) < len(inner):
+        outer = sorted({parts[0] for parts in levels})
+        raise InputError(
+            f"{listing.where}: the classes could be {listed(outer, 4)}, or the folders inside "
+            f"those, {listed(sorted(set(inner)), 4)}. Give one subfolder, or name "
+            "them in --classes."
+        )
+
+
+def _from_list(listing: Listing, labels: list[str], classes: Sequence[str] | None) -> list[str]:
+    if not all(labels):
+        raise InputError(
+            f"{listing.where}: {listing.names[labels.index('')]} has no label. Add one after it."
+        )
+    if classes is not None and _all_known(labels, classes):
+        return labels
+    if not all(label.isdecimal() for label in labels):
+        return labels
+    # Published lists number their classes in an order of their own; the folders name them.
+    folders = [PurePosixPath(name).parent.name for name in listing.names]
+    one_to_one = (
+        len(set(zip(labels, folders, strict=True))) == len(set(labels)) == len(set(folders))
+    )
+    if one_to_one and (classes is None or _all_known(folders, classes)):
+        return folders
+    return _by_position(labels, classes, listing.where)
+
+
+def _from_items(dataset: Any, classes: Sequence[str] | None) -> list[str]:
+    labels = []
+    for index in range(len(dataset)):
+        item = dataset[index]
+        label = item.get("label") if isinstance(item, dict) else None
+        if isinstance(item, tuple | list) and len(item) > 1:
+            label = item[1]
+        if label is None:
+            raise InputError(f"Item {index} of the data set has no label. Give (image, label).")
+        labels.append(label if isinstance(label, str) else str(int(label)))
+    if not all(label.isdecimal() for label in labels):
+        return labels
+    own = getattr(dataset, "classes", None)
+    if own and (classes is None or _all_known(own, classes)):
+        return [str(own[int(label)]) for label in labels]
+    if classes is None or _all_known(labels, classes):
+        return labels
+    return _by_position(labels, classes, "The data set")
+
+
+def _all_known(names: Sequence[str], classes: Sequence[str]) -> bool:
+    return all(match_class(str(name), classes) is not None for name in set(names))
+
+
+def _by_position(labels: list[str], classes: Sequence[str] | None, where: str) -> list[str]:
+    if classes is None or max(map(int, labels)) >= len(classes):
+        return labels
+    log.warning(
+        "%s has numbers for labels. They are read as places in the model's classes, "
+        "with 0 for '%s'.",
+        where,
+        classes[0],
+    )
+    return [classes[int(label)] for label in labels]

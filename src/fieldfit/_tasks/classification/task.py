@@ -1,0 +1,113 @@
+"""The classification task: its defaults, its rows, and how it reads images."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import torch
+from pandas import DataFrame
+from PIL import Image
+from torch import Tensor
+
+from fieldfit._core.contracts import Batch, Outputs, Schedule, TaskDefaults
+from fieldfit._core.errors import InputError
+from fieldfit._core.options import InferenceOptions, PredictOptions
+from fieldfit._core.task import CLASSIFICATION, Forward, Stream
+from fieldfit._data.cache import ArrayStore, read_images
+from fieldfit._data.listing import Listing
+from fieldfit._models.model import Model
+from fieldfit._models.splitting import LABEL_SMOOTHING, Split
+from fieldfit._tasks.base import BaseTask, Cost
+from fieldfit._tasks.classification.domain import ImageDomain, check_table_destination
+from fieldfit._tasks.classification.labels import LabelledImages, list_labelled, some_of_each
+from fieldfit._tasks.segmentation.layouts import holds_masks
+
+
+@dataclass
+class Classification(BaseTask):
+    batch_size: int = 64
+
+    name = CLASSIFICATION
+    unit = "image"
+    metric = ("accuracy", "accuracy")
+    default_arch = "resnet18.a1_in1k"
+    source_methods = ("auto", "cbst", "crst", "cbst-ebm", "crst-ebm")
+    source_free_methods = "auto, es, eks, shot or kshot"
+    smallest_batch = 8
+    unsupported: ClassVar[Mapping[str, str]] = {
+        option: f"{option} serves segmentation only. Drop it."
+        for option in ("--uncertainty-maps", "spatial_prior")
+    }
+    defaults = TaskDefaults(
+        supervised=Schedule(epochs=30),
+        label_smoothing=LABEL_SMOOTHING,
+        self_training=Schedule(epochs_per_round=2),
+        self_training_statistics="batch",
+        matches_colours=False,
+        teacher_batch_size=64,
+        teacher_statistics="fresh",
+    )
+
+    @classmethod
+    def for_model(cls, model: Model, options: InferenceOptions) -> Self:
+        if options.test_flip or tuple(options.test_scales) != (1.0,):
+            raise InputError("--test-flip and --test-scales serve segmentation only. Drop them.")
+        return cls(options.batch_size or 64)
+
+    def infer(
+        self, forward: Forward, stream: Stream, indices: Sequence[int]
+    ) -> Iterator[tuple[Batch, Outputs]]:
+        for chunk in torch.as_tensor(indices).split(self.batch_size):
+            yield Batch(chunk), forward(stream.plain(chunk))
+
+    def grid(self, inputs: Tensor) -> None:
+        return None
+
+    def rows(self, outputs: Outputs, inputs: Tensor) -> Outputs:
+        return outputs
+
+    def new_bank(self) -> "ImageBank":
+        return ImageBank()
+
+    def list_labelled(
+        self, images: Any, classes: Sequence[str], part: str, per_class: int | None = None
+    ) -> LabelledImages:
+        if holds_masks(images):
+            raise InputError(
+                f"{images} holds frames with masks, but the model is a classifier. Give one folder "
+                "of images for each class."
+            )
+        labelled = list_labelled(images, classes)
+        return labelled if per_class is None else some_of_each(labelled, per_class)
+
+    def read(self, model: Model, listing: Listing, split: Split = Split.INPUT) -> ImageDomain:
+        return ImageDomain(self, read_images(listing, model.preprocessing), model, split)
+
+    def read_labelled(
+        self, model: Model, labelled: LabelledImages, split: Split = Split.INPUT
+    ) -> ImageDomain:
+        domain = self.read(model, labelled.listing, split)
+        return replace(domain, labels=torch.from_numpy(labelled.labels[domain.cache.places]))
+
+    def predict(self, model: Model, listing: Listing, options: PredictOptions) -> DataFrame:
+        check_table_destination(model, options)
+        return self.read(model, listing).write_predictions(model, options)
+
+    def deployed_logits(self, model: Model, forward: Forward, images: Tensor) -> Tensor:
+        return forward(images).logits
+
+    def cost(self, model: Model, sample: Image.Image | None, images: int) -> Cost:
+        return Cost(model.preprocessing.size, model.preprocessing.size, other_passes=3)
+
+
+class ImageBank:
+    def __init__(self) -> None:
+        self._store = ArrayStore(np.float32)
+
+    def write(self, batch: Batch, rows: Tensor) -> None:
+        for index, row in zip(batch.indices.tolist(), rows.cpu().numpy(), strict=True):
+            self._store[index] = row
+
+    def read(self, batch: Batch) -> Tensor:
+        return torch.from_numpy(np.stack([self._store[index] for index in batch.indices.tolist()]))

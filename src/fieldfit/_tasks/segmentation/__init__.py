@@ -1,0 +1,1 @@
+"""Semantic segmentation, where a sample is a pixel."""

@@ -1,0 +1,157 @@
+"""A segmenter's decoded frames, its outputs on them, and the masks that it writes."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from pandas import DataFrame
+from torch import Tensor
+
+from fieldfit._assess.confidence import TopClass, top_class_of_parts
+from fieldfit._assess.metrics import Scorecard, score_rows
+from fieldfit._assess.verdict import Assessment, Comparison, Predicted
+from fieldfit._core.contracts import Outputs
+from fieldfit._core.progress import track
+from fieldfit._core.task import IGNORED
+from fieldfit._data.cache import ImageCache
+from fieldfit._engine.inference import infer
+from fieldfit._models.model import Model, Readout, device_of, readout_of
+from fieldfit._report.facts import Maps, Masks
+from fieldfit._tasks.base import DECIMALS, BaseTask, Domain
+from fieldfit._tasks.segmentation import masks
+from fieldfit._tasks.segmentation.evidence import OTHER_SCALE, assess_segmenter
+from fieldfit._tasks.segmentation.streams import FrameStream
+from fieldfit._tasks.segmentation.tiles import TestTime, frame_logits, pixel_rows
+
+SAMPLED_FRAMES, _SAMPLED_PIXELS = 32, 200_000
+_RUN_MAPS = ("source-masks", "masks", "uncertainty")  # the folders of a run
+
+
+@dataclass
+class FrameDomain(Domain):
+    task: BaseTask
+    test_time: TestTime
+    cache: ImageCache
+    model: Model
+    labels: masks.MaskCache | None = None
+
+    @cached_property
+    def stream(self) -> FrameStream:
+        return FrameStream(self.cache, self.model.preprocessing, device_of(self.model), self.labels)
+
+    def outputs(self, model: Model, title: str = "Predicting") -> Outputs:
+        model.network.eval()
+        frames = range(min(len(self.cache), SAMPLED_FRAMES))  # their order is random
+        sample = [
+            outputs.logits[:: 1 + len(outputs.logits) * len(frames) // _SAMPLED_PIXELS].cpu()
+            for _, outputs in infer(self.task, model, self.stream, title, frames)
+        ]
+        return Outputs(torch.cat(sample))
+
+    def by_image(self, model: Model, measure: Callable[[Tensor], Tensor]) -> Tensor:
+        model.network.eval()
+        frames = infer(self.task, model, self.stream, "Predicting")
+        return torch.stack([measure(outputs.logits.cpu()).mean(0) for _, outputs in frames])
+
+    @torch.no_grad()
+    def full_logits(self, model: Model, index: int) -> Iterator[Tensor]:
+        """The rows of one frame at its full size, in bands from the top down."""
+        model.network.eval()
+        frame, size = self.stream.frame(index), self.cache.full_sizes[index]
+        for band in frame_logits(model, frame, size, self.test_time):
+            yield pixel_rows(band).cpu()
+
+    def assess(self, run: Comparison) -> Assessment:
+        scales = tuple(OTHER_SCALE * scale for scale in self.test_time.scales)
+        task: Any = self.task
+        smaller = replace(
+            self, task=replace(task, test_time=replace(self.test_time, scales=scales))
+        )
+        rescaled = (smaller.outputs(side.model, "Assessing") for side in (run.before, run.after))
+        return assess_segmenter(run, [outputs.logits.argmax(1) for outputs in rescaled])
+
+    def run_table(self, before: Predicted, after: Predicted, folder: Path | None) -> DataFrame:
+        return self.table(after.model, folder, before.model)
+
+    def table(
+        self,
+        model: Model,
+        folder: Path | None,
+        source: Model | None = None,
+        uncertainty: bool = True,
+    ) -> DataFrame:
+        """Write each frame's maps below `folder`, if there is one. A row holds the frame's means.
+
+        A run, which has a `source` model, keeps each kind of map in a folder of its own.
+        """
+        rows, files = [], masks.mask_names(self.cache.names)
+        for index in track(self.cache.listing_order(), "Predicting", len(files)):
+            top = self._maps(model, index)
+            row = {
+                "path": self.cache.names[index],
+                "mask": files[index],
+                "confidence": float(top.confidence.mean()),
+                "uncertainty": float(top.uncertainty.mean()),
+            }
+            kinds = {"": top.labels}
+            if source is not None:
+                earlier = self._maps(source, index).labels
+                kinds = {"masks": top.labels, "source-masks": earlier}
+                row["changed"] = float((earlier != top.labels).float().mean())
+            rows.append(row)
+            if folder is None:
+                continue
+            for kind, labels in kinds.items():
+                masks.write_mask(
+                    folder / kind / files[index], labels.byte().numpy(), len(model.classes)
+                )
+            if uncertainty:
+                masks.write_uncertainty(
+                    folder / "uncertainty" / files[index], top.uncertainty.numpy()
+                )
+        return DataFrame(rows).round(DECIMALS)
+
+    def _maps(self, model: Model, index: int) -> TopClass:
+        top = top_class_of_parts(self.full_logits(model, index), readout_of(model))
+        return TopClass(*(column.view(self.cache.full_sizes[index]) for column in top))
+
+    def masks_of_run(self, model: Model, rows: DataFrame, folder: Path) -> Masks:
+        def maps(index: int) -> Maps:
+            files = (folder / kind / rows["mask"].iloc[index] for kind in _RUN_MAPS)
+            return Maps(*map(masks.read_written_map, files))
+
+        return Masks(rows["changed"].to_numpy(), maps, masks.palette(len(model.classes)))
+
+    @property
+    def _truth(self) -> masks.MaskCache:
+        assert self.labels is not None
+        return self.labels
+
+    @property
+    def labels_digest(self) -> str:
+        return self._truth.digest
+
+    def class_counts(self) -> np.ndarray:
+        return self._truth.counts.astype(np.int64)
+
+    def strata(self) -> Tensor:
+        return torch.zeros(len(self.cache))
+
+    def score(
+        self, model: Model, readouts: Sequence[Readout] = (), indices: Sequence[int] | None = None
+    ) -> list[Scorecard]:
+        rows = self._labelled_rows(model, range(len(self.cache)) if indices is None else indices)
+        return score_rows(rows, model, readouts, with_iou=True)
+
+    def _labelled_rows(
+        self, model: Model, indices: Sequence[int]
+    ) -> Iterator[tuple[Tensor, Tensor]]:
+        for index in track(indices, "Scoring", len(indices)):
+            remaining = torch.from_numpy(self._truth[index]).flatten().long()
+            for logits in self.full_logits(model, index):
+                labels, remaining = remaining[: len(logits)], remaining[len(logits) :]
+                yield logits[labels != IGNORED], labels[labels != IGNORED]

@@ -1,0 +1,166 @@
+"""The segmentation task: its defaults, its rows of pixels, and how it reads frames."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import torch
+from pandas import DataFrame
+from PIL import Image
+from torch import Tensor
+from torch.nn.functional import interpolate, pad
+
+from fieldfit._core.contracts import Batch, Outputs, Schedule, TaskDefaults
+from fieldfit._core.errors import InputError
+from fieldfit._core.options import InferenceOptions, PredictOptions
+from fieldfit._core.output_folder import OutputFolder
+from fieldfit._core.task import IGNORED, SEGMENTATION, Forward, Stream
+from fieldfit._data.augment import warp
+from fieldfit._data.cache import ArrayStore, read_images
+from fieldfit._data.decoding import fit_frame
+from fieldfit._data.listing import Listing
+from fieldfit._engine.ranks import rank
+from fieldfit._models.model import Model
+from fieldfit._models.splitting import Split
+from fieldfit._tables import write_table
+from fieldfit._tasks.base import BaseTask, Cost
+from fieldfit._tasks.segmentation.domain import SAMPLED_FRAMES, FrameDomain
+from fieldfit._tasks.segmentation.layouts import LabelledFrames, list_frames
+from fieldfit._tasks.segmentation.masks import MaskCache
+from fieldfit._tasks.segmentation.streams import FrameStream, SpatialPrior, training_grid
+from fieldfit._tasks.segmentation.tiles import TestTime, frame_logits, pixel_rows
+
+_LABEL_STRIDE = 4  # few segmenters give finer logits, and what is kept shrinks sixteenfold
+
+
+def _polynomial_decay(progress: float) -> float:
+    """DeepLab's schedule, after a short warm-up for Adam."""
+    return float(min(1, 0.1 + progress / 0.03) * (1 - progress) ** 0.9)
+
+
+@dataclass
+class Segmentation(BaseTask):
+    test_time: TestTime = field(default_factory=TestTime)
+    batch_size: int = 1  # frames differ in size
+
+    name = SEGMENTATION
+    unit = "pixel"
+    metric = ("miou", "mIoU")
+    default_arch = "fpn"
+    source_methods = ("crst-ebm", "cbst", "crst", "cbst-ebm")
+    source_free_methods = "auto, teacher or bn"
+    smallest_batch = 1
+    unsupported: ClassVar[Mapping[str, str]] = {
+        option: f"{option} serves classification only. Drop it for a segmenter."
+        for option in ("--freeze-backbone", "--guide", "--scores")
+    } | {
+        "centroids": "this method serves classification, and the model is a segmenter. Use "
+        "teacher, or with --source one of cbst, crst, cbst-ebm and crst-ebm."
+    }
+    defaults = TaskDefaults(
+        supervised=Schedule(
+            epochs=16, batch_size=8, rate=5e-2, optimiser="adam", decay=_polynomial_decay
+        ),
+        label_smoothing=0.0,
+        self_training=Schedule(batch_size=4, rate=2.5e-3, optimiser="adam"),
+        self_training_statistics="blended",
+        matches_colours=True,
+        teacher_batch_size=4,
+        teacher_statistics="blended",
+    )
+
+    @classmethod
+    def for_model(cls, model: Model, options: InferenceOptions) -> Self:
+        if len(model.classes) > IGNORED:
+            raise InputError(
+                f"The model has {len(model.classes)} classes; masks hold {IGNORED} at most."
+            )
+        multiple = model.preprocessing.side_multiple
+        return cls(TestTime(multiple, tuple(options.test_scales), options.test_flip))
+
+    def infer(
+        self, forward: Forward, stream: Stream, indices: Sequence[int]
+    ) -> Iterator[tuple[Batch, Outputs]]:
+        assert isinstance(stream, FrameStream)
+        for index in indices:
+            frame = stream.frame(index)
+            height, width = (-(-side // _LABEL_STRIDE) for side in frame.shape[-2:])
+            bands = frame_logits(forward, frame, (height, width), self.test_time)
+            rows = torch.cat([pixel_rows(band) for band in bands])
+            yield Batch(torch.tensor([index]), grid=(height, width)), Outputs(rows)
+
+    def grid(self, inputs: Tensor) -> tuple[int, int]:
+        return training_grid(inputs.shape[-2:])
+
+    def rows(self, outputs: Outputs, inputs: Tensor) -> Outputs:
+        return Outputs(pixel_rows(interpolate(outputs.logits, self.grid(inputs), mode="bilinear")))
+
+    def new_bank(self) -> "PixelBank":
+        return PixelBank()
+
+    def spatial_prior(self, source: Stream | None, classes: int) -> SpatialPrior:
+        assert isinstance(source, FrameStream)
+        return SpatialPrior(source, classes)
+
+    def list_labelled(
+        self, images: Any, classes: Sequence[str], part: str, per_class: int | None = None
+    ) -> LabelledFrames:
+        return list_frames(images, split=part)
+
+    def read(self, model: Model, listing: Listing, split: Split = Split.INPUT) -> FrameDomain:
+        cache = read_images(listing, model.preprocessing, fit_frame)
+        return FrameDomain(self, self.test_time, cache, model)
+
+    def read_labelled(
+        self, model: Model, labelled: LabelledFrames, split: Split = Split.INPUT
+    ) -> FrameDomain:
+        domain = self.read(model, labelled.listing)
+        places, sizes = domain.cache.places, domain.cache.full_sizes
+        return replace(domain, labels=MaskCache(labelled, places, sizes, model.classes))
+
+    def predict(self, model: Model, listing: Listing, options: PredictOptions) -> DataFrame:
+        if options.out is None or Path(options.out).suffix.lower() == ".csv":
+            raise InputError("A segmenter gives a mask for each frame. Name a folder as --out.")
+        with OutputFolder(options.out, overwrite=options.overwrite, inputs=options.inputs) as out:
+            domain = self.read(model, listing)
+            out.begin()
+            table = domain.table(model, out.staging, uncertainty=options.uncertainty_maps)
+            write_table(table, out.staging / "predictions.csv")
+            out.commit()
+        return table
+
+    def deployed_logits(self, model: Model, forward: Forward, images: Tensor) -> Tensor:
+        """They have the size of the input."""
+        height, width = images.shape[2:]
+        step = model.preprocessing.side_multiple
+        tall, wide = ((side + step - 1) // step * step for side in (height, width))
+        if step > 1:
+            images = pad(images, (0, wide - width, 0, tall - height), "replicate")
+        logits = interpolate(forward(images).logits, (tall, wide), mode="bilinear")
+        return logits[:, :, :height, :width]
+
+    def cost(self, model: Model, sample: Image.Image | None, images: int) -> Cost:
+        used = model.preprocessing
+        height, width = used.size if sample is None else fit_frame(sample, used).shape[:2]
+        # The verdict takes four passes over a sample, and then both models draw every mask.
+        other = 4 * min(1, SAMPLED_FRAMES / images) + 2.5 * rank().total
+        return Cost((height, width), used.window, other)
+
+
+class PixelBank:
+    """Holds one map for each frame, and cuts from it the window that a batch shows."""
+
+    def __init__(self) -> None:
+        self._store = ArrayStore(np.float16)
+
+    def write(self, batch: Batch, rows: Tensor) -> None:
+        assert batch.grid is not None
+        self._store[int(batch.indices)] = rows.T.unflatten(1, batch.grid).cpu().numpy()
+
+    def read(self, batch: Batch) -> Tensor:
+        maps = [torch.from_numpy(self._store[i]).float()[None] for i in batch.indices.tolist()]
+        if batch.windows is not None and batch.grid is not None:
+            maps = [warp(m, w[None], batch.grid) for m, w in zip(maps, batch.windows, strict=True)]
+        return pixel_rows(torch.cat(maps))

@@ -1,0 +1,18 @@
+"""Which task a training set is laid out for. It needs no torch, so a mistake is refused at once."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from fieldfit._core.files import PathLike
+from fieldfit._tables.class_names import read_class_list
+from fieldfit._tasks.classification.labels import LabelledImages, list_labelled
+from fieldfit._tasks.segmentation import layouts
+
+
+def list_training_set(
+    images: Any, classes: PathLike | Sequence[str] | None
+) -> LabelledImages | layouts.LabelledFrames:
+    if layouts.holds_masks(images):
+        return layouts.list_frames(images, classes)
+    layouts.refuse_parent_of_frames(images)
+    return list_labelled(images, None if classes is None else read_class_list(classes).names)
