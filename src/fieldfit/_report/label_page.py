@@ -1,13 +1,25 @@
 """The page on which a user labels a few images and saves the labels as a table."""
 
+import base64
+import hashlib
+import json
 from collections.abc import Callable, Sequence
+from importlib.resources import files
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+import numpy as np
 from PIL import Image
+
+from fieldfit._report.page import printable, shortened, write_page
+from fieldfit._report.pictures import embedded, shrunk
+from fieldfit._tables.cells import guard
 
 # Words of a command that only the browser can fill in. No argument can hold a NUL, so none clashes.
 RUN, SAVED, NEXT_RUN = "\0run", "\0saved", "\0next-run"
+
+_SIDE = 720
+_DIGITS = tuple("1234567890")  # as they lie on a keyboard
 
 
 class LabelSheet(NamedTuple):
@@ -24,4 +36,53 @@ def write_label_page(
     image: Callable[[str, int], Image.Image],
 ) -> None:
     """`image(path, side)` is the upright picture, at least `side` fine where it is that large."""
-    file.write_text("")
+    sheets = sorted(sheets, key=lambda sheet: sheet.kind != "label")
+    paths = dict.fromkeys(path for sheet in sheets for path in sheet.paths)
+    places = {path: place for place, path in enumerate(paths)}
+    data = {
+        "classes": [{"text": printable(_spelled(name)), "cell": _cell(name)} for name in classes],
+        "keys": _keys(classes),
+        "noneCell": _cell(none_word),
+        "images": [_image(path, image(path, _SIDE)) for path in paths],
+        "sheets": [
+            {"kind": kind, "images": [places[path] for path in asked], "command": list(command)}
+            for kind, asked, command in sheets
+        ],
+        "placeholders": {"run": RUN, "saved": SAVED, "nextRun": NEXT_RUN},
+    }
+    digest = hashlib.sha256(json.dumps(data).encode()).hexdigest()[:16]
+    script = files(__package__).joinpath("templates/label.js").read_text(encoding="utf-8")
+    write_page(
+        file,
+        "label.html",
+        data=data | {"digest": digest},
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )
+
+
+def _keys(classes: Sequence[str]) -> list[str]:
+    """A key for each class, or no keys where the classes are too many and must be searched."""
+    if len(classes) > len(_DIGITS):
+        return []
+    free = (digit for digit in _DIGITS if digit not in classes)
+    return [name if name in _DIGITS else next(free) for name in classes]
+
+
+def _image(path: str, image: Image.Image) -> dict[str, object]:
+    picture = embedded(shrunk(np.asarray(image), _SIDE))
+    text = shortened(printable(_spelled(path)), 160)
+    return {"text": text, "cell": _cell(path), "uri": picture.uri, "blocky": picture.blocky}
+
+
+def _spelled(text: str) -> str:
+    """A file name's undecodable bytes, spelled out as in the run's tables."""
+    return text.encode(errors="backslashreplace").decode()
+
+
+def _cell(text: str) -> str:
+    """Ready to stand between the commas of a CSV file."""
+    cell = guard(_spelled(text))
+    if any(mark in cell for mark in '",;|\t\r\n'):
+        return '"' + cell.replace('"', '""') + '"'
+    return cell
