@@ -35,7 +35,7 @@ def test_neighbours_are_those_of_scikit_learn():
     ],
 )
 def test_the_rule(beyond_chance, shows_harm, doubt, expected):
-    consistency = verdict.Consistency("Alike", (0.65, 0.85), beyond_chance, shows_harm)
+    consistency = verdict.Consistency("Alike", *beyond_chance, shows_harm)
     model, before = fieldfit.Model(nn.Identity(), CLASSES, Preprocessing()), torch.arange(40) % 4
 
     def judged(after):
@@ -61,7 +61,7 @@ def test_warnings_name_the_classes():
     before, after = np.array([30, 30, 30, 10]), np.array([1, 2, 2, 95])
     text = " ".join(share_warnings(before, after, CLASSES, None))
     assert "collapsed onto few classes: d takes 95%" in text
-    assert "vanished: a (30.0% to 1.0%)" in text
+    assert "shrunk sharply: a (30.0% to 1.0%)" in text
     assert "grown sharply: d (10.0% to 95.0%)" in text
     assert not share_warnings(before, before + 1, CLASSES, None)
     prior = read_prior({"d": {"min": 0.9}}, CLASSES, 0.1)

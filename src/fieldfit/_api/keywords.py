@@ -9,6 +9,7 @@ from functools import wraps
 from numbers import Real
 from typing import Any, ParamSpec, TypedDict, TypeVar
 
+from fieldfit._core.errors import suggestion
 from fieldfit._core.files import PathLike
 from fieldfit._core.options import ModelRequest
 from fieldfit._core.preprocessing import PreprocessingOptions
@@ -45,7 +46,9 @@ def with_keywords(function: Callable[_Parameters, _Result]) -> Callable[_Paramet
 
     @wraps(function)
     def checked(*arguments: _Parameters.args, **keywords: _Parameters.kwargs) -> _Result:
-        signature.bind(*arguments, **keywords)
+        for name in keywords.keys() - signature.parameters.keys():
+            hint = suggestion(name, signature.parameters)
+            raise TypeError(f"{function.__name__}() got an unexpected keyword '{name}'. {hint}")
         return function(*arguments, **keywords)
 
     checked.__signature__ = signature  # type: ignore[attr-defined]

@@ -56,7 +56,7 @@ def share_warnings(
             f"{after[top] / after.sum():.0%} of them."
         )
     if (vanished := (least >= _FEWEST) & (after * _FACTOR**2 < least)).any():
-        warnings.append(f"These classes have almost vanished: {names(vanished)}.")
+        warnings.append(f"These classes have shrunk sharply: {names(vanished)}.")
     if (grown := (after >= _FEWEST) & (after > most * _FACTOR)).any():
         warnings.append(
             f"These classes have grown sharply: {names(grown)}. If they are rare or absent here, "

@@ -73,11 +73,11 @@ class Comparison:
 
 
 class Consistency(NamedTuple):
-    """A task's measure of how consistent predictions are, before and after, and beyond chance."""
+    """A task's measure of how consistent the predictions are."""
 
     what: str
-    agreement: tuple[float, float]
-    beyond_chance: tuple[float, float]
+    before: float
+    after: float
     shows_harm: bool = True
 
 
@@ -100,10 +100,10 @@ def judge(run: Comparison, consistency: Consistency | None, doubt: str | None) -
     if not run.changed or consistency is None:
         reasons = [] if run.changed else ["Adaptation changed no label."]
         return Verdict(UNCLEAR, reasons + ([doubt] if doubt else []), warnings)
-    what, (before, after), (net_before, net_after), shows_harm = consistency
+    what, before, after, shows_harm = consistency
     if collapsed(*run.counts, run.prior):
         verdict, reason = WORSE, "The predictions have collapsed onto few classes."
-    elif shows_harm and net_after - net_before <= -LEAST_LOSS:
+    elif shows_harm and after - before <= -LEAST_LOSS:
         verdict, reason = WORSE, "The changes made the labels less consistent."
     elif doubt:
         verdict, reason = UNCLEAR, doubt

@@ -99,15 +99,16 @@ def adapt(
         images: A folder, searched recursively, or a list file. No label is read from it.
         out: The run folder to write.
         method: auto, es, eks, shot, kshot, transda, e-transda, teacher, bn, cbst, crst, cbst-ebm,
-            crst-ebm, or module:function. Default: auto, or for a segmenter with --source crst-ebm.
+            crst-ebm, or module:function. Default: auto; with --source, crst-ebm for a segmenter or
+            with --set.
         settings: A setting of the method, as gamma=0.2. May be repeated.
         prior: A table of how common the classes are.
-        tolerance: How far a share of the prior may be off, as a part of itself.
+        tolerance: The relative margin on each share of the prior.
         guide: A pretrained model that helps auto to label, or none, which downloads nothing.
             Default: facebook/dinov2-small.
         source: The labelled source images, one folder for each class. auto learns the classes
             from up to 100 of each, and cbst and crst train on all.
-        calibrate: Calibrate the confidences. Default: yes, unless --method names another than auto.
+        calibrate: Calibrate the confidences. Default: on, unless --method names another method.
     """
     keywords = flags.keywords(locals(), "require", "settings")
     run = fieldfit.adapt(**keywords, settings=flags.settings(settings))
@@ -214,7 +215,7 @@ def rectify(
     Args:
         scores: A table with an id column, then one column of probabilities for each class.
         prior: A table of how common the classes are.
-        tolerance: How far a share of the prior may be off, as a part of itself.
+        tolerance: The relative margin on each share of the prior.
         out: The CSV file to write. Default: standard output.
     """
     table = fieldfit.rectify(scores, prior, tolerance=tolerance, out=out, overwrite=overwrite)

@@ -60,7 +60,7 @@ def trained(model: "Model", out: str) -> None:
 
 def adapted(run: "Run", out: str) -> None:
     changed, advice, command = _AFTER_ADAPTING[run.model.task](run.predictions, out)
-    print(f"Adapted to {len(run.predictions)} images; the label of {changed} changed.")
+    print(f"Adapted to {len(run.predictions)} images. Changed: {changed}.")
     print(f"Verdict: {run.verdict} (an estimate, made without labels)")
     for reason in run.reasons:
         print(f"- {reason}")
@@ -73,7 +73,7 @@ def adapted(run: "Run", out: str) -> None:
 
 def _after_images(table: "DataFrame", out: str) -> tuple[str, str, list[object]]:
     """What changed, how to be sure of it, and the next command."""
-    changed = f"{(table['label'] != table['source_label']).sum()} of them"
+    changed = f"{(table['label'] != table['source_label']).sum()} of their labels"
     if table["label"].equals(table["source_label"]):
         advice = "Labelled images would show its accuracy."
         return changed, advice, ["evaluate", out, "LABELLED_IMAGES"]
@@ -149,7 +149,7 @@ def checked(result: dict[str, Any], run: str) -> None:
     print("Unclear: the two models are equally accurate." if tied else _VERDICTS[result["verdict"]])
     certainty = f"95% interval {_points(low)} to {_points(high)}"
     if low == high:
-        certainty = f"no changed {unit} are unlabelled"
+        certainty = f"exact: all changed {unit} are labelled"
     print(f"Change in {words.measure}: {_points(result['change'])} points ({certainty}).")
     print(
         f"Adaptation changed {result['changed']:,} of {result['total']:,} {unit}. Of the "
@@ -158,7 +158,9 @@ def checked(result: dict[str, Any], run: str) -> None:
     )
     if result["more_labels"]:
         plural = "s" * (result["more_labels"] > 1)
-        print(f"About {result['more_labels']:,} more {words.label}{plural} would settle it.")
+        print(
+            f"About {result['more_labels']:,} more {words.label}{plural} will probably settle it."
+        )
     sys.stdout.flush()
     print(f"Next: {_next_step(result, run)}", file=sys.stderr)
 

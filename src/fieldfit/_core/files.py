@@ -71,8 +71,8 @@ def read_versioned(path: Path, version: int) -> dict[str, Any]:
     content = read_json(path)
     if content.get("format_version") != version:
         raise InputError(
-            f"{path.parent} has format version {content.get('format_version')}, and this fieldfit "
-            f"reads version {version}. Upgrade fieldfit."
+            f"{path.parent} has format version {content.get('format_version')!r}, and this "
+            f"fieldfit reads version {version}. Upgrade fieldfit, or restore {path.name}."
         )
     return content
 

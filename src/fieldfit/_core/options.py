@@ -38,7 +38,7 @@ class ModelRequest:
     def __post_init__(self) -> None:
         if isinstance(self.classes, str | os.PathLike) and not Path(self.classes).is_file():
             raise InputError(
-                f"--classes {self.classes} is no file. Give a text file with one class a line."
+                f"--classes {self.classes} is not a file. Give a text file with one class a line."
             )
         path = Path(self.model) if isinstance(self.model, str | os.PathLike) else None
         if path is not None and path.is_file():
@@ -118,7 +118,7 @@ def _check_count(options: object, name: str, least: int) -> None:
         return
     if not (isinstance(value, Integral) and int(value) >= least):
         flag = name.replace("_", "-")
-        raise InputError(f"--{flag} is {value}. Give a whole number of at least {least}.")
+        raise InputError(f"--{flag} is {value!r}. Give a whole number of at least {least}.")
     object.__setattr__(options, name, int(value))  # NumPy's integers are no JSON
 
 

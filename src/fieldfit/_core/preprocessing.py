@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, ClassVar, Literal, get_args
 
-from annotated_types import Gt, Interval
+from annotated_types import Ge, Gt, Interval
 
 from fieldfit._core.errors import InputError, suggestion
 
@@ -35,7 +35,7 @@ class Preprocessing:
     crop_share: Annotated[float, Interval(gt=0, le=1)] = 1.0
     interpolation: Interpolation = "bilinear"
     mean: tuple[float, ...] = IMAGENET_MEAN
-    std: tuple[Annotated[float, Gt(0)], ...] = IMAGENET_STD
+    std: tuple[Annotated[float, Ge(1e-12)], ...] = IMAGENET_STD
     # transformers rounds the crop's offset down, where torchvision and timm round it to even.
     rounds_down: bool = False
     # Only a model's trainer knows whether its classes survive a mirror, so none is assumed.
@@ -99,7 +99,7 @@ def _size(value: int | str | Sequence[int]) -> tuple[int, int]:
     words = _words(value.lower().replace("x", " ") if isinstance(value, str) else value)
     if len(words) not in (1, 2) or not all(w.isdecimal() and int(w) in SIDES for w in words):
         raise InputError(
-            f"--image-size '{value}' is no size. Give one side, as 224, or HEIGHTxWIDTH, as "
+            f"--image-size '{value}' is not a size. Give one side, as 224, or HEIGHTxWIDTH, as "
             f"360x480, each from {SIDES[0]} to {SIDES[-1]}."
         )
     return int(words[0]), int(words[-1])
@@ -113,8 +113,8 @@ def _per_channel(name: str, value: object, channels: int) -> tuple[float, ...]:
     usable = all(0 < number <= 1 or (number == 0 and name == "mean") for number in numbers)
     if len(numbers) not in (1, channels) or not usable:
         raise InputError(
-            f"--{name} '{value}' does not fit. Give one number, or one for each of the model's "
-            f"{channels} channels, for pixels from 0 to 1: for example 0.5."
+            f"--{name} '{value}' does not fit. Pixels run from 0 to 1, and a std is above 0. Give "
+            f"one such number, as 0.5, or one for each channel ({channels}), separated by commas."
         )
     return tuple(numbers * (channels // len(numbers)))
 

@@ -1,16 +1,22 @@
 """Checking values against their type annotations, with pydantic."""
 
-import math
 from typing import Annotated, Any, TypeVar
 
 from annotated_types import Interval
-from pydantic import TypeAdapter, ValidationError
+from pydantic import FiniteFloat, TypeAdapter, ValidationError
 
 from fieldfit._core.errors import InputError
 
 Value = TypeVar("Value")
-Weight = Annotated[float, Interval(ge=0, lt=math.inf)]
+Weight = Annotated[FiniteFloat, Interval(ge=0)]
+Divisor = Annotated[float, Interval(ge=1e-12)]  # a smaller one could overflow 32 bits
 Fraction = Annotated[float, Interval(ge=0, le=1)]
+_PLAIN_RULES = {  # in place of those that speak of Python's types
+    "tuple_type": "It must be a list, in square brackets",
+    "dataclass_type": "It must be an object, in braces",
+    "too_short": "It needs more entries",
+    "unexpected_keyword_argument": "There is no such field",
+}
 
 
 def validated(kind: type[Value], value: object, name: str = "") -> Value:
@@ -21,6 +27,7 @@ def validated(kind: type[Value], value: object, name: str = "") -> Value:
         first = error.errors()[0]
         field = ".".join(map(str, [name, *first["loc"]])).strip(".")
         rule = first["msg"].replace("Input should", "It must").removeprefix("Value error, ")
+        rule = _PLAIN_RULES.get(first["type"], rule.partition(", unable")[0])
         found = "missing" if first["type"] == "missing" else f"{first['input']!r:.80}"
         raise InputError(f"{field} is {found}. {rule}." if field else f"{rule}.") from error
 

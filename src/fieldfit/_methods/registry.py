@@ -96,7 +96,7 @@ def resolve_settings(method: Method, given: Mapping[str, Any]) -> dict[str, Any]
             raise InputError("this method takes no guide, and downloads none. Drop --guide.")
         if parameter is None:
             hint = suggestion(name, parameters) if parameters else "It has none."
-            raise InputError(f"'{spelling}' is none of its settings. {hint}")
+            raise InputError(f"it has no setting '{spelling}'. {hint}")
         resolved[parameter.name] = _converted(parameter, value)
     for name, value in resolved.items():
         if value is inspect.Parameter.empty:

@@ -3,16 +3,15 @@
 import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Annotated, ClassVar
+from typing import ClassVar
 
 import torch
-from annotated_types import Gt
 from torch import Tensor, nn
 
 from fieldfit._core.contracts import Outputs
 from fieldfit._core.preprocessing import Preprocessing
 from fieldfit._core.task import CLASSIFICATION
-from fieldfit._core.validation import Weight
+from fieldfit._core.validation import Divisor, Weight
 from fieldfit._losses import calibrated_log_softmax
 from fieldfit._models.heads import Ending, run_network
 
@@ -40,7 +39,7 @@ class Readout:
 
     __pydantic_config__: ClassVar = {"extra": "forbid", "allow_inf_nan": False}
 
-    temperature: Annotated[float, Gt(0)] = 1.0
+    temperature: Divisor = 1.0
     gamma: Weight = 0.0
     centred: bool = False
     calibrated: bool = False

@@ -3,7 +3,7 @@
 import json
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Annotated, ClassVar
+from typing import Annotated, Any, ClassVar, Literal
 
 import torch
 from annotated_types import MinLen
@@ -13,8 +13,9 @@ from fieldfit._core.errors import InputError, refusing
 from fieldfit._core.files import read_json, read_versioned, write_json
 from fieldfit._core.options import DESCRIPTION, ModelRequest
 from fieldfit._core.preprocessing import Preprocessing, PreprocessingOptions
+from fieldfit._core.progress import log
 from fieldfit._core.validation import validated
-from fieldfit._models.completing import complete
+from fieldfit._models.completing import check_resize, complete
 from fieldfit._models.formats import (
     architectures,
     modules,
@@ -44,8 +45,8 @@ class _Description:
     __pydantic_config__: ClassVar = {"coerce_numbers_to_str": True}
 
     format_version: int = FORMAT_VERSION
-    task: str = ""
-    library: str
+    task: Literal["classification", "segmentation"] = "classification"
+    library: Literal["fieldfit", "module", "state-dict", "timm", "transformers", "smp"]
     arch: str
     heads: tuple[str, ...] = ()
     classes: Annotated[tuple[str, ...], MinLen(2)]
@@ -70,17 +71,10 @@ def save_model(model: Model, folder: Path) -> None:
         write_weights(model.network, folder)
     if BACKBONE_CONFIG in origin.files:
         write_json(folder / BACKBONE_CONFIG, json.loads(origin.files[BACKBONE_CONFIG]))
-    description = _Description(
-        task=model.task,
-        library=origin.kind,
-        arch=origin.arch,
-        heads=model._heads,
-        classes=model.classes,
-        preprocessing=model.preprocessing,
-        blue_first=origin.blue_first,
-        readout=model._readout,
-    )
-    write_json(folder / DESCRIPTION, asdict(description))
+    values: dict[str, Any] = {"task": model.task, "library": origin.kind, "arch": origin.arch}
+    values |= {"heads": model._heads, "classes": model.classes, "blue_first": origin.blue_first}
+    values |= {"preprocessing": model.preprocessing, "readout": model._readout}
+    write_json(folder / DESCRIPTION, asdict(_Description(**values)))
 
 
 def open_library_folder(folder: Path, request: ModelRequest) -> RawModel:
@@ -112,12 +106,15 @@ def open_described_folder(folder: Path, request: ModelRequest) -> Model:
         stored = validated(_Description, content)
     except InputError as error:
         raise InputError(f"{file}: {error} Correct it, or restore it from a copy.") from error
+    if max(*stored.preprocessing.mean, *stored.preprocessing.std) > 2:
+        log.warning(f"{file}: mean or std is large for pixels from 0 to 1. Divide them by 255?")
     with refusing(f"{file} is damaged", _RESTORE):
         options = PreprocessingOptions(image_size=stored.preprocessing.size)
         if stored.library == BUILT_IN:
             model = _built_in(folder, stored, options)
             if model.preprocessing.channels != stored.preprocessing.channels:
                 raise ValueError("the network does not run on so many channels as mean has")
+            check_resize(model.task, stored.preprocessing, str(file))
             return replace(model, preprocessing=stored.preprocessing, _readout=stored.readout)
         raw = _users_network(folder, stored, options, request)
     origin = replace(raw.origin, blue_first=stored.blue_first)
@@ -130,7 +127,7 @@ def open_described_folder(folder: Path, request: ModelRequest) -> Model:
 def _built_in(folder: Path, stored: _Description, options: PreprocessingOptions) -> Model:
     config = read_json(kept) if (kept := folder / BACKBONE_CONFIG).exists() else None
     model = build_model(stored.arch, stored.classes, options, False, config)
-    _fill_from(folder, model.network, _RESTORE)
+    _fill_from(folder, model.network, f"Check arch, classes and size in {DESCRIPTION}. {_RESTORE}")
     return model
 
 

@@ -138,9 +138,7 @@ def _default_method(task: BaseTask, options: AdaptOptions) -> str:
     # With --source, any setting but the guide is one of crst-ebm's.
     method = task.source_methods[0] if set(options.settings) <= {"guide"} else "crst-ebm"
     if method != "auto":
-        log.info(
-            "The method is crst-ebm: the default with --source for a segmenter, or with --set."
-        )
+        log.info("Using crst-ebm, the default with --source for a segmenter or with --set.")
     return method
 
 

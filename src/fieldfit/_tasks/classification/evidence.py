@@ -18,7 +18,7 @@ _CORRECTED = (
     "The new labels therefore come from your prior or source images, and are only as right as "
     "those are. A wrong prior does harm here."
 )
-_TRY_SOURCE = "Labelled training images often help here: give --source, with a guide."
+_TRY_SOURCE = "Labelled training images often help here: give --source and a --guide."
 
 
 def assess_classifier(run: Comparison, features: Tensor) -> Assessment:
@@ -71,11 +71,8 @@ def _evidence(
 def _among_neighbours(space: Tensor, run: Comparison) -> Consistency:
     old, new = run.before.labels[: len(space)], run.after.labels[: len(space)]
     found = nearest(space, neighbourhood_size(new))
-    return Consistency(
-        "Similar images (nearest neighbours) with the same label",
-        (found.agreement(old), found.agreement(new)),
-        (found.kappa(old), found.kappa(new)),
-    )
+    what = "Agreement between the labels of similar images, corrected for chance"
+    return Consistency(what, found.kappa(old), found.kappa(new))
 
 
 def doubt_of_target(evidence: Evidence) -> str | None:

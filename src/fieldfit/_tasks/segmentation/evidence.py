@@ -25,8 +25,8 @@ def assess_segmenter(run: Comparison, rescaled: Sequence[Tensor]) -> Assessment:
     before, after = (mean_iou(table, np.add(*run.counts) > 0)[0] for table in tables)
     consistency = Consistency(
         "Agreement of the masks with those of rescaled frames (mean IoU)",
-        (before, after),
-        (before, after),
+        before,
+        after,
         # Under a large shift a model can be wrong at every scale, so a fall then proves nothing.
         shows_harm=1 - run.changed >= _SMALL_SHIFT_AGREEMENT,
     )
