@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from fieldfit._api.check import check as check
+    from fieldfit._api.demo import demo as demo
     from fieldfit._api.inference import evaluate as evaluate
     from fieldfit._api.inference import predict as predict
     from fieldfit._api.inference import uncertainty as uncertainty
@@ -16,7 +17,6 @@ if TYPE_CHECKING:
     from fieldfit._api.models import load as load
     from fieldfit._api.rectify import rectify as rectify
     from fieldfit._api.training import adapt as adapt
-    from fieldfit._api.training import demo as demo
     from fieldfit._api.training import train as train
     from fieldfit._bench.bench import bench as bench
     from fieldfit._core.errors import InputError as InputError
@@ -26,10 +26,11 @@ if TYPE_CHECKING:
 
 _MODULES = {
     "_api.check": ["check"],
+    "_api.demo": ["demo"],
     "_api.inference": ["evaluate", "predict", "uncertainty"],
     "_api.models": ["export", "load"],
     "_api.rectify": ["rectify"],
-    "_api.training": ["adapt", "demo", "train"],
+    "_api.training": ["adapt", "train"],
     "_bench.bench": ["bench"],
     "_core.errors": ["InputError", "RunError"],
     "_models.model": ["Model"],

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields
 from functools import wraps
 from numbers import Real
+from pathlib import Path
 from typing import Any, ParamSpec, TypedDict, TypeVar
 
 from fieldfit._core.errors import suggestion
@@ -15,6 +16,7 @@ from fieldfit._core.options import ModelRequest
 from fieldfit._core.preprocessing import PreprocessingOptions
 
 _NOT_REPEATED = ("out", "resume", "overwrite")
+_PATHS = ("prior", "source", "classes", "guide")
 _Parameters = ParamSpec("_Parameters")
 _Result = TypeVar("_Result")
 
@@ -63,22 +65,43 @@ def model_request(model: Any, keywords: Mapping[str, Any], **others: Any) -> Mod
 
 
 def repeating_command(function: Callable[..., Any], arguments: Mapping[str, Any]) -> str:
+    return shlex.join([*command_words(function, arguments), "--out", "repeated-run"])
+
+
+def command_words(
+    function: Callable[..., Any], arguments: Mapping[str, Any], absolute: bool = False
+) -> list[str]:
     """What only Python can hold, such as a module or a dict, stands as its name in capitals."""
+
+    def path(name: str, value: Any) -> str:
+        if not isinstance(value, str | os.PathLike):
+            return name.upper()
+        return str(Path(value).absolute() if absolute and Path(value).exists() else value)
+
     words = ["fieldfit", function.__name__]
     for name, parameter in inspect.signature(function).parameters.items():
         value, flag = arguments.get(name), name.replace("_", "-")
         usual = type(value) is type(parameter.default) and value == parameter.default
         if parameter.default is parameter.empty:
-            words.append(os.fspath(value) if isinstance(value, str | os.PathLike) else name.upper())
+            words.append(path(name, value))
         elif name in _NOT_REPEATED or value is None or usual:
             continue
         elif isinstance(value, bool):
             words.append(f"--{flag}" if value else f"--no-{flag}")
         elif name == "settings":
             words += [word for key, each in value.items() for word in ("--set", f"{key}={each}")]
+        elif name == "labels":
+            words += [word for each in several(value) for word in ("--labels", path(name, each))]
         else:
-            words += [f"--{flag}", *_spelled(name, value)]
-    return shlex.join([*words, "--out", "repeated-run"])
+            words += [
+                f"--{flag}",
+                *([path(name, value)] if name in _PATHS else _spelled(name, value)),
+            ]
+    return words
+
+
+def several(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) else [value]
 
 
 def _spelled(name: str, value: Any) -> list[str]:

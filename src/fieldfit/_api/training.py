@@ -1,22 +1,22 @@
-"""`fieldfit.train`, `adapt` and `demo`."""
+"""`fieldfit.train` and `adapt`."""
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
-from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
-from fieldfit._api.inference import evaluate
 from fieldfit._api.keywords import (
     ModelKeywords,
     PreprocessingKeywords,
+    command_words,
     model_request,
     repeating_command,
+    several,
     with_keywords,
 )
 from fieldfit._core.files import PathLike
-from fieldfit._core.options import AdaptOptions, InferenceOptions, ModelRequest, TrainingOptions
+from fieldfit._core.options import AdaptOptions, InferenceOptions, TrainingOptions
 from fieldfit._core.output_folder import OutputFolder
 from fieldfit._core.preprocessing import PreprocessingOptions
-from fieldfit._core.progress import log
 from fieldfit._data.listing import list_images
 from fieldfit._tasks.training_set import list_training_set
 
@@ -73,6 +73,7 @@ def adapt(
     tolerance: float = 0.1,
     guide: PathLike | None = None,
     source: Any = None,
+    labels: Any = None,
     calibrate: bool | None = None,
     freeze_backbone: bool = False,
     bfloat16: bool = False,
@@ -91,14 +92,15 @@ def adapt(
 ) -> "Run":
     """Adapt a copy of `model` to unlabelled `images`, and write the run to the folder `out`.
 
-    `prior` is a file, or a dict such as `{"ok": {"min": 0.85}}`. `method` is a name, or a
-    function that returns a `fieldfit.parts.Recipe`, and `settings` are its keywords. `guide` names
-    the pretrained model that helps `auto` to label, or is `"none"`. `source` holds labelled
-    images from training. Confidences are calibrated unless another method is named; `calibrate`
-    decides it either way. Without `out`, nothing is kept on disk. `load` describes the options
-    that say how to open the model.
+    `prior` is a file, or a dict such as `{"ok": {"min": 0.85}}`. `method` is a name, or a function
+    that returns a `fieldfit.parts.Recipe`, and `settings` are its keywords. `guide` names the
+    pretrained model that helps `auto` to label, or is `"none"`. `source` holds labelled images from
+    training. `labels` are true labels of some of `images`: a table with `path` and `label`, a dict
+    from path to class, or a list of those. Confidences are calibrated unless another method is
+    named; `calibrate` decides it either way. Without `out`, nothing is kept on disk. `load`
+    describes the options that say how to open the model.
     """
-    command = repeating_command(adapt, {**locals(), **keywords})
+    arguments, tables = {**locals(), **keywords}, [] if labels is None else several(labels)
     request, listing = model_request(model, keywords, augment=augment), list_images(images)
     options = AdaptOptions(
         method,
@@ -106,53 +108,17 @@ def adapt(
         prior,
         tolerance,
         source,
+        tables,
         calibrate,
-        command,
+        repeating_command(adapt, arguments),
+        command_words(adapt, arguments, absolute=True),
         TrainingOptions(epochs, batch_size, rate, optimiser, freeze_backbone, seed, bfloat16),
         InferenceOptions(device, batch_size, test_scales, test_flip),
     )
-    inputs, folder = [model, images, prior, source, request.classes], None
+    inputs, folder = [model, images, prior, source, request.classes, *tables], None
     if out is not None:
         folder = OutputFolder(out, overwrite=overwrite, resume=resume, inputs=inputs)
     with folder or nullcontext():
         from fieldfit._pipelines import adapt as pipeline
 
         return pipeline.adapt(request, listing, options, folder)
-
-
-class Demo(NamedTuple):
-    """Accuracy on the target before and after, as fractions, and the run."""
-
-    before: float
-    after: float
-    run: "Run"
-
-
-def demo(
-    *, out: PathLike = "fieldfit-demo", seed: int = 0, device: str = "auto", overwrite: bool = False
-) -> Demo:
-    """Train on scikit-learn's digits, and adapt to others seen through a simulated worse camera.
-
-    `out` becomes a run folder that also holds `source-model/`, `images/source/` and
-    `images/target/`.
-    """
-    command = repeating_command(demo, locals())
-    training, inference = TrainingOptions(seed=seed), InferenceOptions(device)
-    options = AdaptOptions(command=command, training=training, inference=inference)
-    with OutputFolder(out, overwrite=overwrite) as folder:
-        from fieldfit._data.demo_digits import write_demo_images
-        from fieldfit._engine.devices import choose_device
-        from fieldfit._pipelines import adapt as pipeline
-
-        choose_device(device)
-        folder.begin()
-        write_demo_images(folder.staging / "images")
-        folder.commit()
-        source, target = folder.path / "images/source", folder.path / "images/target"
-        model = folder.path / "source-model"
-        log.info("Training on clean handwritten digits.")
-        train(source, out=model, arch="lenet", seed=seed, device=device, overwrite=True)
-        log.info("Adapting to other digits, through a simulated worse camera. No label is read.")
-        run = pipeline.adapt(ModelRequest(model), list_images(target), options, folder)
-    before, after = (evaluate(m, target, device=device)["accuracy"] for m in (model, run.model))
-    return Demo(before, after, run)

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from fieldfit._assess.confidence import calibrated_readout
 from fieldfit._assess.shares import collapsed, share_warnings
-from fieldfit._core.contracts import Labeller, Outputs
+from fieldfit._core.contracts import KnownLabels, Labeller, Outputs
 from fieldfit._methods.auto.constants import LEAST_LOSS
 from fieldfit._methods.auto.evidence import Evidence, HeldOutTest
 from fieldfit._models.model import Model, Readout, readout_of
@@ -37,9 +37,9 @@ class Predicted(NamedTuple):
     def labels(self) -> Tensor:
         return self.outputs.logits.argmax(1)
 
-    def calibrated(self, accuracy: float | None) -> Readout:
-        """The read-out whose mean confidence is `accuracy`. Without one, the model's own."""
-        logits = self.outputs.logits
+    def calibrated(self, accuracy: float | None, rows: Tensor | None = None) -> Readout:
+        """The read-out whose mean confidence on `rows` is `accuracy`, or else the model's own."""
+        logits = self.outputs.logits if rows is None else self.outputs.logits[rows]
         return readout_of(self.model) if accuracy is None else calibrated_readout(logits, accuracy)
 
 
@@ -51,6 +51,7 @@ class Comparison:
     after: Predicted
     prior: Prior | None
     labeller: Labeller | None
+    known: KnownLabels | None = None
 
     @cached_property
     def changed(self) -> float:
@@ -81,9 +82,16 @@ class Consistency(NamedTuple):
     shows_harm: bool = True
 
 
+class LabelFindings(NamedTuple):
+    """From leaving out each of the user's labels. `doubted` holds (index, likelier class)."""
+
+    test: HeldOutTest
+    doubted: list[tuple[int, int]]
+
+
 @dataclass(frozen=True)
 class Assessment:
-    """What a task found out about a run. `refusal` holds the reasons if `auto` did not train."""
+    """What a task found out about a run. `refusal` holds any reasons to keep the source model."""
 
     verdict: Verdict
     readout: Readout
@@ -92,6 +100,7 @@ class Assessment:
     evidence: Evidence | None = None
     held_out: HeldOutTest | None = None
     refusal: Sequence[str] = ()
+    on_labels: LabelFindings | None = None
 
 
 def judge(run: Comparison, consistency: Consistency | None, doubt: str | None) -> Verdict:

@@ -1,6 +1,7 @@
 """`fieldfit bench`."""
 
 from collections.abc import Callable, Sequence
+from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -9,6 +10,7 @@ from fieldfit._bench.suites import SUITES, Task
 from fieldfit._core.errors import InputError, RunError, listed, suggestion
 from fieldfit._core.files import PathLike, check_writable
 from fieldfit._core.options import TrainingOptions
+from fieldfit._tables.labels import MOST_LABELS
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -22,6 +24,7 @@ def bench(
     tasks: Sequence[str] | None = None,
     methods: Sequence[str | Callable[..., Any]] | None = None,
     priors: Sequence[str] | None = None,
+    labels: Sequence[int] | None = None,
     seeds: Sequence[int] = (0, 1, 2),
     ablations: bool = False,
     sweeps: bool = False,
@@ -38,7 +41,8 @@ def bench(
 
     Cells that `out` holds already are kept, unless `overwrite` is given. A method is a name with
     any settings, as `"es,gamma=0.5"`, or a function. `priors` are oracle priors: `"none"`,
-    `"BR"`, or `"UB(σ)"`.
+    `"BR"`, or `"UB(σ)"`. `labels` adds a row for each budget, in which the true labels stand in for
+    a user, and the images that got one are not scored.
     """
     if suite.lower() not in SUITES:
         raise InputError(f"The suite '{suite}' is unknown. {suggestion(suite, SUITES)}")
@@ -50,10 +54,11 @@ def bench(
     if not seeds:
         raise InputError("--seeds is empty. Give at least one, as 0.")
     for seed in seeds:
-        (
-            TrainingOptions(epochs, seed=seed),
-            TrainingOptions(source_epochs),
-        )  # which check their values
+        TrainingOptions(epochs, seed=seed)  # which checks its values
+    TrainingOptions(source_epochs)
+    budgets = [labels] if isinstance(labels, Integral) else _several(labels)
+    if not all(isinstance(each, Integral) and 0 < int(each) <= MOST_LABELS for each in budgets):
+        raise InputError(f"--labels is {listed(budgets)}. Give counts from 1 to {MOST_LABELS:,}.")
     check_writable(cache / "features.db")
 
     from fieldfit._bench.materials import Materials
@@ -71,7 +76,7 @@ def bench(
         suite, arch, freeze_backbone, own_schedule, source_epochs, epochs, own.scores_fresh
     )
     methods, priors = _several(methods) or own.methods, _several(priors) or own.priors
-    rows = choose_rows(methods, priors, own.gamma, ablations, sweeps)
+    rows = choose_rows(methods, priors, own.gamma, ablations, sweeps, sorted(map(int, budgets)))
     check_rows(protocol, chosen, rows)
     protocol = continued(out, protocol)
     materials = Materials(protocol, chosen, data, cache, device)

@@ -2,11 +2,12 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from fieldfit._api.models import load
 from fieldfit._api.training import train
+from fieldfit._bench.budgets import Rounds
 from fieldfit._bench.domains import Dataset
 from fieldfit._bench.pairs import folder_digest
 from fieldfit._bench.plain import fine_tune
@@ -17,6 +18,7 @@ from fieldfit._core.errors import InputError, listed
 from fieldfit._core.options import DESCRIPTION
 from fieldfit._core.progress import log
 from fieldfit._models.model import Model
+from fieldfit._runs.run import Run
 from fieldfit._tasks.classification.labels import LabelledImages
 
 
@@ -38,6 +40,7 @@ class Materials:
         self._digests = {name: folder_digest(data / name) for name in folders}
         self._last_cut: dict[tuple[str, int], tuple[Dataset, Dataset | None]] = {}
         self._last_model: dict[Path, Model] = {}
+        self._last_rounds: dict[object, Rounds] = {}
 
     def digest(self, task: Task) -> str:
         """Of a user's own files behind the task. Empty for a published data set."""
@@ -65,6 +68,13 @@ class Materials:
         if folder not in self._last_model:
             self._last_model = {folder: load(folder)}
         return self._last_model[folder]
+
+    def rounds(self, task: Task, seed: int, row: object, adapting: Callable[..., Run]) -> Rounds:
+        if (key := (task.name, seed, row)) not in self._last_rounds:
+            target = self.target(task, seed)
+            assert isinstance(target, LabelledImages)
+            self._last_rounds = {key: Rounds(adapting, target)}
+        return self._last_rounds[key]
 
     def _trained(self, task: Task, seed: int) -> Path:
         images, protocol = self.source(task, seed), self.protocol

@@ -1,5 +1,6 @@
-"""Reliability curves and t-SNE of one task, and the sweeps over γ and σ."""
+"""Reliability curves and t-SNE of one task, and accuracy over γ, σ and the budget of labels."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from matplotlib.figure import Figure
 from pandas import DataFrame
 
 from fieldfit._bench.suites import MEAN
+from fieldfit._bench.tables import split_budgets
 from fieldfit._core.files import atomic_file
 
 _Cell = Mapping[str, Any]
@@ -36,11 +38,16 @@ def draw_plots(out: Path, cells: Sequence[_Cell], table: DataFrame, gamma: float
         title = f"t-SNE on {task}, seed {seed}, coloured by true class"
         _panels(out / "tsne.png", title, mapped, _features)
     _sweeps(out / "sweeps.png", table, gamma)
+    _budgets(out / "labels.png", table)
 
 
 def is_main_row(method: str, prior: str) -> bool:
     """As against the rows of ablations and sweeps."""
-    return prior in ("none", "UB(0)") and " with" not in method and "gamma=" not in method
+    return (
+        prior in ("none", "UB(0)")
+        and " with" not in method
+        and not re.search("gamma=|labels$", method)
+    )
 
 
 def _save(figure: Figure, file: Path) -> None:
@@ -100,4 +107,33 @@ def _sweeps(file: Path, table: DataFrame, gamma: float) -> None:
             spread = curve["spread"].fillna(0)
             axes.errorbar(curve["x"], curve["mean"], spread, marker="o", capsize=2, label=name)
         axes.legend(frameon=False)
+    _save(figure, file)
+
+
+def _budgets(file: Path, table: DataFrame) -> None:
+    rows = table.join(split_budgets(table["method"]))
+    rows = rows[rows.groupby(["plain", "prior"])["budget"].transform("max") > 0]
+    tasks = [task for task in rows["task"].unique() if task != MEAN][:_MOST_PANELS]
+    if not tasks:
+        return
+    columns = min(len(tasks), 3)
+    figure = Figure(
+        (max(3.4 * columns, 4.5), 2.8 * -(-len(tasks) // columns) + 0.5), layout="constrained"
+    )
+    for place, task in enumerate(tasks, start=1):
+        axes = figure.add_subplot(-(-len(tasks) // columns), columns, place, title=task)
+        axes.set(xlabel="Labels", ylabel="Accuracy, %")
+        for colour, ((name, prior), own) in enumerate(
+            rows[rows["task"] == task].groupby(["plain", "prior"])
+        ):
+            name += "" if prior == "none" else f", oracle {prior}"
+            for metric, line, images in (
+                ("accuracy", "-o", "unlabelled"),
+                ("fresh_accuracy", "--s", "fresh"),
+            ):
+                if len(curve := own[own["metric"] == metric]):
+                    points = curve["budget"], curve["mean"], curve["spread"].fillna(0)
+                    look: dict[str, Any] = {"color": f"C{colour}", "markersize": 4, "capsize": 2}
+                    axes.errorbar(*points, fmt=line, label=f"{name}, {images} images", **look)
+    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=2)
     _save(figure, file)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import timm
@@ -38,6 +38,11 @@ class Row:
     method: MethodChoice
     prior: str = NO_PRIOR
     settings: Mapping[str, Any] = field(default_factory=dict)
+    budget: int = 0  # of labels
+
+    @property
+    def name(self) -> str:
+        return f"{self.label}, {self.budget} labels" if self.budget else self.label
 
     @property
     def with_source(self) -> bool:
@@ -51,12 +56,14 @@ def choose_rows(
     gamma: float,
     ablations: bool,
     sweeps: bool,
+    budgets: Sequence[int] = (),
 ) -> list[Row]:
     """`gamma` is the suite's own, which the sweep need not repeat."""
     priors = [_prior_name(prior) for prior in priors]
     rows = [Row(SOURCE, SOURCE)]
     for method in methods:
-        rows += [] if method == SOURCE else _under_priors(*_parsed(method), priors)
+        for row in () if method == SOURCE else _under_priors(*_parsed(method), priors):
+            rows += [replace(row, budget=budget) for budget in (0, *budgets)]
     for name, settings in _ABLATIONS.items() if ablations else ():
         for method in ("es", "eks"):
             rows += _under_priors(f"{method} {name}", method, settings, priors)
@@ -64,7 +71,7 @@ def choose_rows(
         rows.append(Row("es", "es"))
         rows += [Row(f"es,gamma={g:g}", "es", settings={"gamma": g}) for g in _GAMMAS if g != gamma]
         rows += [Row(m, m, f"UB({sigma:g})") for m in _NEEDING_A_PRIOR for sigma in _SIGMAS]
-    return list({(row.label, row.prior): row for row in rows}.values())
+    return list({(row.name, row.prior): row for row in rows}.values())
 
 
 def _parsed(choice: MethodChoice) -> tuple[str, MethodChoice, dict[str, str]]:
@@ -164,6 +171,8 @@ def check_rows(protocol: Protocol, tasks: Sequence[Task], rows: Sequence[Row]) -
     """Write each row's recipe once, so that a method's refusal comes before any training."""
     if not protocol.task.serves(protocol.training(tasks[0])["arch"]):
         raise InputError(f"--arch {protocol.arch} does not serve {protocol.suite}. Leave it out.")
+    if any(row.budget for row in rows):
+        protocol.task.check_supports("--labels")
     for row in rows[1:]:
         lacking = [task.name for task in tasks if task.source is None]
         if takes_source(protocol, row, tasks[0]) and lacking:

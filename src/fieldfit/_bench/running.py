@@ -2,7 +2,7 @@
 
 import hashlib
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, replace
 from functools import partial
@@ -53,12 +53,12 @@ def fill_cells(
     materials.cache.mkdir(parents=True, exist_ok=True)
     with sharing_features(materials.cache / "features.db"):
         for done, (seed, task, row) in enumerate(cells, start=1):
-            file = cell_file(out, task.name, row.label, row.prior, seed)
+            file = cell_file(out, task.name, row.name, row.prior, seed)
             if file.exists() and not overwrite:
                 continue
-            name = f"{task.name}, {row.label}, oracle prior {row.prior}, seed {seed}"
+            name = f"{task.name}, {row.name}, oracle prior {row.prior}, seed {seed}"
             first = (task, seed) == (tasks[0], min(seeds))
-            pictured = first and is_main_row(row.label, row.prior)
+            pictured = first and is_main_row(row.name, row.prior)
             try:
                 write_json(file, cell := measure(materials, task, row, seed, pictured))
             except Diverged as error:
@@ -87,13 +87,13 @@ def measure(
     model = materials.source_model(task, seed)
     cell: dict[str, Any] = {
         "task": task.name,
-        "method": row.label,
+        "method": row.name,
         "prior": row.prior,
         "seed": seed,
     }
     if digest := materials.digest(task):
         cell["digest"] = digest
-    gamma = SUITES[materials.protocol.suite].gamma
+    gamma, labels = SUITES[materials.protocol.suite].gamma, dict[str, str]()
     if row.method != SOURCE:
         target, options = materials.target(task, seed), materials.protocol.adapting(row, task)
         if row.prior != NO_PRIOR:
@@ -105,24 +105,40 @@ def measure(
         if takes_source(materials.protocol, row, task):
             options["source"] = materials.source(task, seed)
         images = target if isinstance(target, Path) else target.listing  # which holds no label
+        adapting = partial(adapt, model, images, seed=seed, device=materials.device, **options)
+        if row.budget:
+            rounds = materials.rounds(task, seed, (row.label, row.prior), adapting)
+            labels = rounds.labels(row.budget)
         started = time.perf_counter()
-        run = adapt(model, images, seed=seed, device=materials.device, **options)
+        run = rounds.run(labels) if row.budget else adapting()
         cell |= {"seconds": time.perf_counter() - started, "verdict": run.verdict}
+        if row.budget:
+            cell |= {"budget": row.budget, "labels": len(labels)}
+        if row.budget and not task.test:  # the other rows score more images
+            cell["source_accuracy"] = rounds.accuracy(run, labels, "source_label")
+            cell["gain"] = rounds.accuracy(run, labels) - rounds.accuracy(rounds.run({}), labels)
         model, gamma = run.model, float(options["settings"].get("gamma", gamma))
     split = Split.FEATURES if materials.protocol.frozen(task) else Split.INPUT
     scores = partial(_scores, materials, model, split, gamma)
     if (fresh := materials.fresh(task, seed)) is not None:
         unseen = scores(fresh, pictured=False)
         cell |= {"fresh_accuracy": unseen["accuracy"], "fresh_ece": unseen["ece_own"]}
-    return cell | scores(materials.test(task, seed), pictured)
+    return cell | scores(materials.test(task, seed), pictured, () if task.test else labels)
 
 
 def _scores(
-    materials: Materials, model: Model, split: Split, gamma: float, test: Dataset, pictured: bool
+    materials: Materials,
+    model: Model,
+    split: Split,
+    gamma: float,
+    test: Dataset,
+    pictured: bool,
+    taught: Container[str] = (),
 ) -> dict[str, Any]:
     task = place_model(model, InferenceOptions(materials.device, **materials.protocol.testing()))
     domain = task.read_labelled(model, task.list_labelled(test, model.classes, "val"), split)
-    cards = domain.score(model, [Readout(), Readout(gamma=gamma), readout_of(model)])
+    scored = [index for index, name in enumerate(domain.cache.names) if name not in taught]
+    cards = domain.score(model, [Readout(), Readout(gamma=gamma), readout_of(model)], scored)
     scores: dict[str, Any] = {"reliability": {}}
     for name, card in zip(READOUTS, cards, strict=True):
         summary = card.summary()

@@ -19,6 +19,7 @@ _PERCENTAGES = {
     "accuracy": "Accuracy",
     "fresh_accuracy": "Accuracy on fresh images",
     "balanced_accuracy": "Per-class accuracy",
+    "gain": "Gain over the run without labels, on the same images",
 }
 _LARGE_GAIN = 10
 _OTHERS = {
@@ -48,9 +49,16 @@ def summarise(cells: Sequence[Mapping[str, Any]], suite: str) -> DataFrame:
     table["first"] = table["method"].map(lambda m: places.get(re.split("[ ,+]", m)[0], len(places)))
     table["guided"], table["last"] = table["prior"] != NO_PRIOR, table["task"].map(places)
     table["sigma"] = table["prior"].str.extract(r"\((.*)\)").astype(float)
-    order = ["first", "method", "guided", "sigma", "last"]
+    table[["plain", "budget"]] = split_budgets(table["method"])
+    order = ["first", "plain", "guided", "sigma", "budget", "last"]
     columns = [*_ROW, "task", "metric", "mean", "spread", "seeds", "published"]
     return table.sort_values(order, kind="stable")[columns].reset_index(drop=True)
+
+
+def split_budgets(methods: pd.Series) -> DataFrame:
+    """Each row's name without its budget of labels, and that budget."""
+    parts = methods.str.extract(r"^(?P<plain>.*?)(?:, (?P<budget>\d+) labels)?$")
+    return parts.assign(budget=parts["budget"].fillna("0").astype(int))
 
 
 def _published(suite: str, tasks: Sequence[str]) -> DataFrame:
@@ -70,6 +78,8 @@ def markdown(table: DataFrame, cells: Sequence[Mapping[str, Any]], protocol: Pro
         notes.append(" In brackets is the paper's figure, from its own backbone and schedule.")
     if (table["prior"] != NO_PRIOR).any():
         notes.append(" An oracle prior is made from the target's labels, except in `wrong-prior`.")
+    if split_budgets(table["method"])["budget"].any():
+        notes.append(" A row with labels scores only the images that got none.")
     if table["task"].str.endswith("-plain").any():
         notes.append(" A `-plain` task starts from a model that was fine-tuned without fieldfit.")
     parts = [
@@ -110,6 +120,12 @@ def _verdicts(cells: Sequence[Mapping[str, Any]], metric: str) -> str:
     scores = [name for name in (metric, f"fresh_{metric}") if name in runs]
     source, runs = runs[runs["method"] == SOURCE], runs[runs["method"] != SOURCE]
     changes = 100 * (runs[scores] - source[scores].reindex(runs.index).to_numpy())
+    if "source_accuracy" in runs:  # with labels, both models are scored on the other images
+        changes[metric] = (
+            (100 * (runs[metric] - runs["source_accuracy"]))
+            .where(runs["source_accuracy"].notna(), changes[metric].to_numpy())
+            .to_numpy()
+        )
     runs = runs.assign(change=changes.iloc[:, 0], worst=changes.min(axis=1))
     lines = [["Method", "Oracle prior", "Runs", "Worst change", "`better`, of runs that lost"]]
     lines[0].append(f"`better`, of runs that gained {_LARGE_GAIN} or more")

@@ -7,12 +7,12 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from fieldfit._check.labels import loose_path
 from fieldfit._check.sample import Sample
 from fieldfit._core.errors import InputError, listed
 from fieldfit._core.task import IGNORED
 from fieldfit._data.listing import MASKS_BESIDE, image_files, listing_of
 from fieldfit._tables.class_names import ClassList, read_class_list
+from fieldfit._tables.labels import loose_path
 from fieldfit._tasks.segmentation.layouts import CITYSCAPES, LabelledFrames
 from fieldfit._tasks.segmentation.masks import MaskCache, read_written_map
 

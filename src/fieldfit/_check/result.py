@@ -1,18 +1,20 @@
 """From a filled-in sample to the result of `check`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fieldfit._check.estimate import estimate_change, labels_to_settle
-from fieldfit._check.labels import model_labels, no_class_word, read_labels
 from fieldfit._check.masks import find_masks, mask_folder, score_masks
 from fieldfit._check.sample import Sample
 from fieldfit._core.errors import InputError, listed
 from fieldfit._core.progress import log
 from fieldfit._core.task import CLASSIFICATION, SEGMENTATION
+from fieldfit._tables import Table, read_table
+from fieldfit._tables.cells import fold
+from fieldfit._tables.labels import Names, class_of, no_class_word, read_labels
 
 
 class _Labelled(NamedTuple):
@@ -50,6 +52,7 @@ def check_run(sample: Sample, labels: Path, more: int | None) -> dict[str, Any]:
         "more_rows": max((needed or 0) - int(np.count_nonzero(design.changed[blank])), 0),
         "unlabelled": len(blank),
         "left_out": left_out,
+        "taught": len(sample.taught),
         "unit": unit,
         "total": len(design.changed),
         "changed": changed,
@@ -66,13 +69,19 @@ def _from_table(file: Path, sample: Sample) -> _Labelled:
             f"{file} is a folder, and {sample.folder} classifies images. Fill in "
             f"{sample.folder / 'to-check.csv'}, and give that. evaluate takes class folders."
         )
-    truth = read_labels(file, sample)
-    rows = _random_rows(truth, file, sample)
+    table, paths = read_table(file, columns=("path", "label")), sample.predictions["path"].tolist()
+    found = read_labels([table], paths + sample.taught, sample.classes, sample.folder)
+    truth = {row: label for row, label in found.classes.items() if row < len(paths)}
+    _leave_out_taught(len(found.classes) - len(truth), bool(truth), file, sample)
+    _refuse_own_predictions(table, truth, sample)
+    rows = _random_rows(truth, {row for row in found.listed if row < len(paths)}, file, sample)
     true = np.array([truth[row] for row in rows])
-    before, after = (true == model_labels(sample, own, rows) for own in ("source_label", "label"))
+    before, after = (true == _model_labels(sample, own, rows) for own in ("source_label", "label"))
     names = [*sample.classes, no_class_word(sample.classes)]  # NO_CLASS is -1
     shares = np.column_stack([after > before, after < before, np.ones(len(rows))])
-    return _Labelled({row: names[truth[row]] for row in rows}, shares, len(truth) - len(rows))
+    return _Labelled(
+        {row: names[truth[row]] for row in rows}, shares, len(found.classes) - len(rows)
+    )
 
 
 def _from_masks(folder: Path, sample: Sample) -> _Labelled:
@@ -83,7 +92,7 @@ def _from_masks(folder: Path, sample: Sample) -> _Labelled:
         )
     folder = mask_folder(folder, sample)
     masks = find_masks(folder, sample)
-    rows = _random_rows(masks, folder, sample)
+    rows = _random_rows(masks, set(masks), folder, sample)
     shares = score_masks(folder, {row: masks[row] for row in rows}, sample)
     return _Labelled(dict.fromkeys(rows), shares, len(masks) - len(rows))
 
@@ -91,8 +100,13 @@ def _from_masks(folder: Path, sample: Sample) -> _Labelled:
 _READERS = {CLASSIFICATION: ("images", _from_table), SEGMENTATION: ("frames", _from_masks)}
 
 
-def _random_rows(labelled: Mapping[int, object], source: Path, sample: Sample) -> list[int]:
-    """Rows that a person chose could lean either way, unless no changed image is missing."""
+def _random_rows(
+    labelled: Mapping[int, object], asked: set[int], source: Path, sample: Sample
+) -> list[int]:
+    """Rows that were not drawn for this run could lean either way, unless none is missing.
+
+    `asked` holds all rows of `source`, with or without a label.
+    """
     if all(row in labelled for row in np.flatnonzero(sample.design.changed).tolist()):
         return sorted(labelled)
     drawn = set(sample.order[: sample.size].tolist())
@@ -103,9 +117,42 @@ def _random_rows(labelled: Mapping[int, object], source: Path, sample: Sample) -
             f"{source} labels none of the random sample, only {paths}. Label the rows of "
             f"{sample.folder / 'to-check.csv'}."
         )
+    foreign = asked - drawn
+    if drawn - asked and foreign and (len(asked) >= len(drawn) or len(foreign) > len(asked) / 5):
+        # The rows that two samples share are mostly those that both runs changed.
+        raise InputError(
+            f"{source} was not drawn for {sample.folder}: {len(foreign):,} of its {len(asked):,} "
+            "images are not in this run's random sample, and the rest would bias the result. Label "
+            f"the rows of {sample.folder / 'to-check.csv'}."
+        )
     if others:
         log.warning(
             f"{source}: {len(others):,} labelled outside the random sample, and left out so that "
             f"they cannot bias it: {paths}. --more makes the sample larger."
         )
     return rows
+
+
+def _leave_out_taught(count: int, others: bool, file: Path, sample: Sample) -> None:
+    if not others:
+        raise InputError(
+            f"Every label in {file} was used to teach {sample.folder}, so none can also judge it. "
+            f"Label the rows of {sample.folder / 'to-check.csv'}."
+        )
+    if count:
+        log.warning(f"{file}: left out {count:,} of the labels, which were used to teach this run.")
+
+
+def _model_labels(sample: Sample, column: str, rows: Sequence[int]) -> list[int]:
+    names, where = Names(sample.classes, fold), str(sample.folder / "predictions.csv")
+    return [class_of(cell, names, where) for cell in sample.predictions[column].iloc[list(rows)]]
+
+
+def _refuse_own_predictions(table: Table, truth: dict[int, int], sample: Sample) -> None:
+    """predictions.csv has the same two columns, and would prove any run better."""
+    whole = len(truth) == len(sample.predictions) and table.find("uncertainty") is not None
+    if whole and list(truth.values()) == _model_labels(sample, "label", list(truth)):
+        raise InputError(
+            f"{table.source} holds the adapted model's own predictions. Fill in "
+            f"{sample.folder / 'to-check.csv'}, and give that."
+        )

@@ -7,7 +7,7 @@ is the start. Any longer start of it is a random sample too, and `check` draws i
 
 import hashlib
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -20,7 +20,7 @@ from fieldfit._core.files import check_writable, read_json, read_versioned, writ
 from fieldfit._core.task import CLASSIFICATION, SEGMENTATION
 from fieldfit._runs.record import RUN_FORMAT_VERSION
 from fieldfit._tables import Table, read_table, write_table
-from fieldfit._tables.cells import parse_number
+from fieldfit._tables.cells import parse_number, spelled_out
 
 IMAGES, FRAMES = 50, 8
 UNCHANGED = -1  # in place of a stratum
@@ -42,7 +42,7 @@ class Design:
         waits = -np.log(_uniform(seed, len(self.changed)))
         waits /= np.where(self.changed > 0, self.changed, 1)
         turns = np.empty(len(waits))
-        for stratum in range(UNCHANGED, self.strata.max() + 1):
+        for stratum in range(UNCHANGED, self.strata.max(initial=UNCHANGED) + 1):
             members = np.flatnonzero(self.strata == stratum)
             ranks = np.arange(len(members))
             turns[members[waits[members].argsort(kind="stable")]] = (ranks + 0.5) / len(members)
@@ -87,17 +87,23 @@ SHEETS = {
 }
 
 
-def design_of(table: DataFrame, task: str) -> tuple[DataFrame, Design]:
-    """The predictions by path, so that sorting their file changes nothing, and their design."""
-    paths = [str(path).encode(errors="backslashreplace").decode().strip() for path in table["path"]]
-    table = table.assign(path=paths).sort_values("path", kind="stable", ignore_index=True)
+def design_of(table: DataFrame, task: str, taught: Sequence[str] = ()) -> tuple[DataFrame, Design]:
+    """The predictions by path, so that sorting their file changes nothing, and their design.
+
+    An image whose label `taught` the model cannot also judge it, and is left out.
+    """
+    table = table.assign(path=[spelled_out(str(path)).strip() for path in table["path"]])
+    table = table[~table["path"].isin(taught)].sort_values("path", kind="stable", ignore_index=True)
     sheet = SHEETS[task]
     return table, sheet.design(table, table[sheet.share].to_numpy(float).round(_DECIMALS))
 
 
-def draw_check_sample(table: DataFrame, task: str, seed: int) -> tuple[DataFrame, dict[str, Any]]:
+def draw_check_sample(
+    table: DataFrame, task: str, seed: int, taught: Sequence[str] = ()
+) -> tuple[DataFrame, dict[str, Any]]:
     """The rows of to-check.csv, and the record of the draw for run.json."""
-    table, design = design_of(table, task)
+    taught = [spelled_out(path).strip() for path in taught]
+    table, design = design_of(table, task, taught)
     drawn = design.order(seed)[: SHEETS[task].size]
     paths = table["path"].iloc[shuffled(drawn, seed)].tolist()
     strata = [
@@ -110,6 +116,7 @@ def draw_check_sample(table: DataFrame, task: str, seed: int) -> tuple[DataFrame
         for stratum in np.unique(design.strata).tolist()
     ]
     record = {"seed": int(seed), "strata": strata, "paths": paths}
+    record |= {"taught": taught} if taught else {}
     return DataFrame({"path": paths, "label": ""}), record
 
 
@@ -126,7 +133,10 @@ def _uniform(seed: int, count: int) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Sample:
-    """The first `size` rows of `order` were handed out. Rows are those of `predictions`."""
+    """The first `size` rows of `order` were handed out. Rows are those of `predictions`.
+
+    It lacks the images whose labels `taught` the model.
+    """
 
     folder: Path
     task: str
@@ -136,6 +146,7 @@ class Sample:
     seed: int
     order: np.ndarray
     size: int
+    taught: list[str]
 
     def extend(self, more: int, labels: Mapping[int, str | None]) -> Path:
         """Write the sample so far, with the labels that it has, and `more` further rows.
@@ -168,13 +179,14 @@ def read_sample(run: Any) -> Sample:
         task = record.get("task", CLASSIFICATION)
         texts, share, *_ = SHEETS[task]
         seed, drawn = int(record["check"]["seed"]), list(record["check"]["paths"])
+        taught = list(record["check"].get("taught", ()))
         classes = [str(name) for name in read_json(folder / "model/fieldfit.json")["classes"]]
     except (KeyError, TypeError) as error:
         raise InputError(f"{folder} records no sample to check. Run adapt again.") from error
     table = read_table(folder / "predictions.csv", columns=(*texts, share))
     columns = {name: table.column(name) for name in texts} | {share: _shares(table, share)}
-    predictions, design = design_of(DataFrame(columns), task)
-    order = design.order(seed) if len(predictions) else np.zeros(0, int)
+    predictions, design = design_of(DataFrame(columns), task, taught)
+    order = design.order(seed)
     if predictions["path"].iloc[shuffled(order[: len(drawn)], seed)].tolist() != drawn:
         raise InputError(
             f"{folder / 'predictions.csv'} was edited, and no longer gives the sample in "
@@ -185,7 +197,7 @@ def read_sample(run: Any) -> Sample:
         extension = read_json(folder / _EXTENSION)
         if extension.get("draw") == _fingerprint(predictions, order):  # else an earlier run's
             size = max(size, extension.get("rows", 0))
-    return Sample(folder, task, classes, predictions, design, seed, order, size)
+    return Sample(folder, task, classes, predictions, design, seed, order, size, taught)
 
 
 def _shares(table: Table, header: str) -> list[float]:

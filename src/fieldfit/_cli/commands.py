@@ -84,6 +84,7 @@ def adapt(
     tolerance: float = 0.1,
     guide: str | None = None,
     source: str | None = None,
+    labels: list[str] | None = None,
     calibrate: Annotated[bool | None, Parameter(negative="--no-calibrate")] = None,
     require: Require = None,
     overwrite: Overwrite = False,
@@ -108,11 +109,13 @@ def adapt(
             Default: facebook/dinov2-small.
         source: The labelled source images, one folder for each class. auto learns the classes
             from up to 100 of each, and cbst and crst train on all.
+        labels: A table with path and label for some of the images, such as a run's to-label.csv,
+            filled in. May be repeated.
         calibrate: Calibrate the confidences. Default: on, unless --method names another method.
     """
     keywords = flags.keywords(locals(), "require", "settings")
     run = fieldfit.adapt(**keywords, settings=flags.settings(settings))
-    summaries.adapted(run, out)
+    summaries.adapted(run, out, bool(labels))
     return _status(run.verdict, require)
 
 
@@ -251,6 +254,7 @@ def bench(
     tasks: _Words = None,
     methods: _Words = None,
     priors: _Words = None,
+    labels: Annotated[list[int] | None, Parameter(consume_multiple=True)] = None,
     seeds: Annotated[tuple[int, ...], Parameter(consume_multiple=True)] = (0, 1, 2),
     ablations: bool = False,
     sweeps: bool = False,
@@ -273,6 +277,7 @@ def bench(
         tasks: Some of the suite's tasks, as A-W D-A. Default: all.
         methods: Names or module:function, each with any settings, as shot es,gamma=0.5.
         priors: Oracle priors: none, BR, or UB and a σ, as UB0 UB0.1.
+        labels: Budgets of labels, as 10 25 50 100. The true labels stand in for a user's.
         seeds: Each seed trains its own source model.
         ablations: Add es and eks without IM, and with IM(p).
         sweeps: Add es over γ, and kshot and eks over σ.

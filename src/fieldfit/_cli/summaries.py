@@ -11,7 +11,7 @@ from fieldfit._core.task import CLASSIFICATION, SEGMENTATION
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-    from fieldfit._api.training import Demo
+    from fieldfit._api.demo import Demo
     from fieldfit._models.model import Model
     from fieldfit._runs.run import Run
 
@@ -49,7 +49,11 @@ def demonstrated(demo: "Demo", out: str) -> None:
     print(f"Accuracy before: {demo.before:.1%}")
     print(f"Accuracy after:  {demo.after:.1%}")
     print(f"Verdict, made without labels: {demo.run.verdict}")
-    print(f"The run is in {out}, with its report.html, images and source model.")
+    without, with_labels = demo.mistakes
+    print(
+        f"Labelling 50 images then cuts the mistakes on the others from {without} to {with_labels}."
+    )
+    print(f"The run is in {out}, with its report.html, label.html, images and source model.")
     _next("evaluate", out, Path(out, "images/target"))
 
 
@@ -58,10 +62,11 @@ def trained(model: "Model", out: str) -> None:
     _next("adapt", out, "NEW_IMAGES", "--out", "RUN")
 
 
-def adapted(run: "Run", out: str) -> None:
+def adapted(run: "Run", out: str, with_labels: bool) -> None:
     changed, advice, command = _AFTER_ADAPTING[run.model.task](run.predictions, out)
     print(f"Adapted to {len(run.predictions)} images. Changed: {changed}.")
-    print(f"Verdict: {run.verdict} (an estimate, made without labels)")
+    basis = "by cross-validation on your labels" if with_labels else "made without labels"
+    print(f"Verdict: {run.verdict} (an estimate, {basis})")
     for reason in run.reasons:
         print(f"- {reason}")
     sys.stdout.flush()
@@ -75,9 +80,9 @@ def _after_images(table: "DataFrame", out: str) -> tuple[str, str, list[object]]
     """What changed, how to be sure of it, and the next command."""
     changed = f"{(table['label'] != table['source_label']).sum()} of their labels"
     if table["label"].equals(table["source_label"]):
-        advice = "Labelled images would show its accuracy."
+        advice = "To teach the model, label some images in label.html."
         return changed, advice, ["evaluate", out, "LABELLED_IMAGES"]
-    advice = "To be sure, label the images in to-check.csv."
+    advice = "In label.html, label images to teach the model, or to check it."
     return changed, advice, ["check", out, Path(out, "to-check.csv")]
 
 
@@ -156,6 +161,8 @@ def checked(result: dict[str, Any], run: str) -> None:
         f"{result['labelled']:,} labelled, it {words.up} {result['repaired']:,} and {words.down} "
         f"{result['broken']:,}."
     )
+    if result["taught"]:
+        print(f"The {result['taught']:,} images whose labels taught the model are left out.")
     if result["more_labels"]:
         plural = "s" * (result["more_labels"] > 1)
         print(

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from fieldfit._priors import Prior
 
 Part = Literal["backbone", "neck", "head"]
-View = Literal["target", "strong", "source"]
+View = Literal["target", "strong", "source", "labelled"]
 Optimiser = Literal["mixed", "sgd", "adam"]
 Statistics = Literal["batch", "fresh", "blended", "source"]
 TARGET_VIEWS = ("target", "strong")  # they take pseudo-labels, and all others true labels
@@ -42,12 +42,25 @@ class Targets:
         return Targets(self.labels.to(like.device), weights)
 
 
+class KnownLabels(NamedTuple):
+    """The user's labels of some target images, by index.
+
+    The `classless` images show none of the classes. The `skipped` ones were listed without a label.
+    """
+
+    indices: Tensor
+    labels: Tensor
+    classless: Tensor
+    skipped: Tensor
+
+
 @dataclass(frozen=True)
 class Batch:
     """Some target images, by index, and the network's inputs by view.
 
     The views are `target` (augmented as the model was trained), `strong` (the same with its
-    colours and detail disturbed) and `source` (other, labelled images).
+    colours and detail disturbed), `source` (labelled images from training) and `labelled` (target
+    images that the user labelled).
     """
 
     indices: Tensor

@@ -177,15 +177,17 @@ class TrainingOptions:
 
 @dataclass(frozen=True)
 class AdaptOptions:
-    """`command` is the command line that repeats the run."""
+    """`command` repeats the run. `next_command` is the start of one that works from any folder."""
 
     method: str | Callable[..., Any] | None = None
     settings: Mapping[str, Any] = field(default_factory=dict)
     prior: Any = None
     tolerance: float = 0.1
     source: Any = None
+    labels: Sequence[Any] = ()
     calibrate: bool | None = None
     command: str = ""
+    next_command: Sequence[str] = ()
     training: TrainingOptions = field(default_factory=TrainingOptions)
     inference: InferenceOptions = field(default_factory=InferenceOptions)
 

@@ -90,9 +90,11 @@ def normalising(job: Job, view: str) -> Iterator[None]:
     """Put the learner in training mode for one view."""
     norms, statistics = batch_norms(job.learner.train()), job.recipe.statistics
     foreign = view in job.labelled and job.labelled[view].foreign
+    # A few chosen images of the target are no fair batch of it, so they use its running statistics.
+    chosen = view in job.labelled and not foreign and job.target is not None
     momenta = [norm.momentum for norm in norms]
     for norm in norms:
-        norm.train(statistics == "batch" or (statistics == "fresh" and foreign))
+        norm.train((statistics == "batch" and not chosen) or (statistics == "fresh" and foreign))
         norm.momentum = 0.0 if foreign else norm.momentum
     try:
         yield

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from fieldfit._core.contracts import TARGET_VIEWS, Batch, Recipe, Targets
+from fieldfit._core.contracts import Batch, Recipe, Targets
 from fieldfit._core.task import Stream, Task
 from fieldfit._data.augment import match_colours
 from fieldfit._engine.ranks import rank, reseed_ranks, share
@@ -24,6 +24,7 @@ class LabelledStream:
     stream: Stream
     indices: Tensor
     foreign: bool
+    most_in_a_batch: int | None = None
 
 
 @dataclass(frozen=True)
@@ -53,9 +54,11 @@ def draw_batches(job: Job) -> Iterator[tuple[Batch, dict[str, Targets]]]:
     views, labeller = job.recipe.views, job.recipe.labeller
     length, steps = job.epoch_length, job.steps_per_epoch
     labelled = {
-        view: _split(_repeated(job.labelled[view].indices, length), steps)
-        for view in views
-        if view not in TARGET_VIEWS
+        view: _split(
+            _repeated(each.indices, min(length, steps * (each.most_in_a_batch or length))), steps
+        )
+        for view, each in job.labelled.items()
+        if view in views
     }
     target_batches = _split(torch.randperm(length), steps)
     reseed_ranks()

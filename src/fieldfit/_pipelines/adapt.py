@@ -1,7 +1,10 @@
 """The work of `adapt`: check and read the input, train, assess the result, and write the run."""
 
 import copy
+import hashlib
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
@@ -10,9 +13,9 @@ from typing import Any
 import torch
 from pandas import DataFrame
 
-from fieldfit._assess.verdict import Comparison, Predicted, Verdict, keeping_source
+from fieldfit._assess.verdict import Comparison, LabelFindings, Predicted, Verdict, keeping_source
 from fieldfit._check.sample import draw_check_sample
-from fieldfit._core.contracts import Recipe, Setup
+from fieldfit._core.contracts import KnownLabels, Recipe, Setup
 from fieldfit._core.errors import InputError, listed
 from fieldfit._core.files import write_json
 from fieldfit._core.options import AdaptOptions, ModelRequest
@@ -27,6 +30,7 @@ from fieldfit._engine.loop import fit
 from fieldfit._engine.ranks import leave_group
 from fieldfit._features.guide import Guides
 from fieldfit._methods.auto.constants import LARGE_CLASS
+from fieldfit._methods.labelled import IMAGES_IN_A_BATCH, VIEW, with_label_schedule, with_labels
 from fieldfit._methods.registry import make_recipe
 from fieldfit._models.loading import load_model
 from fieldfit._models.model import Model, readout_of, weights_digest, with_readout
@@ -34,11 +38,18 @@ from fieldfit._models.networks.building import is_digit_network
 from fieldfit._models.splitting import Split, make_learner
 from fieldfit._models.storage import save_model
 from fieldfit._pipelines.forecast import announcing_time, forecast
+from fieldfit._pipelines.labelling import (
+    known_labels,
+    labels_record,
+    used_labels,
+    write_labelling_page,
+)
 from fieldfit._pipelines.preparing import begin, fitted_recipe
 from fieldfit._priors import Prior, read_prior
 from fieldfit._runs.record import RunRecord, RunSettings, training_settings, versions
 from fieldfit._runs.run import Run, read_run
 from fieldfit._tables import write_table
+from fieldfit._tables.labels import read_teaching_labels
 from fieldfit._tasks.base import BaseTask, Domain
 from fieldfit._tasks.registry import place_model
 
@@ -51,8 +62,10 @@ class _Plan:
     split: Split
     recipe: Recipe
     prior: Prior | None
+    images: Listing
     target: Domain
     source: Domain | None
+    known: KnownLabels | None
     options: AdaptOptions
     settings: RunSettings
 
@@ -63,6 +76,8 @@ class _Result:
     after: Predicted
     verdict: Verdict
     choices: dict[str, Any]
+    to_label: list[str] | None
+    on_labels: LabelFindings | None
 
 
 @explaining_memory_errors()
@@ -87,7 +102,7 @@ def adapt(
         _write(folder.staging, plan, result, history, table)
         folder.commit()
     path = folder.path if folder else None
-    return Run(path, result.after.model, table, **asdict(result.verdict))
+    return Run(path, result.after.model, table, **asdict(result.verdict), _to_label=result.to_label)
 
 
 def _plan(request: ModelRequest, images: Listing, options: AdaptOptions) -> _Plan:
@@ -102,6 +117,11 @@ def _plan(request: ModelRequest, images: Listing, options: AdaptOptions) -> _Pla
     method = options.method or _default_method(task, options)
     name, method_settings, recipe = make_recipe(method, setup, options.settings)
     _check_source(name, recipe, task, options.source is not None, bool(guides.loaded))
+    given = None
+    if options.labels:
+        task.check_supports("--labels")
+        given = read_teaching_labels(options.labels, images.names, model.classes, images.where)
+        recipe = with_label_schedule(recipe, frozen)
     recipe = fitted_recipe(recipe, model, task, options.training, len(images.names))
 
     labelled, trains_on_source = None, "source" in recipe.views
@@ -116,6 +136,11 @@ def _plan(request: ModelRequest, images: Listing, options: AdaptOptions) -> _Pla
         target = task.read(model, images, split)
         if prior is not None:
             target.check_prior(prior)
+    known = None if given is None else known_labels(given, target.cache)
+    if known is not None and len(known.indices):
+        recipe = with_labels(recipe, known)
+    elif VIEW in recipe.views or (known is not None and not recipe.terms):
+        raise InputError(f"--method {name} needs --labels with at least one image of a class here.")
 
     calibrates = options.method is None or name == "auto"
     settings = RunSettings(
@@ -129,7 +154,7 @@ def _plan(request: ModelRequest, images: Listing, options: AdaptOptions) -> _Pla
         options.inference.test_flip,
         model.preprocessing,
     )
-    return _Plan(model, split, recipe, prior, target, source, options, settings)
+    return _Plan(model, split, recipe, prior, images, target, source, known, options, settings)
 
 
 def _default_method(task: BaseTask, options: AdaptOptions) -> str:
@@ -167,6 +192,9 @@ def _identity(plan: _Plan) -> dict[str, Any]:
     inputs = {"set of images": plan.target.cache.digest, "model": model}
     if plan.source is not None:
         inputs["source set"] = plan.source.cache.digest + plan.source.labels_digest
+    if plan.known is not None:
+        labels = repr([column.tolist() for column in plan.known[:3]])
+        inputs["set of labels"] = hashlib.sha256(labels.encode()).hexdigest()
     return plan.settings.to_json(flat=True) | inputs
 
 
@@ -176,6 +204,9 @@ def _train(plan: _Plan, before: Predicted, checkpoint: Path | None) -> tuple[Pre
     if plan.source is not None:
         every = torch.arange(len(plan.source.cache))
         labelled["source"] = LabelledStream(plan.source.stream, every, foreign=True)
+    if plan.known is not None and VIEW in recipe.views:
+        stream = target.labelled_stream(plan.known)
+        labelled[VIEW] = LabelledStream(stream, plan.known.indices, False, IMAGES_IN_A_BATCH)
     learner = make_learner(copy.deepcopy(plan.model), plan.split, before.outputs)
     job = Job(learner, target.task, recipe, target.stream, labelled, options.seed, options.bfloat16)
     history = fit(job, checkpoint)
@@ -187,7 +218,8 @@ def _train(plan: _Plan, before: Predicted, checkpoint: Path | None) -> tuple[Pre
 def _assess(plan: _Plan, before: Predicted, after: Predicted) -> _Result:
     """Judge the run, keep the source model if the guard says so, and calibrate."""
     labeller = plan.recipe.labeller
-    found = plan.target.assess(Comparison(before, after, plan.prior, labeller))
+    run = Comparison(before, after, plan.prior, labeller, plan.known)
+    found, chosen = plan.target.assess(run), plan.target.to_label(run)
     verdict, readout, choices = found.verdict, found.readout, labeller.choices() if labeller else {}
     if found.evidence is not None:
         choices["evidence"] = dumped(found.evidence)
@@ -200,14 +232,20 @@ def _assess(plan: _Plan, before: Predicted, after: Predicted) -> _Result:
             after, verdict, readout = before, kept, found.source_readout
     if plan.settings.calibrate:
         after = after._replace(model=with_readout(after.model, readout))
-    return _Result(before, after, verdict, choices)
+    to_label = None if chosen is None else [plan.target.cache.names[index] for index in chosen]
+    return _Result(before, after, verdict, choices, to_label, found.on_labels)
 
 
 def _write(folder: Path, plan: _Plan, result: _Result, history: History, table: DataFrame) -> None:
-    model = result.after.model
+    model, cache, known = result.after.model, plan.target.cache, plan.known
     save_model(model, folder / "model")
     write_table(table, folder / "predictions.csv")
-    to_check, design = draw_check_sample(table, model.task, plan.options.training.seed)
+    taught, labels = [], None
+    if known is not None:
+        write_table(used := used_labels(known, cache, model.classes), folder / "labels.csv")
+        taught = used["path"].tolist()
+        labels = labels_record(known, result.on_labels, cache, model.classes)
+    to_check, design = draw_check_sample(table, model.task, plan.options.training.seed, taught)
     write_table(to_check, folder / "to-check.csv")
     record = RunRecord(
         task=model.task,
@@ -218,15 +256,27 @@ def _write(folder: Path, plan: _Plan, result: _Result, history: History, table: 
         choices=result.choices,
         versions=versions(),
         history=history,
-        skipped=plan.target.cache.skipped_json(),
+        skipped=cache.skipped_json(),
         check=design,
+        labels=labels,
     ).to_json()
     write_json(folder / "run.json", record)
-    try:
+    if result.to_label is not None:
+        write_table(DataFrame({"path": result.to_label, "label": ""}), folder / "to-label.csv")
+        with _optional("label.html"):
+            sheets = result.to_label, to_check["path"].tolist(), plan.options.next_command
+            write_labelling_page(folder / "label.html", plan.images, model.classes, *sheets)
+    with _optional("The report"):
         from fieldfit._pipelines.run_report import write_run_report
 
         write_run_report(
             folder, plan.target, result.before, result.after, table, record, plan.prior
         )
-    except Exception as error:  # whatever the cause, a report must not cost the model
-        log.warning("The report could not be made (%r). The rest of the run is whole.", error)
+
+
+@contextmanager
+def _optional(what: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # whatever the cause, a page must not cost the model
+        log.warning("%s could not be made (%r). The rest of the run is whole.", what, error)

@@ -16,8 +16,8 @@ from fieldfit._core.progress import log
 from fieldfit._priors.prior import Prior
 from fieldfit._priors.statements import COLUMNS, read_statements, resolve
 from fieldfit._tables import Table, read_table
-from fieldfit._tables.cells import guard, parse_number
-from fieldfit._tables.reading import header_key
+from fieldfit._tables.cells import parse_number
+from fieldfit._tables.reading import frame_table, header_key
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -63,12 +63,7 @@ def _as_table(source: PriorSource) -> Table:
             f"The prior is a {type(source).__name__}. Give a file's path, a DataFrame, or a dict "
             "such as {'ok': {'min': 0.85}}."
         )
-    rows = [
-        ["" if pd.isna(cell) is True else guard(str(cell)) for cell in row]
-        for row in frame.itertuples(index=False)
-    ]
-    headers = [str(header) for header in frame.columns]
-    return Table("The prior", headers, rows, list(range(1, len(rows) + 1)))
+    return frame_table(frame, "The prior")
 
 
 def _record(name: object, given: object) -> dict[str, object]:

@@ -34,6 +34,16 @@ def uncertain_thumbnails(facts: RunFacts) -> list[Thumbnail]:
     return [_thumbnail(facts, i) for i in ranked[:_MOST_THUMBNAILS].tolist()]
 
 
+def doubted_thumbnails(facts: RunFacts) -> list[Thumbnail]:
+    """`before` is the user's label, and `after` the class that similar images suggest."""
+    doubted = facts.record.get("labels", {}).get("doubted", [])
+    indices = {name: index for index, name in enumerate(facts.images.names)} if doubted else {}
+    return [
+        _thumbnail(facts, indices[row["path"]])._replace(before=row["label"], after=row["likelier"])
+        for row in doubted
+    ]
+
+
 def _thumbnail(facts: RunFacts, index: int) -> Thumbnail:
     return Thumbnail(
         embedded(shrunk(facts.images.pixels(index), _THUMBNAIL_SIDE)),

@@ -13,7 +13,7 @@ from PIL import Image
 
 from fieldfit._report.page import printable, shortened, write_page
 from fieldfit._report.pictures import embedded, shrunk
-from fieldfit._tables.cells import guard
+from fieldfit._tables.cells import guard, spelled_out
 
 # Words of a command that only the browser can fill in. No argument can hold a NUL, so none clashes.
 RUN, SAVED, NEXT_RUN = "\0run", "\0saved", "\0next-run"
@@ -40,7 +40,9 @@ def write_label_page(
     paths = dict.fromkeys(path for sheet in sheets for path in sheet.paths)
     places = {path: place for place, path in enumerate(paths)}
     data = {
-        "classes": [{"text": printable(_spelled(name)), "cell": _cell(name)} for name in classes],
+        "classes": [
+            {"text": printable(spelled_out(name)), "cell": _cell(name)} for name in classes
+        ],
         "keys": _keys(classes),
         "noneCell": _cell(none_word),
         "images": [_image(path, image(path, _SIDE)) for path in paths],
@@ -71,18 +73,13 @@ def _keys(classes: Sequence[str]) -> list[str]:
 
 def _image(path: str, image: Image.Image) -> dict[str, object]:
     picture = embedded(shrunk(np.asarray(image), _SIDE))
-    text = shortened(printable(_spelled(path)), 160)
+    text = shortened(printable(spelled_out(path)), 160)
     return {"text": text, "cell": _cell(path), "uri": picture.uri, "blocky": picture.blocky}
-
-
-def _spelled(text: str) -> str:
-    """A file name's undecodable bytes, spelled out as in the run's tables."""
-    return text.encode(errors="backslashreplace").decode()
 
 
 def _cell(text: str) -> str:
     """Ready to stand between the commas of a CSV file."""
-    cell = guard(_spelled(text))
+    cell = guard(spelled_out(text))
     if any(mark in cell for mark in '",;|\t\r\n'):
         return '"' + cell.replace('"', '""') + '"'
     return cell

@@ -8,7 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fieldfit._report.embedding import feature_maps
-from fieldfit._report.examples import changed_thumbnails, overlays, uncertain_thumbnails
+from fieldfit._report.examples import (
+    changed_thumbnails,
+    doubted_thumbnails,
+    overlays,
+    uncertain_thumbnails,
+)
 from fieldfit._report.facts import RunFacts
 from fieldfit._report.page import write_page
 from fieldfit._report.pictures import Picture
@@ -40,6 +45,7 @@ def write_run_page(file: Path, facts: RunFacts) -> None:
         features=feature_maps(facts),
         changed=changed_thumbnails(facts) if masks is None else [],
         uncertain=uncertain_thumbnails(facts) if masks is None else [],
+        doubted=doubted_thumbnails(facts),
         overlays=None if masks is None else overlays(facts, masks),
         training=_training_plots(facts.record["history"]),
     )

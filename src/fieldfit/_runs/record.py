@@ -55,9 +55,11 @@ class RunRecord:
     history: list[dict[str, Any]]
     skipped: list[dict[str, str]]
     check: dict[str, Any]
+    labels: dict[str, Any] | None
 
     def to_json(self) -> dict[str, Any]:
-        return vars(self) | {"settings": self.settings.to_json()}
+        values = vars(self) | {"settings": self.settings.to_json()}
+        return {name: value for name, value in values.items() if value is not None}
 
 
 def training_settings(options: TrainingOptions, schedule: "Schedule") -> dict[str, Any]:

@@ -18,7 +18,7 @@ _NUMBERS = ("confidence", "uncertainty", "changed")
 class Run:
     """`predictions` has the columns of predictions.csv. `path` is None if nothing was written.
 
-    `verdict` is `better`, `worse` or `unclear`: an estimate made without labels.
+    `verdict` is `better`, `worse` or `unclear`: an estimate, which `check` can confirm.
     """
 
     path: Path | None
@@ -27,6 +27,7 @@ class Run:
     verdict: str
     reasons: list[str] = field(repr=False)
     warnings: list[str] = field(repr=False)
+    _to_label: list[str] | None = field(default=None, repr=False)
 
 
 def read_run(folder: Path, network: nn.Module) -> Run:
@@ -35,3 +36,8 @@ def read_run(folder: Path, network: nn.Module) -> Run:
     predictions = predictions.astype({name: float for name in _NUMBERS if name in predictions})
     model, record = open_saved_model(folder / "model", network), read_json(folder / "run.json")
     return Run(folder, model, predictions, record["verdict"], record["reasons"], record["warnings"])
+
+
+def asked_paths(run: Run) -> list[str]:
+    """The paths of to-label.csv, for a run that was not written."""
+    return run._to_label or []  # noqa: SLF001

@@ -46,3 +46,8 @@ def guard(text: str) -> str:
 
 def unguard(text: str) -> str:
     return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
+
+
+def spelled_out(text: str) -> str:
+    """A file name's undecodable bytes have no UTF-8 form, so they are written as escapes."""
+    return text.encode(errors="backslashreplace").decode()

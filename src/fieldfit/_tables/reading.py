@@ -8,13 +8,16 @@ from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
 from statistics import multimode
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from bs4.dammit import UnicodeDammit
 
 from fieldfit._core.errors import InputError, import_extra, listed
 from fieldfit._core.progress import log
-from fieldfit._tables.cells import fold, unguard
+from fieldfit._tables.cells import fold, guard, unguard
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 SEPARATORS = "\t;,|"  # the comma comes late, since it also marks decimals
 OPENING_ROWS = 60  # the header is sought among these
@@ -207,3 +210,12 @@ def _text(cell: Any) -> str:
     if isinstance(cell.value, int) and set(cell.number_format) == {"0"}:
         return str(cell.value).zfill(len(cell.number_format))  # 7, shown as 007
     return str(cell.value)
+
+
+def frame_table(frame: "DataFrame", name: str) -> Table:
+    """A DataFrame as the table that it would be saved as."""
+    cells = frame.astype(object).where(frame.notna(), "").itertuples(index=False)
+    rows = [[guard(str(cell)) for cell in row] for row in cells]
+    return Table(
+        name, [str(header) for header in frame.columns], rows, list(range(1, len(rows) + 1))
+    )

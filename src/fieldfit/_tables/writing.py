@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from fieldfit._core.errors import InputError
 from fieldfit._core.files import atomic_file
-from fieldfit._tables.cells import guard
+from fieldfit._tables.cells import guard, spelled_out
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -46,7 +46,4 @@ def check_replaceable_table(path: Path, last_columns: Sequence[str]) -> None:
 
 
 def _safe(cell: object) -> object:
-    if not isinstance(cell, str):
-        return cell
-    # A file name's undecodable bytes have no UTF-8 form, so they are spelled out.
-    return guard(cell.encode(errors="backslashreplace").decode())
+    return guard(spelled_out(cell)) if isinstance(cell, str) else cell

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from fieldfit._assess.metrics import Scorecard
 from fieldfit._assess.verdict import Assessment, Comparison, Predicted
-from fieldfit._core.contracts import Batch, Outputs
+from fieldfit._core.contracts import Batch, KnownLabels, Outputs
 from fieldfit._core.errors import InputError
 from fieldfit._core.options import InferenceOptions, PredictOptions
 from fieldfit._core.task import Forward, Stream, Task
@@ -109,6 +109,13 @@ class Domain(Protocol):
 
     def run_table(self, before: Predicted, after: Predicted, folder: Path | None) -> DataFrame:
         """The content of a run's predictions.csv. Its other files go into `folder`."""
+
+    def to_label(self, run: Comparison) -> list[int] | None:
+        """The images whose labels would teach most, or None if the task takes no labels."""
+        return None
+
+    def labelled_stream(self, known: KnownLabels) -> Stream:
+        raise InputError(self.task.unsupported["--labels"])
 
     def check_prior(self, prior: Prior) -> None:
         """Raise `InputError` if the samples are too few to meet the prior."""

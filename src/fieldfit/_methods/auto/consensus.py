@@ -112,7 +112,7 @@ class Consensus:
                 + breadth * (probabilities + _TINY).log()
             )
             scores += others.log1p() + source_weight * self._source
-            labels = self._propagated(_balanced(scores, prior), 1.0)
+            labels = self._propagated(balanced(scores, prior), 1.0)
             if round_index == 0:
                 source_weight = self._source_weight(labels)
         return labels
@@ -145,7 +145,7 @@ class Consensus:
         return min((odds / 2) ** 2, constants.MOST_SOURCE_WEIGHT) * smallness**2
 
 
-def _balanced(scores: Tensor, prior: Prior | None) -> Tensor:
+def balanced(scores: Tensor, prior: Prior | None) -> Tensor:
     """Probabilities, scaled by class to the nearest shares that the prior allows (Sinkhorn)."""
     labels = scores.double().softmax(1)
     if prior is not None:

@@ -65,10 +65,29 @@ SHARPNESS = 4
 # veto on a cluster with less than this share of the images.
 TIE_MARGIN = 0.05
 
+# Spreading the user's labels.
+
+# The chance that a random walk on the neighbour graph takes another step: it takes 20 on average.
+DIFFUSION = 0.95
+# The variance of a label, beside the kernel's 1. It is small, since most labels are right.
+LABEL_NOISE = 0.03
+# The same when choosing images, where it also stands for all that the kernel cannot explain.
+CHOICE_NOISE = 0.1
+# The share of labels that people are expected to get wrong.
+WRONG_LABELS = 0.1
+# The variance added to a label that is as likely wrong as right.
+DOUBT_NOISE = 0.3
+# In nats: how much likelier it is beforehand that the label-free result is right than useless.
+TRUST_WITHOUT_LABELS = 1.5
+# One-sided, in standard deviations: a gain on the labels is then luck in one run of twenty.
+LABELLED_GAIN_DEVIATIONS = 1.645
+
 # Limits on work.
 
 # Images labelled together, which keeps time linear. With many classes, the second number for each.
 BLOCK = 5000
 BLOCK_PER_CLASS = 32
+# Images in one kernel matrix, beside the labelled ones.
+KERNEL_BLOCK = 2000
 # Random splits into halves, whose agreements are averaged.
 SPLITS = 3

@@ -78,6 +78,8 @@ class AutoState:
     guide: Tensor | None = None
     labels: Tensor | None = None
     certainty: float | None = None
+    # With the user's labels: each one's class probabilities when it is left out.
+    left_out: Tensor | None = None
     # In the first round: the held-out images, their neighbours' labels and the source model's.
     held_out: Tensor | None = None
     votes: Annotated[tuple[Tensor, Tensor] | None, Field(alias="witnesses")] = None
@@ -102,29 +104,34 @@ class AutoLabeller(Labeller):
     state: AutoState
 
     def __init__(self, guide: Embedding | None, prior: Prior | None) -> None:
-        self._guide, self._prior = guide, prior
+        self.guide, self.prior = guide, prior
         self._source: ImageStream | None = None
         self._seen: list[Outputs] = []
 
     def start(self, learner: nn.Module, source: Stream | None) -> None:
         assert source is None or isinstance(source, ImageStream)
-        self._source = source if self._guide else None
+        self._source = source if self.guide else None
 
     def watch(self, batch: Batch, outputs: Outputs) -> None:
         assert outputs.features is not None
         self._seen.append(Outputs(outputs.logits.cpu(), outputs.features.cpu()))
 
     def settle(self, round_index: int) -> None:
-        logits, features = (torch.cat(column) for column in zip(*self._seen, strict=True))
-        self._seen = []
-        size = max(constants.BLOCK, constants.BLOCK_PER_CLASS * logits.shape[1])
-        blocks = torch.arange(len(logits)).tensor_split(max(1, round(len(logits) / size)))
+        logits, features, blocks = self._take_seen()
         if round_index == 0:
             self._decide(features, logits.softmax(1), blocks)
             return
         self.state.test, self.state.held_out = self.state.held_out_test(logits.argmax(1)), None
         if self.state.step == "consensus":
             self._label(features, blocks)
+
+    def _take_seen(self) -> tuple[Tensor, Tensor, Sequence[Tensor]]:
+        """This round's logits and features, and the blocks of their indices."""
+        logits, features = (torch.cat(column) for column in zip(*self._seen, strict=True))
+        self._seen = []
+        size = max(constants.BLOCK, constants.BLOCK_PER_CLASS * logits.shape[1])
+        blocks = torch.arange(len(logits)).tensor_split(max(1, round(len(logits) / size)))
+        return logits, features, blocks
 
     def targets(self, batch: Batch) -> Targets:
         labels, held_out = self.state.labels, self.state.held_out
@@ -141,13 +148,13 @@ class AutoLabeller(Labeller):
     def _decide(self, features: Tensor, source: Tensor, blocks: Sequence[Tensor]) -> None:
         """Choose the step from the source model's probabilities, and make the first labels."""
         state = self.state = AutoState(initial=source, originals=torch.arange(len(source)))
-        first, prior = blocks[0], self._prior
+        first, prior = blocks[0], self.prior
         if len(source) >= constants.FEWEST_IMAGES:
             self._run_guide(features, len(first))
         compared = features if state.guide is None else state.guide
         state.originals = torch.cat([block[originals(compared[block])] for block in blocks])
         distinct = state.originals[first].unique()
-        space, initial = self._space(features, distinct), state.initial[distinct]
+        space, initial = self.space(features, distinct), state.initial[distinct]
         consensus = Consensus(space, initial) if len(distinct) > 2 else None
         informed = self._source is not None
         if prior is not None and consensus is not None and len(distinct) >= constants.FEWEST_IMAGES:
@@ -171,20 +178,20 @@ class AutoLabeller(Labeller):
 
     def _run_guide(self, features: Tensor, block_size: int) -> None:
         """It sees a sample first, and all images only if it is of use."""
-        if self._guide is None:
+        if self.guide is None:
             return
         state, source, count = self.state, self._source, len(features)
         sampled = min(block_size, max(constants.BLOCK, block_size) // constants.SAMPLED_ONE_IN)
-        seen = self._guide(range(sampled))
+        seen = self.guide(range(sampled))
         if len(kept := originals(seen).unique()) > 2:
             state.guide_trust = guide_trust(seen[kept], features[kept], state.initial[kept])
         log.info("The guide's features get %.0f%% of the weight.", 100 * state.guide_trust)
         if not state.guide_trust and source is None:
             return
-        rest = [self._guide(range(sampled, count))] if sampled < count else []
+        rest = [self.guide(range(sampled, count))] if sampled < count else []
         state.guide = torch.cat([seen, *rest])
         if source is not None and source.labels is not None:
-            examples = self._guide(range(len(source)), source)
+            examples = self.guide(range(len(source)), source)
             state.initial = with_source_centroids(
                 state.initial, state.guide, examples, source.labels
             )
@@ -198,7 +205,7 @@ class AutoLabeller(Labeller):
             distinct, copies = state.originals[block].unique(return_inverse=True)
             labels = state.initial[distinct]
             if state.step != "correct" and len(distinct) > 2:
-                consensus = Consensus(self._space(features, distinct), labels)
+                consensus = Consensus(self.space(features, distinct), labels)
                 if state.step == "smooth":
                     labels = consensus.smoothed()
                 else:
@@ -215,9 +222,9 @@ class AutoLabeller(Labeller):
 
     @property
     def _used_prior(self) -> Prior | None:
-        return self._prior if self.state.prior_used else None
+        return self.prior if self.state.prior_used else None
 
-    def _space(self, features: Tensor, indices: Tensor) -> Tensor:
+    def space(self, features: Tensor, indices: Tensor) -> Tensor:
         guide = None if self.state.guide is None else self.state.guide[indices]
         return joint_space(features[indices], guide, self.state.guide_trust)
 

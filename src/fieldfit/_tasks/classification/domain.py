@@ -1,10 +1,12 @@
 """A classifier's decoded images or their frozen features, its outputs on them, and its tables."""
 
+import copy
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,7 +16,7 @@ from torch import Tensor
 from fieldfit._assess.confidence import top_class_of_parts
 from fieldfit._assess.metrics import Scorecard, score_rows
 from fieldfit._assess.verdict import Assessment, Comparison, Predicted
-from fieldfit._core.contracts import Batch, Outputs
+from fieldfit._core.contracts import Batch, KnownLabels, Outputs
 from fieldfit._core.errors import InputError
 from fieldfit._core.files import check_output_file
 from fieldfit._core.options import PredictOptions
@@ -30,6 +32,7 @@ from fieldfit._priors import Prior
 from fieldfit._tables import check_replaceable_table, write_table
 from fieldfit._tasks.base import DECIMALS, BaseTask, Domain
 from fieldfit._tasks.classification.evidence import assess_classifier
+from fieldfit._tasks.classification.teaching import assess_with_labels, images_to_label
 
 _COLUMNS = ("label", "confidence", "uncertainty")
 
@@ -81,7 +84,19 @@ class ImageDomain(Domain):
         elif separate_backbone(self.model) is not None:
             features = self._features(sample, "Assessing")
         assert features is not None
-        return assess_classifier(run, features[: len(sample)])
+        found = assess_classifier(run, features[: len(sample)])
+        if run.known is None or not len(run.known.indices):
+            return found
+        return assess_with_labels(run, run.known, found)
+
+    def to_label(self, run: Comparison) -> list[int]:
+        return images_to_label(run)
+
+    def labelled_stream(self, known: KnownLabels) -> Stream:
+        stream: Any = copy.copy(self.stream)
+        stream.labels = torch.zeros(len(self.cache), dtype=torch.long)
+        stream.labels[known.indices] = known.labels
+        return stream
 
     def run_table(self, before: Predicted, after: Predicted, folder: Path | None) -> DataFrame:
         return _label_table(after.model, self.cache, [after.outputs.logits], before.labels)

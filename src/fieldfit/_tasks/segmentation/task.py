@@ -54,7 +54,7 @@ class Segmentation(BaseTask):
     smallest_batch = 1
     unsupported: ClassVar[Mapping[str, str]] = {
         option: f"{option} serves classification only. Drop it for a segmenter."
-        for option in ("--freeze-backbone", "--guide", "--scores")
+        for option in ("--freeze-backbone", "--guide", "--labels", "--scores")
     } | {
         "centroids": "this method serves classification, and the model is a segmenter. Use "
         "teacher, or with --source one of cbst, crst, cbst-ebm and crst-ebm."

@@ -1,0 +1,87 @@
+"""Any method, with the user's labels of a few target images."""
+
+from dataclasses import replace
+from functools import partial
+
+import torch
+from torch.nn.functional import normalize
+
+from fieldfit._core.contracts import Batch, KnownLabels, Recipe, Schedule, Targets
+from fieldfit._methods.auto.consensus import balanced
+from fieldfit._methods.auto.evidence import tempered
+from fieldfit._methods.auto.method import AutoLabeller
+from fieldfit._methods.auto.spreading import Spread, spread_labels
+from fieldfit._methods.terms import cross_entropy_term
+from fieldfit._priors import Prior
+
+VIEW, IMAGES_IN_A_BATCH = "labelled", 16
+
+
+def with_label_schedule(recipe: Recipe, frozen: bool) -> Recipe:
+    """The method's default schedule, made fit to learn labels."""
+    schedule = recipe.schedule
+    if not schedule.epochs:
+        return replace(recipe, schedule=Schedule())
+    if isinstance(recipe.labeller, AutoLabeller) and frozen:
+        # Labels can overturn the model's classes, and a frozen model is slow to follow that.
+        schedule = replace(schedule, epochs=60, rate=0.1)
+    return replace(recipe, schedule=schedule)
+
+
+def with_labels(recipe: Recipe, known: KnownLabels) -> Recipe:
+    """`auto` spreads them. Any other method gets them as one more term."""
+    if isinstance(recipe.labeller, AutoLabeller):
+        once = replace(recipe.schedule, epochs_per_round=recipe.schedule.epochs)
+        return replace(recipe, labeller=SpreadingLabeller(recipe.labeller, known), schedule=once)
+    if VIEW in recipe.views:
+        return recipe
+    return replace(recipe, terms=[*recipe.terms, cross_entropy_term(1.0, VIEW)])
+
+
+class SpreadingLabeller(AutoLabeller):
+    """It starts from `auto`'s label-free result, and labels once.
+
+    Later features would have learnt the labels, so leaving one out would no longer test anything.
+    """
+
+    def __init__(self, auto: AutoLabeller, known: KnownLabels) -> None:
+        super().__init__(auto.guide, auto.prior)
+        self._known = known
+
+    def settle(self, round_index: int) -> None:
+        logits, features, blocks = self._take_seen()
+        self._decide(features, logits.softmax(1), blocks)
+        state = self.state
+        initial = state.initial if state.labels is None else state.labels
+        if initial.ndim == 1:  # rectified by the prior
+            initial = torch.eye(logits.shape[1])[initial]
+        found = spread_labels(partial(self.space, features), initial, state.originals, self._known)
+        if self.prior is not None and state.prior_used is not False:
+            found = self._with_prior(found, self.prior)
+        state.labels, state.left_out = found
+        state.certainty = float(found.probabilities.amax(1).mean())
+        state.held_out = state.votes = None
+
+    def _with_prior(self, found: Spread, prior: Prior) -> Spread:
+        """Scale each class to meet the prior, unless more of the labels then come out wrong."""
+        scaled, known = balanced((found.probabilities + 1e-12).log(), prior), self._known
+        left_out = normalize(
+            found.left_out * scaled.sum(0) / (found.probabilities.sum(0) + 1e-12), p=1
+        )
+        was, now = (
+            int((each.argmax(1) == known.labels).sum()) for each in (found.left_out, left_out)
+        )
+        self.state.prior_used = now >= was - 1
+        scaled[known.indices] = found.probabilities[known.indices]
+        return Spread(scaled, left_out) if self.state.prior_used else found
+
+    def targets(self, batch: Batch) -> Targets:
+        # Squared, so that the model learns each image's class and not only its odds.
+        labels = tempered(super().targets(batch).labels, 2)
+        return Targets(
+            labels, torch.isin(batch.indices, self._known.classless, invert=True).float()
+        )
+
+    @property
+    def _declines(self) -> bool:
+        return False
