@@ -63,9 +63,43 @@ def segmenter(scenes, tmp_path_factory):
 @pytest.fixture(scope="session")
 def guide(tmp_path_factory):
     """A tiny DINOv2 with random weights."""
+    import torch
     import transformers
 
+    torch.manual_seed(0)
     folder = tmp_path_factory.mktemp("guide")
     config = transformers.Dinov2Config(hidden_size=24, num_hidden_layers=1, num_attention_heads=2)
     transformers.Dinov2Model(config).save_pretrained(folder)
     return folder
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    path = shutil.which("chromium")
+    if path is None:
+        stop = pytest.fail if os.environ.get("CI") else pytest.skip
+        stop("There is no `chromium` on PATH. On Debian: apt-get install chromium.")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path)
+
+
+@pytest.fixture
+def interrupt(monkeypatch):
+    """Runs a command until just after its first checkpoint."""
+    from fieldfit._engine.history import Checkpoint
+
+    save = Checkpoint.save
+
+    def save_and_stop(self, history):
+        save(self, history)
+        raise KeyboardInterrupt
+
+    def run(command, *arguments, **options):
+        with monkeypatch.context() as patch:
+            patch.setattr(Checkpoint, "save", save_and_stop)
+            with pytest.raises(KeyboardInterrupt):
+                command(*arguments, **options)
+
+    return run

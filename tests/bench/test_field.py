@@ -111,3 +111,31 @@ def test_a_stress_table_begun_without_fresh_images_goes_on_without(digits, tmp_p
     description.write_text(json.dumps(stored))
     metrics = bench(tasks=["skewed"]).groupby("task")["metric"].agg(set)
     assert "fresh_accuracy" in metrics["third"] - metrics["skewed"]
+
+
+def test_a_budget_of_labels_is_spent_as_asked_and_is_not_scored(
+    pair, digit_model, tmp_path, monkeypatch
+):
+    shutil.rmtree(pair / "Source")
+    shutil.copytree(digit_model, pair / "model")
+    runs = {}
+
+    def adapt(model, images, labels=None, **options):
+        run = fieldfit.adapt(model, images, labels=labels, **options)
+        runs[len(labels or ())] = run, labels
+        return run
+
+    monkeypatch.setattr(running, "adapt", adapt)
+    options = QUICK | {"methods": ["auto"], "labels": [60, 10]}
+    table = fieldfit.bench("field", data=pair, out=tmp_path / "table", **options)
+    assert sorted(runs) == [0, 10, 50, 60]
+    assert list(table["method"].unique())[1:] == ["auto", "auto, 10 labels", "auto, 60 labels"]
+    run, labels = runs[60]
+    assert list(labels) == runs[0][0]._to_label + runs[50][0]._to_label[:10]
+    assert all(label == path[0] for path, label in labels.items())
+    rest = run.predictions[~run.predictions["path"].isin(list(labels))]
+    figures = table.query("method == 'auto, 60 labels' and task == 'mean'").set_index("metric")
+    assert figures["mean"]["accuracy"] == pytest.approx(
+        100 * (rest["label"] == rest["path"].str[0]).mean()
+    )
+    assert (tmp_path / "table/labels.png").exists()

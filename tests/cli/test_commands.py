@@ -77,6 +77,8 @@ def test_the_demo_gains_15_points_and_leaves_images_for_the_other_commands(here,
     before, after = map(float, re.findall(r"([\d.]+)%", out))
     assert after >= before + 15
     assert "simulated" in out
+    without, with_labels = map(int, re.search(r"from (\d+) to (\d+)", out).groups())
+    assert with_labels < without
     assert "without labels: better" in out
     following = shlex.split(error.splitlines()[-1].removeprefix("Next: fieldfit "))
     assert run([*following, "--json"]) == 0

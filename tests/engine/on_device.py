@@ -21,6 +21,9 @@ torch.manual_seed(0)
 module = nn.Sequential(nn.Conv2d(1, 4, 7, 7), nn.BatchNorm2d(4), nn.Flatten(), nn.Linear(64, 2))
 own = {"classes": ["a", "b"], "image_size": 28, "mean": 0.5, "std": 0.5}
 self_training = {"source": day, "prior": {"box": {"max": 0.2}}, "test_flip": True}
+labels = {
+    f"{file.parent.name}/{file.name}": file.parent.name for file in sorted(few.rglob("*.png"))[::5]
+}
 RUNS = [
     (digit_model, few, {"guide": guide, "prior": {"0": {"max": 0.2}}}),
     (digit_model, few, {"guide": guide, "source": few}),
@@ -28,6 +31,8 @@ RUNS = [
     (digit_model, few, {"source": few, "settings": {"regulariser": "lrent"}}),
     (module, few, {"method": "eks", "prior": {"a": 0.5}, **own}),
     (module, few, {"method": "shot", "freeze_backbone": True, **own}),
+    (digit_model, few, {"labels": labels, "prior": {"0": {"max": 0.2}}}),
+    (digit_model, few, {"labels": labels, "method": "shot"}),
     (segmenter, dusk, {}),
     (segmenter, dusk, {"settings": {"spatial_prior": True}, **self_training}),
 ]

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import torch
@@ -76,7 +77,10 @@ def test_a_classifier_takes_the_gradients_of_one_process(digits, odd, tmp_path):
     model = tmp_path / "model"
     assert run(["train", str(digits / "source"), "--out", str(model), *TINY, "--epochs", "2"]) == 0
     (tmp_path / "prior.csv").write_text("class,min\n3,30%\n")
+    rows = (f"{path},{Path(path).parent.name}" for path in odd.read_text().splitlines()[::12])
+    (tmp_path / "labels.csv").write_text("\n".join(["path,label", *rows]))
     method = ["--method", "eks", "--prior", tmp_path / "prior.csv", "--epochs", "2"]
+    method += ["--labels", tmp_path / "labels.csv"]
     out = alone_and_on_two_ranks(
         tmp_path, "adapt", model, odd, *method, *PLAIN, "--batch-size", "31", "--rate", "1e-3"
     )

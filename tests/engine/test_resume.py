@@ -13,7 +13,6 @@ from support import contents
 from torch import nn
 
 import fieldfit
-from fieldfit._engine.history import Checkpoint
 
 
 def results(folder):
@@ -50,23 +49,9 @@ def test_a_killed_process_resumes_to_the_same_bytes(
     assert results(out) == results(whole)
 
 
-def interrupt(monkeypatch, command, *arguments, **options):
-    """Run until just after the first checkpoint."""
-    save = Checkpoint.save
-
-    def save_and_stop(self, history):
-        save(self, history)
-        raise KeyboardInterrupt
-
-    with monkeypatch.context() as patch:
-        patch.setattr(Checkpoint, "save", save_and_stop)
-        with pytest.raises(KeyboardInterrupt):
-            command(*arguments, **options)
-
-
 @pytest.mark.usefixtures("unguarded")
 @pytest.mark.parametrize("job", ["train", "train pixels", "teacher", "crst-ebm"])
-def test_every_kind_of_job_resumes(job, digits, scenes, segmenter, tmp_path, monkeypatch, caplog):
+def test_every_kind_of_job_resumes(job, digits, scenes, segmenter, tmp_path, interrupt, caplog):
     command, arguments, options = {
         "train": (fieldfit.train, [digits / "source"], {"arch": "lenet"}),
         "train pixels": (
@@ -78,7 +63,7 @@ def test_every_kind_of_job_resumes(job, digits, scenes, segmenter, tmp_path, mon
         "crst-ebm": (fieldfit.adapt, [segmenter, scenes / "dusk"], {"source": scenes / "day"}),
     }[job]
     command(*arguments, out=tmp_path / "whole", epochs=3, **options)
-    interrupt(monkeypatch, command, *arguments, out=tmp_path / "broken", epochs=3, **options)
+    interrupt(command, *arguments, out=tmp_path / "broken", epochs=3, **options)
     with caplog.at_level("INFO"):
         command(*arguments, out=tmp_path / "broken", epochs=3, resume=True, **options)
     assert "Resuming after epoch" in caplog.text
@@ -86,9 +71,9 @@ def test_every_kind_of_job_resumes(job, digits, scenes, segmenter, tmp_path, mon
 
 
 @pytest.mark.usefixtures("unguarded")
-def test_changes_are_refused_by_name_and_lose_nothing(digit_model, digits, tmp_path, monkeypatch):
+def test_changes_are_refused_by_name_and_lose_nothing(digit_model, digits, tmp_path, interrupt):
     images, out = shutil.copytree(digits / "few", tmp_path / "images"), tmp_path / "run"
-    interrupt(monkeypatch, fieldfit.adapt, digit_model, images, out=out, epochs=2)
+    interrupt(fieldfit.adapt, digit_model, images, out=out, epochs=2)
     kept = contents(out)
     for change, message in [
         ({"seed": 3}, r"seed changed \(was 0, now 3\)"),
@@ -136,13 +121,11 @@ def test_a_full_disk_leaves_nothing_that_looks_finished(
     assert fieldfit.load(out).classes == tuple("0123456789")
 
 
-def test_a_checkpoint_with_the_first_releases_keys_resumes(
-    digits, tmp_path, monkeypatch, unguarded
-):
+def test_a_checkpoint_with_the_first_releases_keys_resumes(digits, tmp_path, interrupt, unguarded):
     torch.manual_seed(0)
     module = nn.Sequential(nn.Conv2d(1, 4, 7, 7), nn.Flatten(), nn.Linear(64, 2))
     options = {"classes": ["a", "b"], "image_size": 28, "guide": "none", "epochs": 4}
-    interrupt(monkeypatch, fieldfit.adapt, module, digits / "few", out=tmp_path, **options)
+    interrupt(fieldfit.adapt, module, digits / "few", out=tmp_path, **options)
     state = torch.load(file := tmp_path / ".partial/checkpoint.pt")
     state["learner"]["gauge.centre"] = state["learner"].pop("normaliser.centre")
     kept = ("source", "guide_trust", "reading", "labels", "certainty")

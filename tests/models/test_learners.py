@@ -40,3 +40,20 @@ def test_the_adapter_folds_into_the_head(outputs, bias):
     folded = learner.normaliser(learner.finished(gamma=1.0)(PIXELS)).logits
     torch.testing.assert_close(folded, trained, atol=1e-3, rtol=1e-4)
     assert not torch.allclose(folded, learner.normaliser(before).logits, atol=0.1)
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+@pytest.mark.parametrize(
+    "normalised", [nn.utils.parametrizations.weight_norm, nn.utils.weight_norm]
+)
+def test_the_adapter_folds_into_a_weight_normalised_head(normalised):
+    torch.manual_seed(0)
+    network = nn.Sequential(nn.Flatten(), nn.Linear(192, 12), normalised(nn.Linear(12, 3)))
+    model = fieldfit.load(network, classes=["a", "b", "c"], image_size=8)
+    with torch.no_grad():
+        before = model(PIXELS)
+        learner = make_learner(model, Split.FEATURES, before)
+        learner.trained.weight.normal_()
+        trained = learner(before.features).logits
+    folded = learner.normaliser(learner.finished(gamma=0.0)(PIXELS)).logits
+    torch.testing.assert_close(folded, trained, atol=1e-4, rtol=1e-4)

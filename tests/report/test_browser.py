@@ -1,10 +1,6 @@
 """The pages in a real browser."""
 
-import os
-import shutil
-
 import pytest
-from playwright.sync_api import sync_playwright
 from report.synthetic import AWKWARD, frame_run, image_run, numbered, write_scores
 
 from fieldfit._report.run_page import write_run_page
@@ -28,16 +24,6 @@ PAGES = {
     "pixel scores": lambda file: write_scores(file, AWKWARD, pixels=True, name=ALL),
     "many scores": lambda file: write_scores(file, MANY),
 }
-
-
-@pytest.fixture(scope="module")
-def browser():
-    path = shutil.which("chromium")
-    if path is None:
-        stop = pytest.fail if os.environ.get("CI") else pytest.skip
-        stop("There is no `chromium` on PATH. On Debian: apt-get install chromium.")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path)
 
 
 @pytest.mark.parametrize("write", PAGES.values(), ids=PAGES)

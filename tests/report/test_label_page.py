@@ -2,13 +2,11 @@
 
 import os
 import shlex
-import shutil
 import subprocess
 
 import pandas as pd
 import pytest
 from PIL import Image
-from playwright.sync_api import sync_playwright
 from report.synthetic import AWKWARD, numbered
 
 from fieldfit._report.label_page import NEXT_RUN, RUN, SAVED, LabelSheet, write_label_page
@@ -31,16 +29,6 @@ def written(folder, classes=CLASSES, sheets=SHEETS):
     folder.mkdir(exist_ok=True)
     write_label_page(folder / "label.html", classes, "no class", sheets, image)
     return folder / "label.html"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    path = shutil.which("chromium")
-    if path is None:
-        stop = pytest.fail if os.environ.get("CI") else pytest.skip
-        stop("There is no `chromium` on PATH. On Debian: apt-get install chromium.")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path)
 
 
 @pytest.fixture

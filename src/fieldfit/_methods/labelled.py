@@ -18,14 +18,16 @@ VIEW, IMAGES_IN_A_BATCH = "labelled", 16
 
 
 def with_label_schedule(recipe: Recipe, frozen: bool) -> Recipe:
-    """The method's default schedule, made fit to learn labels."""
-    schedule = recipe.schedule
-    if not schedule.epochs:
+    """The method's defaults, made fit to learn labels."""
+    if not recipe.schedule.epochs:
         return replace(recipe, schedule=Schedule())
-    if isinstance(recipe.labeller, AutoLabeller) and frozen:
-        # Labels can overturn the model's classes, and a frozen model is slow to follow that.
-        schedule = replace(schedule, epochs=60, rate=0.1)
-    return replace(recipe, schedule=schedule)
+    if not isinstance(recipe.labeller, AutoLabeller):
+        return recipe
+    # Labels can overturn whole classes, so the model has further to move. Adam keeps such a rate
+    # safe whatever the scale of the frozen features.
+    longer = replace(recipe.schedule, epochs=60, rate=0.1, optimiser="adam")
+    schedule = longer if frozen else replace(recipe.schedule, rate=0.03)
+    return replace(recipe, schedule=schedule, trains=("backbone", "neck", "head"))
 
 
 def with_labels(recipe: Recipe, known: KnownLabels) -> Recipe:

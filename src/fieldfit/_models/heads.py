@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.utils import parametrize
 
 from fieldfit._core.contracts import Outputs
 
@@ -116,8 +117,19 @@ def assign_linear_form(
     layers: list[Any] = [network.get_submodule(name) for name in heads]
     blocks = weight.split([layer.weight[0].numel() for layer in layers], dim=1)
     for layer, block in zip(layers, blocks, strict=True):
-        layer.weight.copy_(block.reshape(layer.weight.shape) * len(layers))
+        _assign_weight(layer, block.reshape(layer.weight.shape) * len(layers))
     biased = [layer for layer in layers if layer.bias is not None]
     if bias is not None:
         for layer in biased:
             layer.bias.copy_(bias * len(layers) / len(biased))
+
+
+def _assign_weight(layer: Any, weight: Tensor) -> None:
+    """A weight-normalised layer computes its weight anew, so a copy into it would be lost."""
+    if parametrize.is_parametrized(layer, "weight"):
+        layer.weight = weight
+        return
+    layer.weight.copy_(weight)
+    if hasattr(layer, "weight_g"):  # the older weight_norm
+        layer.weight_v.copy_(weight)
+        layer.weight_g.copy_(weight.square().sum_to_size(layer.weight_g.shape).sqrt())

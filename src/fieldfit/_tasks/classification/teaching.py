@@ -78,11 +78,14 @@ def assess_with_labels(run: Comparison, known: KnownLabels, without: Assessment)
 
     lead = test.won - test.lost
     clear = lead > constants.LABELLED_GAIN_DEVIATIONS * math.sqrt(test.won + test.lost)
-    said = without.verdict.verdict
-    if after - before >= constants.TIE_MARGIN and (clear or (said == BETTER and lead > 0)):
+    label_free = without.verdict.verdict
+    if after - before >= constants.TIE_MARGIN and (clear or (label_free == BETTER and lead > 0)):
         verdict, reason = BETTER, "That is a clear gain, and the adapted model follows it."
-    elif test.failed if auto else said == WORSE and after < before - constants.TIE_MARGIN:
-        verdict, reason = WORSE, "The adapted model agrees less with your labels' neighbours."
+    elif auto and test.failed:
+        verdict, reason = WORSE, "That is a clear loss. Some of the labels may be wrong."
+    # Another method may have moved from the spread labels because it knows better.
+    elif after < before - constants.TIE_MARGIN and (auto or label_free == WORSE):
+        verdict, reason = WORSE, "The adapted model fits what the labels imply worse than before."
     else:
         verdict, reason = (
             UNCLEAR,
@@ -94,7 +97,13 @@ def assess_with_labels(run: Comparison, known: KnownLabels, without: Assessment)
         f"right. The source model gets {right - lead} right."
     )
     refusal = []
-    if auto and auto.step == "keep" and lead <= 0:
+    # With too few images or classes, a model has much to lose on later ones.
+    if (
+        auto
+        and (evidence := auto.evidence)
+        and (evidence.too_few or evidence.one_class)
+        and lead <= 0
+    ):
         refusal = [
             facts,
             "So the labels show no gain, and nothing else supports adapting. Label more images.",
@@ -114,7 +123,7 @@ def _doubted(left_out: Tensor, known: KnownLabels) -> list[tuple[int, int]]:
     """The labels that the other labels and similar images contradict, the most firmly first."""
     top, likelier = left_out.max(1)
     leads = top - left_out.gather(1, known.labels[:, None])[:, 0]
-    rows = [row for row in leads.argsort(descending=True).tolist() if leads[row] > 0.5]
+    rows = [row for row in leads.argsort(descending=True).tolist() if leads[row] > 0]
     return [(int(known.indices[row]), int(likelier[row])) for row in rows[:_MOST_DOUBTED]]
 
 
