@@ -50,9 +50,7 @@ def demonstrated(demo: "Demo", out: str) -> None:
     print(f"Accuracy after:  {demo.after:.1%}")
     print(f"Verdict, made without labels: {demo.run.verdict}")
     without, with_labels = demo.mistakes
-    print(
-        f"Labelling 50 images then cuts the mistakes on the others from {without} to {with_labels}."
-    )
+    print(f"With 50 labels, the mistakes on the other images go from {without} to {with_labels}.")
     print(f"The run is in {out}, with its report.html, label.html, images and source model.")
     _next("evaluate", out, Path(out, "images/target"))
 

@@ -4,13 +4,13 @@ from dataclasses import replace
 from functools import partial
 
 import torch
-from torch.nn.functional import normalize
+from torch import Tensor
 
 from fieldfit._core.contracts import Batch, KnownLabels, Recipe, Schedule, Targets
 from fieldfit._methods.auto.consensus import balanced
 from fieldfit._methods.auto.evidence import tempered
 from fieldfit._methods.auto.method import AutoLabeller
-from fieldfit._methods.auto.spreading import Spread, spread_labels
+from fieldfit._methods.auto.spreading import LabelFit, spread_labels
 from fieldfit._methods.terms import cross_entropy_term
 from fieldfit._priors import Prior
 
@@ -25,7 +25,7 @@ def with_label_schedule(recipe: Recipe, frozen: bool) -> Recipe:
         return recipe
     # Labels can overturn whole classes, so the model has further to move. Adam keeps such a rate
     # safe whatever the scale of the frozen features.
-    longer = replace(recipe.schedule, epochs=60, rate=0.1, optimiser="adam")
+    longer = replace(recipe.schedule, epochs=60, epochs_per_round=12, rate=0.1, optimiser="adam")
     schedule = longer if frozen else replace(recipe.schedule, rate=0.03)
     return replace(recipe, schedule=schedule, trains=("backbone", "neck", "head"))
 
@@ -33,17 +33,17 @@ def with_label_schedule(recipe: Recipe, frozen: bool) -> Recipe:
 def with_labels(recipe: Recipe, known: KnownLabels) -> Recipe:
     """`auto` spreads them. Any other method gets them as one more term."""
     if isinstance(recipe.labeller, AutoLabeller):
-        once = replace(recipe.schedule, epochs_per_round=recipe.schedule.epochs)
-        return replace(recipe, labeller=SpreadingLabeller(recipe.labeller, known), schedule=once)
+        return replace(recipe, labeller=SpreadingLabeller(recipe.labeller, known))
     if VIEW in recipe.views:
         return recipe
     return replace(recipe, terms=[*recipe.terms, cross_entropy_term(1.0, VIEW)])
 
 
 class SpreadingLabeller(AutoLabeller):
-    """It starts from `auto`'s label-free result, and labels once.
+    """Each round, it corrects `auto`'s label-free result by the labels.
 
-    Later features would have learnt the labels, so leaving one out would no longer test anything.
+    The fit is made in the first round. Later features have learnt the labels, so leaving one out
+    would no longer test anything.
     """
 
     def __init__(self, auto: AutoLabeller, known: KnownLabels) -> None:
@@ -52,30 +52,30 @@ class SpreadingLabeller(AutoLabeller):
 
     def settle(self, round_index: int) -> None:
         logits, features, blocks = self._take_seen()
-        self._decide(features, logits.softmax(1), blocks)
-        state = self.state
-        initial = state.initial if state.labels is None else state.labels
+        if round_index == 0:
+            self._decide(features, logits.softmax(1), blocks)
+        elif self.state.step != "keep":
+            self._label(features, blocks)
+        state, space = self.state, partial(self.space, features)
+        initial = state.initial if state.step == "keep" or state.labels is None else state.labels
         if initial.ndim == 1:  # rectified by the prior
             initial = torch.eye(logits.shape[1])[initial]
-        found = spread_labels(partial(self.space, features), initial, state.originals, self._known)
+        fit = None if state.fit is None else LabelFit(*state.fit)
+        labels, state.fit = spread_labels(space, initial, state.originals, self._known, fit)
         if self.prior is not None and state.prior_used is not False:
-            found = self._with_prior(found, self.prior)
-        state.labels, state.left_out = found
-        state.certainty = float(found.probabilities.amax(1).mean())
+            labels = self._with_prior(labels, LabelFit(*state.fit).left_out, self.prior)
+        state.labels, state.certainty = labels, float(labels.amax(1).mean())
+        state.first_labels = labels if round_index == 0 else state.first_labels
         state.held_out = state.votes = None
 
-    def _with_prior(self, found: Spread, prior: Prior) -> Spread:
-        """Scale each class to meet the prior, unless more of the labels then come out wrong."""
-        scaled, known = balanced((found.probabilities + 1e-12).log(), prior), self._known
-        left_out = normalize(
-            found.left_out * scaled.sum(0) / (found.probabilities.sum(0) + 1e-12), p=1
-        )
-        was, now = (
-            int((each.argmax(1) == known.labels).sum()) for each in (found.left_out, left_out)
-        )
+    def _with_prior(self, labels: Tensor, left_out: Tensor, prior: Prior) -> Tensor:
+        """Scale each class to meet the prior, unless over one more label then comes out wrong."""
+        scaled, known = balanced((labels + 1e-12).log(), prior), self._known
+        both = left_out, left_out * scaled.sum(0) / (labels.sum(0) + 1e-12)
+        was, now = (int((each.argmax(1) == known.labels).sum()) for each in both)
         self.state.prior_used = now >= was - 1
-        scaled[known.indices] = found.probabilities[known.indices]
-        return Spread(scaled, left_out) if self.state.prior_used else found
+        scaled[known.indices] = labels[known.indices]
+        return scaled if self.state.prior_used else labels
 
     def targets(self, batch: Batch) -> Targets:
         # Squared, so that the model learns each image's class and not only its odds.

@@ -89,7 +89,7 @@ def test_wrong_labels_are_outvoted_and_stand_out():
     labels[::10] = (labels[::10] + 1) % 5
     found = spread(features, torch.full((400, 5), 0.2), chosen, labels)
     assert accuracy(found, truth) > 0.95
-    support = found.left_out[range(50), labels]
+    support = found.fit.left_out[range(50), labels]
     assert sorted(support.argsort()[:5].tolist()) == [0, 10, 20, 30, 40]
 
 

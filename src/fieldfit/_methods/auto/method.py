@@ -78,8 +78,9 @@ class AutoState:
     guide: Tensor | None = None
     labels: Tensor | None = None
     certainty: float | None = None
-    # With the user's labels: each one's class probabilities when it is left out.
-    left_out: Tensor | None = None
+    # With the user's labels: the fields of their `LabelFit`, and the first round's pseudo-labels.
+    fit: tuple[float, Tensor, float, Tensor] | None = None
+    first_labels: Tensor | None = None
     # In the first round: the held-out images, their neighbours' labels and the source model's.
     held_out: Tensor | None = None
     votes: Annotated[tuple[Tensor, Tensor] | None, Field(alias="witnesses")] = None
@@ -167,7 +168,7 @@ class AutoLabeller(Labeller):
         state.evidence, state.reference = found.evidence, (distinct, found.labels)
         state.step, state.variant = found.evidence.step(informed), found.variant
         state.power, state.initial = found.power, tempered(state.initial, found.power)
-        if consensus is None or self._declines:
+        if consensus is None or state.step == "keep":
             return
         labels = self._label(features, blocks)
         if state.step == "correct":  # a product of two distributions is overconfident

@@ -23,20 +23,36 @@ _WEIGHTS = torch.linspace(0, 1, 11)
 _LOG_SCALES = torch.linspace(-1.5, 1.5, 31)
 
 
-class Spread(NamedTuple):
-    """Class `probabilities` of all images, and those of each labelled one without its own label."""
+class LabelFit(NamedTuple):
+    """The `weight` of the label-free result, each label's `noise`, and the softmax's `scale`.
 
-    probabilities: Tensor
+    `left_out` holds each labelled image's class probabilities without its own label.
+    """
+
+    weight: float
+    noise: Tensor
+    scale: float
     left_out: Tensor
 
 
-def spread_labels(space: Space, initial: Tensor, originals: Tensor, known: KnownLabels) -> Spread:
+class Spread(NamedTuple):
+    probabilities: Tensor
+    fit: LabelFit
+
+
+def spread_labels(
+    space: Space,
+    initial: Tensor,
+    originals: Tensor,
+    known: KnownLabels,
+    fitted: LabelFit | None = None,
+) -> Spread:
     """`initial` holds label-free probabilities. A duplicate gets the result of its original."""
     count, classes = len(known.indices), initial.shape[1]
     truth, own = one_hot(known.labels, classes).float(), initial[known.indices]
     others = originals.unique()
     others = others[~torch.isin(others, known.indices)]
-    scores, fitted = torch.zeros_like(initial), None
+    scores = torch.zeros_like(initial)
     for block in others.tensor_split(max(1, math.ceil(len(others) / constants.KERNEL_BLOCK))):
         members = torch.cat([known.indices, block])
         columns = kernel(space(members), count, smoothed=True)
@@ -47,7 +63,7 @@ def spread_labels(space: Space, initial: Tensor, originals: Tensor, known: Known
     assert fitted is not None
     probabilities = (fitted.scale * scores[originals]).softmax(1)
     probabilities[known.indices] = truth
-    return Spread(probabilities, fitted.left_out)
+    return Spread(probabilities, fitted)
 
 
 def choose_images(features: Tensor, labelled: int, importance: Tensor, count: int) -> list[int]:
@@ -86,16 +102,7 @@ def kernel(features: Tensor, columns: int, smoothed: bool) -> Tensor:
     return (similarity + diffusion / diffusion.diagonal().mean()) / 3
 
 
-class _Fit(NamedTuple):
-    """The `weight` of the label-free result, each label's `noise`, and the softmax's `scale`."""
-
-    weight: float
-    noise: Tensor
-    scale: float
-    left_out: Tensor
-
-
-def _fit(matrix: Tensor, truth: Tensor, initial: Tensor) -> _Fit:
+def _fit(matrix: Tensor, truth: Tensor, initial: Tensor) -> LabelFit:
     """By leaving one label out at a time. Then again, doubting those that the others contradict."""
     first = _leave_one_out(matrix, truth, initial, torch.full([len(truth)], constants.LABEL_NOISE))
     wrong = constants.WRONG_LABELS
@@ -105,7 +112,7 @@ def _fit(matrix: Tensor, truth: Tensor, initial: Tensor) -> _Fit:
     return second._replace(left_out=first.left_out)
 
 
-def _leave_one_out(matrix: Tensor, truth: Tensor, initial: Tensor, noise: Tensor) -> _Fit:
+def _leave_one_out(matrix: Tensor, truth: Tensor, initial: Tensor, noise: Tensor) -> LabelFit:
     """The weight and the scale are posterior means, which are steadier than the best values."""
     count, classes = truth.shape
     inverse = (matrix + noise.diag()).inverse()
@@ -124,7 +131,7 @@ def _leave_one_out(matrix: Tensor, truth: Tensor, initial: Tensor, noise: Tensor
     wrong = constants.WRONG_LABELS / 2
     fit = ((1 - wrong) * right + wrong / classes).log().sum(1) - 2 * _LOG_SCALES.square()
     scale = float((fit.softmax(0) @ scales.log()).exp())
-    return _Fit(weight, noise, scale, (scale * scores).softmax(1))
+    return LabelFit(weight, noise, scale, (scale * scores).softmax(1))
 
 
 def _mean(initial: Tensor, weight: float) -> Tensor:

@@ -21,7 +21,7 @@ from fieldfit._methods.auto import constants
 from fieldfit._methods.auto.evidence import held_out_test
 from fieldfit._methods.auto.method import AutoLabeller
 from fieldfit._methods.auto.neighbours import centred_unit, originals
-from fieldfit._methods.auto.spreading import Spread, choose_images, spread_labels
+from fieldfit._methods.auto.spreading import LabelFit, Spread, choose_images, spread_labels
 
 IMAGES_TO_LABEL = 50
 _MOST_DOUBTED = 12
@@ -60,14 +60,15 @@ def assess_with_labels(run: Comparison, known: KnownLabels, without: Assessment)
     assessment, which counts only where the labels do not contradict it.
     """
     auto = run.labeller.state if isinstance(run.labeller, AutoLabeller) else None
-    if auto and auto.labels is not None and auto.left_out is not None:
-        spread = Spread(auto.labels, auto.left_out)
+    if auto and auto.fit and auto.labels is not None and auto.first_labels is not None:
+        # The first round misses what the model learnt later, and the last one echoes the model.
+        spread = Spread((auto.first_labels + auto.labels) / 2, LabelFit(*auto.fit))
     else:
         features, source = _features(run), run.before.outputs.logits.softmax(1)
         spread = spread_labels(
             lambda rows: centred_unit(features[rows]), source, _originals(features), known
         )
-    predicted = spread.left_out.argmax(1)
+    predicted = spread.fit.left_out.argmax(1)
     test = held_out_test(known.labels, run.before.labels[known.indices], predicted)
     others = torch.isin(torch.arange(len(run.after.labels)), known.indices, invert=True)
     others |= not others.any()
@@ -115,7 +116,7 @@ def assess_with_labels(run: Comparison, known: KnownLabels, without: Assessment)
         readout=run.after.calibrated(after, others),
         source_readout=run.before.calibrated(before, others),
         refusal=refusal,
-        on_labels=LabelFindings(test, _doubted(spread.left_out, known)),
+        on_labels=LabelFindings(test, _doubted(spread.fit.left_out, known)),
     )
 
 
