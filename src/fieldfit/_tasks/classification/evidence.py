@@ -93,8 +93,8 @@ def doubt_of_target(evidence: Evidence) -> str | None:
     if evidence.unreliable:
         return (
             "The source model is unreliable on these images: it often gives similar images "
-            "different classes. Without labels, nothing shows which is right. Label some of these "
-            "images, to measure the model or to train on."
+            "different classes. Without labels, nothing shows which is right. Label some images in "
+            "label.html, and adapt again with --labels."
         )
     if not evidence.strong:
         return (
