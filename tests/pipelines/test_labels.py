@@ -65,7 +65,7 @@ def test_fifty_labels_repair_swapped_classes(first, second, labels, digits):
     assert set(sheet(first.path / "to-label.csv")["label"]) == {""}
     assert accuracy(second, labels) > 0.85 > 0.7 > accuracy(first, labels)
     assert second.verdict == "better"
-    assert "Each of your 50 labels" in second.reasons[0]
+    assert "of 50 right" in second.reasons[0]
     assert fieldfit.evaluate(second.path, digits / "target")["ece"] < 0.08
 
 
@@ -203,6 +203,44 @@ def test_other_things_than_true_labels_are_refused(first, digit_model, digits, s
         fieldfit.adapt(segmenter, scenes / "dusk", labels=scenes / "dusk/masks")
 
 
+def test_paths_may_also_lead_to_the_files(swapped, digits, labels, tmp_path, monkeypatch):
+    monkeypatch.chdir(digits)
+    one, other = labels["path"][:2]
+    given = {digits / "target" / one: one[0], f"target/{other}": other[0]}
+    fieldfit.adapt(swapped, "target", out=tmp_path, labels=given, freeze_backbone=True, epochs=1)
+    assert set(sheet(tmp_path / "labels.csv")["path"]) == {one, other}
+
+
+def test_labels_that_cannot_be_right_or_fair_earn_no_better(digit_model, digits, first, labels):
+    def adapted(given):
+        return fieldfit.adapt(digit_model, digits / "target", labels=given, **QUICK)
+
+    shuffled = labels.assign(label=np.random.default_rng(0).permutation(labels["label"]))
+    for given, reason in [(shuffled, "by chance"), (labels.assign(label="7"), "only 1 of the 10")]:
+        run = adapted(given)
+        assert run.reasons[0].startswith("The source model was kept")
+        assert reason in run.reasons[-1]
+    paths = first.predictions["path"]
+    run = adapted({path: path[0] for path in paths[paths.str[0].isin(["3", "8"])][::4]})
+    assert (run.verdict, run.reasons[-1][:34]) == ("unclear", "The labelled images are much alike")
+    assert accuracy(run, labels) > accuracy(run, labels, "source_label")
+    run = adapted(labels.assign(label=[str((int(label) + 1) % 10) for label in labels["label"]]))
+    assert "right class names" in " ".join(run.warnings)
+
+
+def test_overwriting_a_run_keeps_its_labels(second, swapped, digits, tmp_path, caplog):
+    out = shutil.copytree(second.path, tmp_path / "run")
+    fieldfit.adapt(swapped, digits / "few", out=out, overwrite=True, epochs=1)
+    (kept,) = out.glob("labels*.csv")
+    assert kept.read_bytes() == (second.path / "labels.csv").read_bytes()
+    assert kept.name in caplog.text
+
+
+def test_a_run_that_has_learnt_labels_is_no_fair_start(second, digits, labels, caplog):
+    fieldfit.adapt(second.path, digits / "target", labels=labels, freeze_backbone=True, epochs=1)
+    assert "adapt the original model" in caplog.text
+
+
 def test_a_label_that_taught_does_not_judge(second, labels, digits, tmp_path, caplog):
     everything = second.predictions[["path"]].assign(label=lambda table: table["path"].str[0])
     everything.to_csv(file := tmp_path / "labels.csv", index=False)
@@ -256,10 +294,13 @@ def test_the_whole_round_in_a_browser_by_keyboard(first, browser, tmp_path, monk
         page = context.new_page()
         page.goto((first.path / "label.html").as_uri())
         fill_and_run(page, sheet(first.path / "to-label.csv")["path"][:40])
-        assert "Verdict: better (an estimate, by cross-validation" in capsys.readouterr().out
+        assert "Verdict: better (an estimate)" in capsys.readouterr().out
         again = first.path.with_name("run-2")
-        assert len(sheet(again / "labels.csv")) == 40
+        assert (sheet(again / "labels.csv")["label"] != "").sum() == 40
         page.goto((again / "label.html").as_uri())
+        fill_and_run(page, sheet(again / "to-label.csv")["path"][:5])
+        assert (sheet(again.with_name("run-3") / "labels.csv")["label"] != "").sum() == 45
+        capsys.readouterr()
         page.focus("#sheet-check")
         page.keyboard.press("Enter")
         fill_and_run(page, sheet(again / "to-check.csv")["path"])

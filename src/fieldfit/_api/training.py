@@ -111,7 +111,7 @@ def adapt(
         tables,
         calibrate,
         repeating_command(adapt, arguments),
-        command_words(adapt, arguments, absolute=True),
+        command_words(adapt, arguments | {"labels": None}, absolute=True),
         TrainingOptions(epochs, batch_size, rate, optimiser, freeze_backbone, seed, bfloat16),
         InferenceOptions(device, batch_size, test_scales, test_flip),
     )

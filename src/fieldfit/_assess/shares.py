@@ -48,13 +48,7 @@ def share_warnings(
     if prior is not None and prior_used is not False:
         expected = prior.nearest_shares(before / before.sum()) * before.sum()
     least, most = np.minimum(before, expected), np.maximum(before, expected)
-    warnings = []
-    if collapsed(before, after, prior):
-        top = int(after.argmax())
-        warnings.append(
-            f"The predictions have collapsed onto few classes: {classes[top]} takes "
-            f"{after[top] / after.sum():.0%} of them."
-        )
+    warnings = collapse_warnings(before, after, classes, prior)
     if (vanished := (least >= _FEWEST) & (after * _FACTOR**2 < least)).any():
         warnings.append(f"These classes have shrunk sharply: {names(vanished)}.")
     if (grown := (after >= _FEWEST) & (after > most * _FACTOR)).any():
@@ -62,6 +56,23 @@ def share_warnings(
             f"These classes have grown sharply: {names(grown)}. If they are rare or absent here, "
             "say so in a prior."
         )
+    return warnings + prior_warnings(before, prior, prior_used)
+
+
+def collapse_warnings(
+    before: np.ndarray, after: np.ndarray, classes: Sequence[str], prior: Prior | None
+) -> list[str]:
+    if not collapsed(before, after, prior):
+        return []
+    top = int(after.argmax())
+    return [
+        f"The predictions have collapsed onto few classes: {classes[top]} takes "
+        f"{after[top] / after.sum():.0%} of them."
+    ]
+
+
+def prior_warnings(before: np.ndarray, prior: Prior | None, prior_used: bool | None) -> list[str]:
+    warnings = []
     if prior_used is False:
         warnings.append(
             "The images contradict the prior, so it was not applied: meeting it would give "

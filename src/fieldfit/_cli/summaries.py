@@ -63,8 +63,7 @@ def trained(model: "Model", out: str) -> None:
 def adapted(run: "Run", out: str, with_labels: bool) -> None:
     changed, advice, command = _AFTER_ADAPTING[run.model.task](run.predictions, out)
     print(f"Adapted to {len(run.predictions)} images. Changed: {changed}.")
-    basis = "by cross-validation on your labels" if with_labels else "made without labels"
-    print(f"Verdict: {run.verdict} (an estimate, {basis})")
+    print(f"Verdict: {run.verdict} (an estimate{'' if with_labels else ', made without labels'})")
     for reason in run.reasons:
         print(f"- {reason}")
     sys.stdout.flush()
@@ -182,7 +181,7 @@ def _next_step(result: dict[str, Any], run: str) -> str:
         return f"add the missing {missing}, then {_command('check', run, labels)}"
     if result["verdict"] == "better":
         return _command("predict", run, "MORE_IMAGES", "--out", words.predictions)
-    return "keep the source model, or adapt again with a --prior or another --method."
+    return "keep the source model, or adapt again with more or corrected --labels, or a --prior."
 
 
 def _command(*words: object) -> str:

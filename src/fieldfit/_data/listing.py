@@ -38,6 +38,7 @@ class Listing:
     where: str
     names: Sequence[str]
     fetch: Callable[[int], Any]
+    root: Path | None = None  # where the names start, if they are files
     decoded: dict[Any, Any] = field(default_factory=dict, repr=False, compare=False)
 
     def __post_init__(self) -> None:
@@ -65,7 +66,7 @@ def list_images(images: Any) -> Listing:
 
 
 def listing_of(root: Path, names: Sequence[str], where: Path | None = None) -> Listing:
-    return Listing(str(where or root), names, lambda index: root / names[index])
+    return Listing(str(where or root), names, lambda index: root / names[index], root)
 
 
 def image_files(root: Path) -> list[Path]:

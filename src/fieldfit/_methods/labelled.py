@@ -23,11 +23,12 @@ def with_label_schedule(recipe: Recipe, frozen: bool) -> Recipe:
         return replace(recipe, schedule=Schedule())
     if not isinstance(recipe.labeller, AutoLabeller):
         return recipe
-    # Labels can overturn whole classes, so the model has further to move. Adam keeps such a rate
-    # safe whatever the scale of the frozen features.
-    longer = replace(recipe.schedule, epochs=60, epochs_per_round=12, rate=0.1, optimiser="adam")
-    schedule = longer if frozen else replace(recipe.schedule, rate=0.03)
-    return replace(recipe, schedule=schedule, trains=("backbone", "neck", "head"))
+    # Labels can overturn whole classes, so the model has further to move.
+    if frozen:
+        longer = replace(recipe.schedule, epochs=100, epochs_per_round=20, optimiser="adam")
+        return replace(recipe, schedule=longer)
+    faster = replace(recipe.schedule, rate=0.03)
+    return replace(recipe, schedule=faster, trains=("backbone", "neck", "head"))
 
 
 def with_labels(recipe: Recipe, known: KnownLabels) -> Recipe:
@@ -40,7 +41,7 @@ def with_labels(recipe: Recipe, known: KnownLabels) -> Recipe:
 
 
 class SpreadingLabeller(AutoLabeller):
-    """Each round, it corrects `auto`'s label-free result by the labels.
+    """Whenever `auto` labels, this corrects its result by the user's labels.
 
     The fit is made in the first round. Later features have learnt the labels, so leaving one out
     would no longer test anything.
@@ -54,8 +55,10 @@ class SpreadingLabeller(AutoLabeller):
         logits, features, blocks = self._take_seen()
         if round_index == 0:
             self._decide(features, logits.softmax(1), blocks)
-        elif self.state.step != "keep":
+        elif self.state.step == "consensus":
             self._label(features, blocks)
+        else:  # without clear clusters, newer features would only repeat the mistakes
+            return
         state, space = self.state, partial(self.space, features)
         initial = state.initial if state.step == "keep" or state.labels is None else state.labels
         if initial.ndim == 1:  # rectified by the prior

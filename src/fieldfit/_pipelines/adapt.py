@@ -39,8 +39,11 @@ from fieldfit._models.splitting import Split, make_learner
 from fieldfit._models.storage import save_model
 from fieldfit._pipelines.forecast import announcing_time, forecast
 from fieldfit._pipelines.labelling import (
+    LABELS_FILE,
+    keep_earlier_labels,
     known_labels,
     labels_record,
+    read_given_labels,
     used_labels,
     write_labelling_page,
 )
@@ -49,7 +52,6 @@ from fieldfit._priors import Prior, read_prior
 from fieldfit._runs.record import RunRecord, RunSettings, training_settings, versions
 from fieldfit._runs.run import Run, read_run
 from fieldfit._tables import write_table
-from fieldfit._tables.labels import read_teaching_labels
 from fieldfit._tasks.base import BaseTask, Domain
 from fieldfit._tasks.registry import place_model
 
@@ -100,6 +102,7 @@ def adapt(
     table = plan.target.run_table(before, result.after, folder.staging if folder else None)
     if folder is not None:
         _write(folder.staging, plan, result, history, table)
+        keep_earlier_labels(folder)
         folder.commit()
     path = folder.path if folder else None
     return Run(path, result.after.model, table, **asdict(result.verdict), _to_label=result.to_label)
@@ -120,7 +123,7 @@ def _plan(request: ModelRequest, images: Listing, options: AdaptOptions) -> _Pla
     given = None
     if options.labels:
         task.check_supports("--labels")
-        given = read_teaching_labels(options.labels, images.names, model.classes, images.where)
+        given = read_given_labels(options.labels, images, request, model.classes)
         recipe = with_label_schedule(recipe, frozen)
     recipe = fitted_recipe(recipe, model, task, options.training, len(images.names))
 
@@ -242,8 +245,8 @@ def _write(folder: Path, plan: _Plan, result: _Result, history: History, table: 
     write_table(table, folder / "predictions.csv")
     taught, labels = [], None
     if known is not None:
-        write_table(used := used_labels(known, cache, model.classes), folder / "labels.csv")
-        taught = used["path"].tolist()
+        write_table(used := used_labels(known, cache, model.classes), folder / LABELS_FILE)
+        taught = used["path"][used["label"] != ""].tolist()
         labels = labels_record(known, result.on_labels, cache, model.classes)
     to_check, design = draw_check_sample(table, model.task, plan.options.training.seed, taught)
     write_table(to_check, folder / "to-check.csv")

@@ -1,5 +1,6 @@
 """The user's labels in a run: finding their images, and the files that ask for more."""
 
+import hashlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,9 @@ from PIL import Image
 
 from fieldfit._assess.verdict import LabelFindings
 from fieldfit._core.contracts import KnownLabels
+from fieldfit._core.files import atomic_file
+from fieldfit._core.options import ModelRequest
+from fieldfit._core.output_folder import OutputFolder
 from fieldfit._core.progress import log
 from fieldfit._data.cache import ImageCache
 from fieldfit._data.decoding import decode
@@ -17,7 +21,35 @@ from fieldfit._data.listing import Listing
 from fieldfit._report import label_page
 from fieldfit._report.label_page import LabelSheet, write_label_page
 from fieldfit._tables.cells import spelled_out
-from fieldfit._tables.labels import NO_CLASS, Labels, no_class_word
+from fieldfit._tables.labels import NO_CLASS, Labels, no_class_word, read_teaching_labels
+
+LABELS_FILE = "labels.csv"
+
+
+def read_given_labels(
+    tables: Sequence[Any], images: Listing, request: ModelRequest, classes: Sequence[str]
+) -> Labels:
+    files = [] if images.root is None else [str(images.root / name) for name in images.names]
+    given = read_teaching_labels(tables, images.names, classes, images.where, files)
+    if set(given.classes.values()) == {NO_CLASS}:
+        log.warning("No label names a class, so this run learns nothing from them.")
+    earlier = Path(request.name, LABELS_FILE)
+    if earlier.is_file() and earlier.with_name("run.json").is_file():
+        log.warning(
+            f"{request.name} has learnt from labels already, which misleads the verdict. For the "
+            f"same images, adapt the original model, and add --labels {earlier}."
+        )
+    return given
+
+
+def keep_earlier_labels(folder: OutputFolder) -> None:
+    """A run that is being overwritten may hold the only copy of its labels."""
+    old, new = folder.path / LABELS_FILE, folder.staging / LABELS_FILE
+    if old.is_file() and not (new.is_file() and new.read_bytes() == old.read_bytes()):
+        digest = hashlib.sha256(old.read_bytes()).hexdigest()[:8]
+        with atomic_file(kept := old.with_stem(f"labels-{digest}")) as scratch:
+            scratch.write_bytes(old.read_bytes())
+        log.warning("The earlier run's labels are kept in %s.", kept)
 
 
 def known_labels(given: Labels, cache: ImageCache) -> KnownLabels:
@@ -33,9 +65,10 @@ def known_labels(given: Labels, cache: ImageCache) -> KnownLabels:
 
 
 def used_labels(known: KnownLabels, cache: ImageCache, classes: Sequence[str]) -> DataFrame:
-    """The content of a run's labels.csv."""
-    indices = [*known.indices.tolist(), *known.classless.tolist()]
+    """The content of a run's labels.csv. Skipped images stay in it, so that none is asked again."""
+    indices = [*known.indices.tolist(), *known.classless.tolist(), *known.skipped.tolist()]
     labels = [classes[k] for k in known.labels] + [no_class_word(classes)] * len(known.classless)
+    labels += [""] * len(known.skipped)
     table = DataFrame({"path": [cache.names[index] for index in indices], "label": labels})
     return table.sort_values("path", kind="stable", ignore_index=True)
 
@@ -63,13 +96,14 @@ def write_labelling_page(
     to_check: Sequence[str],
     command: Sequence[str],
 ) -> None:
-    """`command` is `adapt` as it was run, without its --out."""
+    """`command` is `adapt` as it was run, without its --out and its --labels."""
     places = {spelled_out(name).strip(): place for place, name in enumerate(images.names)}
 
     def image(path: str, side: int) -> Image.Image:
         return decode(images.fetch(places[spelled_out(path).strip()]), 3, side // 3)[0]
 
-    again = [*command, "--labels", label_page.SAVED, "--out", label_page.NEXT_RUN]
+    earlier = ["--labels", f"{label_page.RUN}/{LABELS_FILE}"] * file.with_name(LABELS_FILE).exists()
+    again = [*command, *earlier, "--labels", label_page.SAVED, "--out", label_page.NEXT_RUN]
     check = ["fieldfit", "check", label_page.RUN, label_page.SAVED]
     sheets = [LabelSheet("label", to_label, again), LabelSheet("check", to_check, check)]
     write_label_page(file, classes, no_class_word(classes), sheets, image)

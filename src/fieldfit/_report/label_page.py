@@ -16,6 +16,7 @@ from fieldfit._report.pictures import embedded, shrunk
 from fieldfit._tables.cells import guard, spelled_out
 
 # Words of a command that only the browser can fill in. No argument can hold a NUL, so none clashes.
+# RUN may also start a longer path.
 RUN, SAVED, NEXT_RUN = "\0run", "\0saved", "\0next-run"
 
 _SIDE = 720

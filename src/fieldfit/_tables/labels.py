@@ -49,22 +49,27 @@ def loose_path(path: str) -> str:
 
 
 def read_labels(
-    tables: Sequence[Table], paths: Sequence[str], classes: Sequence[str], where: object
+    tables: Sequence[Table],
+    paths: Sequence[str],
+    classes: Sequence[str],
+    where: object,
+    files: Sequence[str] = (),
 ) -> Labels:
-    """`paths` are those of the images in `where`."""
+    """`paths` are those of the images in `where`. A row may also lead to one of their `files`."""
     images, names, found = Names(paths, loose_path), Names(classes, fold), Labels({}, set())
+    on_disk = Names(files, os.path.abspath)
     first: dict[int, tuple[str, str]] = {}
     for table in tables:
         cells = table.column("label")
         for row, (path, cell) in enumerate(zip(table.column("path"), cells, strict=True)):
-            places = images.find(path)  # several where a list file repeats an image
+            places = images.find(path) or on_disk.find(path)  # a list file may repeat an image
             found.listed.update(places)
             if not cell:
                 continue
             if len({paths[place] for place in places}) != 1:
                 raise InputError(
                     f"{table.where(row)}: the path '{path}' names no single image of {where}. "
-                    f"Check that the file belongs to these images, and write paths as '{paths[0]}'."
+                    f"Check that the file belongs to them. Paths look like '{paths[0]}'."
                 )
             label = class_of(cell, names, table.where(row))
             for place in places:
@@ -85,7 +90,11 @@ def read_labels(
 
 
 def read_teaching_labels(
-    given: Sequence[Any], paths: Sequence[str], classes: Sequence[str], where: str
+    given: Sequence[Any],
+    paths: Sequence[str],
+    classes: Sequence[str],
+    where: str,
+    files: Sequence[str] = (),
 ) -> Labels:
     """The value of `--labels`: files, DataFrames, or dicts from path to class."""
     tables = [_as_table(each) for each in given]
@@ -95,7 +104,9 @@ def read_teaching_labels(
                 f"{table.source} holds a model's own predictions. Give --labels only the rows that "
                 "a person has labelled, with the columns path and label."
             )
-    found = read_labels(tables, [spelled_out(path).strip() for path in paths], classes, where)
+    found = read_labels(
+        tables, [spelled_out(path).strip() for path in paths], classes, where, files
+    )
     if len(found.classes) > MOST_LABELS:
         raise InputError(
             f"--labels has {len(found.classes):,} labels, and the limit is {MOST_LABELS:,}. Give "
@@ -117,7 +128,7 @@ def _as_table(given: Any) -> Table:
     frame = (
         DataFrame(given.items(), None, _COLUMNS, object) if isinstance(given, Mapping) else given
     )
-    table = frame_table(frame, "The labels") if isinstance(frame, DataFrame) else None
+    table = frame_table(frame, "The table of labels") if isinstance(frame, DataFrame) else None
     if table is None or None in map(table.find, _COLUMNS):
         raise InputError(
             "labels must be a file, a dict from path to class, or a DataFrame with the columns "

@@ -79,7 +79,12 @@ WRONG_LABELS = 0.1
 DOUBT_NOISE = 0.3
 # In nats: how much likelier it is beforehand that the label-free result is right than useless.
 TRUST_WITHOUT_LABELS = 1.5
-# One-sided, in standard deviations: a gain on the labels is then luck in one run of twenty.
+# Labelled images are one-sided if the mean of their centred unit features has this squared length,
+# in units of what a random sample would give, and at least TIE_MARGIN.
+ONE_SIDED = 4.0
+# This many labels, in classes of three or more, show whether they agree with each other at all.
+FEWEST_LABELS_TO_DOUBT = 15
+# In standard deviations, for a one-tailed test: a gain is then chance in one run of twenty.
 LABELLED_GAIN_DEVIATIONS = 1.645
 
 # Limits on work.

@@ -79,7 +79,7 @@ class AutoState:
     labels: Tensor | None = None
     certainty: float | None = None
     # With the user's labels: the fields of their `LabelFit`, and the first round's pseudo-labels.
-    fit: tuple[float, Tensor, float, Tensor] | None = None
+    fit: tuple[float, Tensor, float, Tensor, bool] | None = None
     first_labels: Tensor | None = None
     # In the first round: the held-out images, their neighbours' labels and the source model's.
     held_out: Tensor | None = None

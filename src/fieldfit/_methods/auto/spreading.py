@@ -26,13 +26,15 @@ _LOG_SCALES = torch.linspace(-1.5, 1.5, 31)
 class LabelFit(NamedTuple):
     """The `weight` of the label-free result, each label's `noise`, and the softmax's `scale`.
 
-    `left_out` holds each labelled image's class probabilities without its own label.
+    `left_out` holds each labelled image's class probabilities without its own label. Labels that
+    are `one_sided` come from one part of the images, and so cannot judge the label-free result.
     """
 
     weight: float
     noise: Tensor
     scale: float
     left_out: Tensor
+    one_sided: bool
 
 
 class Spread(NamedTuple):
@@ -55,8 +57,11 @@ def spread_labels(
     scores = torch.zeros_like(initial)
     for block in others.tensor_split(max(1, math.ceil(len(others) / constants.KERNEL_BLOCK))):
         members = torch.cat([known.indices, block])
-        columns = kernel(space(members), count, smoothed=True)
-        fitted = fitted or _fit(columns[:count], truth, own)  # the first block is a fair sample
+        columns = kernel(features := space(members), count, smoothed=True)
+        if fitted is None:  # the first block is a fair sample
+            offset = float((features[:count].mean(0) - features.mean(0)).square().sum())
+            one_sided = offset > max(constants.ONE_SIDED / count, constants.TIE_MARGIN)
+            fitted = _fit(columns[:count], truth, own, one_sided)
         inverse = (columns[:count] + fitted.noise.diag()).inverse()
         residuals = truth - _mean(own, fitted.weight)
         scores[members] = _mean(initial[members], fitted.weight) + columns @ (inverse @ residuals)
@@ -102,17 +107,23 @@ def kernel(features: Tensor, columns: int, smoothed: bool) -> Tensor:
     return (similarity + diffusion / diffusion.diagonal().mean()) / 3
 
 
-def _fit(matrix: Tensor, truth: Tensor, initial: Tensor) -> LabelFit:
+def _fit(matrix: Tensor, truth: Tensor, initial: Tensor, one_sided: bool) -> LabelFit:
     """By leaving one label out at a time. Then again, doubting those that the others contradict."""
-    first = _leave_one_out(matrix, truth, initial, torch.full([len(truth)], constants.LABEL_NOISE))
+    first = _leave_one_out(
+        matrix, truth, initial, torch.full([len(truth)], constants.LABEL_NOISE), one_sided
+    )
     wrong = constants.WRONG_LABELS
     odds = wrong / (truth.shape[1] - 1) / ((1 - wrong) * (first.left_out * truth).sum(1) + 1e-6)
-    second = _leave_one_out(matrix, truth, initial, first.noise + constants.DOUBT_NOISE * odds)
+    second = _leave_one_out(
+        matrix, truth, initial, first.noise + constants.DOUBT_NOISE * odds, one_sided
+    )
     # Each label has had a say in the second fit's doubts, so only the first is a fair test.
     return second._replace(left_out=first.left_out)
 
 
-def _leave_one_out(matrix: Tensor, truth: Tensor, initial: Tensor, noise: Tensor) -> LabelFit:
+def _leave_one_out(
+    matrix: Tensor, truth: Tensor, initial: Tensor, noise: Tensor, one_sided: bool = False
+) -> LabelFit:
     """The weight and the scale are posterior means, which are steadier than the best values."""
     count, classes = truth.shape
     inverse = (matrix + noise.diag()).inverse()
@@ -122,7 +133,7 @@ def _leave_one_out(matrix: Tensor, truth: Tensor, initial: Tensor, noise: Tensor
     )
     squares = torch.stack([without.lerp(whole, w).square().sum() for w in _WEIGHTS])
     fit = constants.TRUST_WITHOUT_LABELS * _WEIGHTS - count / 2 * (squares + 1e-6).log()
-    weight = float(fit.softmax(0) @ _WEIGHTS)
+    weight = 1.0 if one_sided else float(fit.softmax(0) @ _WEIGHTS)
     scores = truth - without.lerp(whole, weight)
 
     # At the usual scale, a class that leads by 1 gets 95%. The prior allows a factor of about 1.6.
@@ -131,7 +142,7 @@ def _leave_one_out(matrix: Tensor, truth: Tensor, initial: Tensor, noise: Tensor
     wrong = constants.WRONG_LABELS / 2
     fit = ((1 - wrong) * right + wrong / classes).log().sum(1) - 2 * _LOG_SCALES.square()
     scale = float((fit.softmax(0) @ scales.log()).exp())
-    return LabelFit(weight, noise, scale, (scale * scores).softmax(1))
+    return LabelFit(weight, noise, scale, (scale * scores).softmax(1), one_sided)
 
 
 def _mean(initial: Tensor, weight: float) -> Tensor:

@@ -95,11 +95,11 @@ function command() {
   const folder = ($("folder").value.trim() || DOWNLOADS).replace(/[\\/]+$/, "");
   const saved = `${folder}/${work().saved}`;
   const filled = new Map([
-    [data.placeholders.run, quoted(run)],
     [data.placeholders.nextRun, quoted(nextFolder(run))],
     [data.placeholders.saved, saved.startsWith("~/") ? `~/${quoted(saved.slice(2))}` : quoted(saved)],
   ]);
-  return sheet().command.map((word) => filled.get(word) ?? quoted(word)).join(" ");
+  const inRun = (word) => word.replace(data.placeholders.run, () => run);
+  return sheet().command.map((word) => filled.get(word) ?? quoted(inRun(word))).join(" ");
 }
 
 // Drawing

@@ -7,6 +7,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
+from fieldfit._assess.shares import collapse_warnings, prior_warnings
 from fieldfit._assess.verdict import (
     BETTER,
     UNCLEAR,
@@ -18,13 +19,17 @@ from fieldfit._assess.verdict import (
 )
 from fieldfit._core.contracts import KnownLabels
 from fieldfit._methods.auto import constants
-from fieldfit._methods.auto.evidence import held_out_test
+from fieldfit._methods.auto.evidence import HeldOutTest, held_out_test
 from fieldfit._methods.auto.method import AutoLabeller
-from fieldfit._methods.auto.neighbours import centred_unit, originals
+from fieldfit._methods.auto.neighbours import centred_unit, cohen_kappa, originals
 from fieldfit._methods.auto.spreading import LabelFit, Spread, choose_images, spread_labels
 
 IMAGES_TO_LABEL = 50
-_MOST_DOUBTED = 12
+_MOST_DOUBTED, _MANY_OF_ONE = 12, 10
+_ONE_SIDED = (
+    "The labelled images are much alike, so they cannot show how the others fare. Label the images "
+    "in label.html, which cover them all."
+)
 
 
 def images_to_label(run: Comparison) -> list[int]:
@@ -77,47 +82,87 @@ def assess_with_labels(run: Comparison, known: KnownLabels, without: Assessment)
         for side in (run.before, run.after)
     )
 
-    lead = test.won - test.lost
-    clear = lead > constants.LABELLED_GAIN_DEVIATIONS * math.sqrt(test.won + test.lost)
-    label_free = without.verdict.verdict
-    if after - before >= constants.TIE_MARGIN and (clear or (label_free == BETTER and lead > 0)):
-        verdict, reason = BETTER, "That is a clear gain, and the adapted model follows it."
-    elif auto and test.failed:
-        verdict, reason = WORSE, "That is a clear loss. Some of the labels may be wrong."
-    # Another method may have moved from the spread labels because it knows better.
-    elif after < before - constants.TIE_MARGIN and (auto or label_free == WORSE):
-        verdict, reason = WORSE, "The adapted model fits what the labels imply worse than before."
-    else:
-        verdict, reason = (
-            UNCLEAR,
-            "The gain, if any, is too small to be sure of. More labels would tell.",
-        )
     right = int((predicted == known.labels).sum())
     facts = (
-        f"Each of your {test.images} labels was predicted from the others, and {right} came out "
-        f"right. The source model gets {right - lead} right."
+        f"Predicting each of your labels from the others gets {right} of {test.images} right. The "
+        f"source model gets {right - test.won + test.lost}."
     )
-    refusal = []
-    # With too few images or classes, a model has much to lose on later ones.
-    if (
-        auto
-        and (evidence := auto.evidence)
-        and (evidence.too_few or evidence.one_class)
-        and lead <= 0
-    ):
-        refusal = [
-            facts,
-            "So the labels show no gain, and nothing else supports adapting. Label more images.",
-        ]
-    warnings = without.verdict.warnings if run.prior is not None or verdict != BETTER else []
+    fault = _fault_of_labels(run, known, predicted, without)
+    if fault or spread.fit.one_sided:
+        verdict, reason = UNCLEAR, fault or _ONE_SIDED
+    else:
+        verdict, reason = _verdict(test, after - before, without.verdict.verdict, auto is not None)
     return replace(
         without,
-        verdict=Verdict(verdict, [facts, reason], warnings),
+        verdict=Verdict(verdict, [facts, reason], _warnings(run, known)),
         readout=run.after.calibrated(after, others),
         source_readout=run.before.calibrated(before, others),
-        refusal=refusal,
+        refusal=[facts, fault] if fault else [],
         on_labels=LabelFindings(test, _doubted(spread.fit.left_out, known)),
     )
+
+
+def _verdict(test: HeldOutTest, gain: float, label_free: str, is_auto: bool) -> tuple[str, str]:
+    """`gain` is the change in estimated accuracy."""
+    lead, deviation = test.won - test.lost, math.sqrt(test.won + test.lost)
+    if gain >= constants.TIE_MARGIN and lead > constants.LABELLED_GAIN_DEVIATIONS * deviation:
+        return BETTER, "That gain is too large to be chance, and the adapted model has learnt it."
+    if gain >= constants.TIE_MARGIN and lead > 0 and label_free == BETTER:
+        return BETTER, "The labels point to a gain, and so do the clusters of unlabelled images."
+    if is_auto and test.failed:
+        return WORSE, "That is a clear loss. Some of the labels may be wrong."
+    # Another method may differ from the spread labels because it knows better.
+    if gain < -constants.TIE_MARGIN and (is_auto or label_free == WORSE):
+        return WORSE, "The adapted model fits what the labels imply worse than the source model."
+    return UNCLEAR, "These labels show no clear gain or loss. Label more images, or run check."
+
+
+def _fault_of_labels(
+    run: Comparison, known: KnownLabels, predicted: Tensor, without: Assessment
+) -> str | None:
+    """Why a model should not be taught these labels, if there is a reason."""
+    counts = known.labels.bincount(minlength=len(run.after.model.classes))
+    named, evidence = int(counts.count_nonzero()), without.evidence
+    narrow = evidence is not None and (evidence.too_few or evidence.one_class)
+    if (narrow and 2 * named <= len(counts)) or (named == 1 and counts.sum() >= _MANY_OF_ONE):
+        return (
+            f"Your labels name only {named} of the {len(counts)} classes, so training could make "
+            "the model forget the others. Add images and labels of more classes."
+        )
+    common = counts[known.labels] >= 3
+    enough = named > 1 and int(common.sum()) >= constants.FEWEST_LABELS_TO_DOUBT
+    if enough and not _beyond_chance(predicted[common], known.labels[common]):
+        return (
+            "Similar images have the same label hardly more often than by chance. Check that the "
+            "labels are in the right rows. If they are, label more images."
+        )
+    if (
+        narrow
+        and (predicted == known.labels).sum()
+        <= (run.before.labels[known.indices] == known.labels).sum()
+    ):
+        return "The labels show no gain, and the images are too few or too alike to risk training."
+    return None
+
+
+def _beyond_chance(predicted: Tensor, labels: Tensor) -> bool:
+    """A test of Cohen's κ, with its usual standard error for unrelated labels."""
+    chance = float((predicted[:, None] == labels).double().mean())
+    error = math.sqrt(chance / (1 - chance) / len(labels))
+    return cohen_kappa(predicted, labels) > constants.LABELLED_GAIN_DEVIATIONS * error
+
+
+def _warnings(run: Comparison, known: KnownLabels) -> list[str]:
+    """Labels are meant to move the class shares, so that alone is not warned of."""
+    classes, before = run.after.model.classes, run.before.labels[known.indices]
+    warnings = collapse_warnings(*run.counts, classes, run.prior)
+    warnings += prior_warnings(run.counts[0], run.prior, run.prior_used)
+    if len(before) >= constants.FEWEST_LABELS_TO_DOUBT and cohen_kappa(before, known.labels) < 0:
+        warnings.append(
+            "The source model agrees with your labels less often than chance would. If it is "
+            "better than that here, check that the labels have the right class names."
+        )
+    return warnings
 
 
 def _doubted(left_out: Tensor, known: KnownLabels) -> list[tuple[int, int]]:
