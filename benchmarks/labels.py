@@ -30,8 +30,8 @@ from fieldfit._core.options import InferenceOptions
 from fieldfit._methods.auto.neighbours import centred_unit
 from fieldfit._methods.auto.spreading import spread_labels
 from fieldfit._models.splitting import Split
+from fieldfit._tasks.classification.choosing import images_to_label
 from fieldfit._tasks.classification.labels import LabelledImages, subset
-from fieldfit._tasks.classification.teaching import images_to_label
 from fieldfit._tasks.registry import place_model
 
 LABELS, DRAWS, SKETCHES, FRESH_SKETCHES = 50, 5, 600, 400

@@ -37,6 +37,12 @@ class Predicted(NamedTuple):
     def labels(self) -> Tensor:
         return self.outputs.logits.argmax(1)
 
+    @property
+    def features(self) -> Tensor:
+        """Only a classifier has them."""
+        assert self.outputs.features is not None
+        return self.outputs.features
+
     def calibrated(self, accuracy: float | None, rows: Tensor | None = None) -> Readout:
         """The read-out whose mean confidence on `rows` is `accuracy`, or else the model's own."""
         logits = self.outputs.logits if rows is None else self.outputs.logits[rows]

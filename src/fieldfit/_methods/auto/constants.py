@@ -73,6 +73,8 @@ DIFFUSION = 0.95
 LABEL_NOISE = 0.03
 # The same when choosing images, where it also stands for all that the kernel cannot explain.
 CHOICE_NOISE = 0.1
+# When choosing, an image of which the pseudo-labels are sure counts this much, beside a doubt of 1.
+SURE_IMPORTANCE = 0.3
 # The share of labels that people are expected to get wrong.
 WRONG_LABELS = 0.1
 # The variance added to a label that is as likely wrong as right.
@@ -82,8 +84,10 @@ TRUST_WITHOUT_LABELS = 1.5
 # Labelled images are one-sided if the mean of their centred unit features has this squared length,
 # in units of what a random sample would give, and at least TIE_MARGIN.
 ONE_SIDED = 4.0
+# More labels than this, all of one class, are a mistake or a target that would erase the others.
+MOST_LABELS_OF_ONE_CLASS = 9
 # This many labels, in classes of three or more, show whether they agree with each other at all.
-FEWEST_LABELS_TO_DOUBT = 15
+FEWEST_LABELS_TO_DOUBT = 30
 # In standard deviations, for a one-tailed test: a gain is then chance in one run of twenty.
 LABELLED_GAIN_DEVIATIONS = 1.645
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from fieldfit._methods.auto.constants import COPY_COSINE, MOST_NEIGHBOURS
+from fieldfit._methods.auto.constants import BLOCK, COPY_COSINE, MOST_NEIGHBOURS
 
 _ROWS_AT_ONCE = 256
 
@@ -74,3 +74,9 @@ def cohen_kappa(one: Tensor, other: Tensor) -> float:
 def beyond_chance(agreement: float, chance: float) -> float:
     """So that giving all images one label earns nothing."""
     return (agreement - chance) / (1 - chance) if chance < 1 else 0.0
+
+
+def originals_in_blocks(features: Tensor) -> Tensor:
+    """As `originals`, in linear time: a duplicate is sought only within its block."""
+    blocks = torch.arange(len(features)).split(BLOCK)
+    return torch.cat([block[originals(features[block])] for block in blocks])

@@ -31,8 +31,9 @@ from fieldfit._models.splitting import Split, separate_backbone
 from fieldfit._priors import Prior
 from fieldfit._tables import check_replaceable_table, write_table
 from fieldfit._tasks.base import DECIMALS, BaseTask, Domain
+from fieldfit._tasks.classification.choosing import images_to_label
 from fieldfit._tasks.classification.evidence import assess_classifier
-from fieldfit._tasks.classification.teaching import assess_with_labels, images_to_label
+from fieldfit._tasks.classification.label_evidence import assess_with_labels
 
 _COLUMNS = ("label", "confidence", "uncertainty")
 
@@ -78,12 +79,11 @@ class ImageDomain(Domain):
     def assess(self, run: Comparison) -> Assessment:
         """Nearest neighbours are found in the source backbone, which adaptation has not shaped."""
         sample = range(min(len(self.cache), BLOCK))  # the images' order is random
-        features = run.before.outputs.features
+        features = run.before.features
         if self.split is not Split.INPUT:
             features = self.stream.plain(torch.tensor(sample)).cpu()
         elif separate_backbone(self.model) is not None:
             features = self._features(sample, "Assessing")
-        assert features is not None
         found = assess_classifier(run, features[: len(sample)])
         if run.known is None or not len(run.known.indices):
             return found

@@ -1,8 +1,7 @@
-"""A classifier and the user's labels: which images to ask about, and what the answers show."""
+"""What the user's labels say of an adapted classifier: a verdict, and its likely accuracy."""
 
 import math
 from dataclasses import replace
-from functools import partial
 
 import torch
 from torch import Tensor
@@ -21,41 +20,18 @@ from fieldfit._core.contracts import KnownLabels
 from fieldfit._methods.auto import constants
 from fieldfit._methods.auto.evidence import HeldOutTest, held_out_test
 from fieldfit._methods.auto.method import AutoLabeller
-from fieldfit._methods.auto.neighbours import centred_unit, cohen_kappa, originals
-from fieldfit._methods.auto.spreading import LabelFit, Spread, choose_images, spread_labels
+from fieldfit._methods.auto.neighbours import (
+    centred_unit,
+    cohen_kappa,
+    originals_in_blocks,
+)
+from fieldfit._methods.auto.spreading import LabelFit, Spread, spread_labels
 
-IMAGES_TO_LABEL = 50
-_MOST_DOUBTED, _MANY_OF_ONE = 12, 10
+_MOST_DOUBTED = 12
 _ONE_SIDED = (
     "The labelled images are much alike, so they cannot show how the others fare. Label the images "
     "in label.html, which cover them all."
 )
-
-
-def images_to_label(run: Comparison) -> list[int]:
-    """Indices of the images whose labels would teach most, the most useful first."""
-    features, known = _features(run), run.known
-    auto = run.labeller if isinstance(run.labeller, AutoLabeller) else None
-    space = partial(auto.space, features) if auto else lambda rows: centred_unit(features[rows])
-    answered = (
-        torch.cat([known.indices, known.classless]) if known else torch.zeros(0, dtype=torch.long)
-    )
-    copies = auto.state.originals if auto else _originals(features)
-    pool = copies.unique()
-    pool = pool[~torch.isin(pool, copies[answered])]
-    if known and len(fresh := pool[~torch.isin(pool, copies[known.skipped])]):
-        pool = fresh
-    if not len(pool):
-        return []
-    members = torch.cat([answered, pool[: constants.KERNEL_BLOCK]])  # the images' order is random
-    importance = torch.ones(len(members))
-    labels = auto.state.labels if auto else None
-    if auto and auto.state.step != "keep" and labels is not None and labels.ndim == 2:
-        # Pseudo-labels that can be trusted also know where they are unsure.
-        importance = 1.3 - labels[members].amax(1)
-    return members[
-        choose_images(space(members), len(answered), importance, IMAGES_TO_LABEL)
-    ].tolist()
 
 
 def assess_with_labels(run: Comparison, known: KnownLabels, without: Assessment) -> Assessment:
@@ -69,9 +45,9 @@ def assess_with_labels(run: Comparison, known: KnownLabels, without: Assessment)
         # The first round misses what the model learnt later, and the last one echoes the model.
         spread = Spread((auto.first_labels + auto.labels) / 2, LabelFit(*auto.fit))
     else:
-        features, source = _features(run), run.before.outputs.logits.softmax(1)
+        features, source = run.before.features, run.before.outputs.logits.softmax(1)
         spread = spread_labels(
-            lambda rows: centred_unit(features[rows]), source, _originals(features), known
+            lambda rows: centred_unit(features[rows]), source, originals_in_blocks(features), known
         )
     predicted = spread.fit.left_out.argmax(1)
     test = held_out_test(known.labels, run.before.labels[known.indices], predicted)
@@ -124,7 +100,9 @@ def _fault_of_labels(
     counts = known.labels.bincount(minlength=len(run.after.model.classes))
     named, evidence = int(counts.count_nonzero()), without.evidence
     narrow = evidence is not None and (evidence.too_few or evidence.one_class)
-    if (narrow and 2 * named <= len(counts)) or (named == 1 and counts.sum() >= _MANY_OF_ONE):
+    if (narrow and 2 * named <= len(counts)) or (
+        named == 1 and counts.sum() > constants.MOST_LABELS_OF_ONE_CLASS
+    ):
         return (
             f"Your labels name only {named} of the {len(counts)} classes, so training could make "
             "the model forget the others. Add images and labels of more classes."
@@ -136,11 +114,8 @@ def _fault_of_labels(
             "Similar images have the same label hardly more often than by chance. Check that the "
             "labels are in the right rows. If they are, label more images."
         )
-    if (
-        narrow
-        and (predicted == known.labels).sum()
-        <= (run.before.labels[known.indices] == known.labels).sum()
-    ):
+    before = run.before.labels[known.indices]
+    if narrow and (predicted == known.labels).sum() <= (before == known.labels).sum():
         return "The labels show no gain, and the images are too few or too alike to risk training."
     return None
 
@@ -171,13 +146,3 @@ def _doubted(left_out: Tensor, known: KnownLabels) -> list[tuple[int, int]]:
     leads = top - left_out.gather(1, known.labels[:, None])[:, 0]
     rows = [row for row in leads.argsort(descending=True).tolist() if leads[row] > 0]
     return [(int(known.indices[row]), int(likelier[row])) for row in rows[:_MOST_DOUBTED]]
-
-
-def _features(run: Comparison) -> Tensor:
-    assert run.before.outputs.features is not None
-    return run.before.outputs.features
-
-
-def _originals(features: Tensor) -> Tensor:
-    blocks = torch.arange(len(features)).split(constants.BLOCK)
-    return torch.cat([block[originals(features[block])] for block in blocks])
