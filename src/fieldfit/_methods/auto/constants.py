@@ -88,6 +88,8 @@ ONE_SIDED = 4.0
 MOST_LABELS_OF_ONE_CLASS = 9
 # This many labels, in classes of three or more, show whether they agree with each other at all.
 FEWEST_LABELS_TO_DOUBT = 30
+# Nine in ten shuffled sheets of 50 labels predict each other with a smaller κ than this.
+RANDOM_KAPPA = 0.1
 # In standard deviations, for a one-tailed test: a gain is then chance in one run of twenty.
 LABELLED_GAIN_DEVIATIONS = 1.645
 

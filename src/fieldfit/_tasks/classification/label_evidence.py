@@ -28,6 +28,10 @@ from fieldfit._methods.auto.neighbours import (
 from fieldfit._methods.auto.spreading import LabelFit, Spread, spread_labels
 
 _MOST_DOUBTED = 12
+_RANDOM = (
+    "Similar images have the same label hardly more often than by chance. Check that the labels "
+    "are in the right rows. If they are, label more images."
+)
 _ONE_SIDED = (
     "The labelled images are much alike, so they cannot show how the others fare. Label the images "
     "in label.html, which cover them all."
@@ -68,9 +72,12 @@ def assess_with_labels(run: Comparison, known: KnownLabels, without: Assessment)
         verdict, reason = UNCLEAR, fault or _ONE_SIDED
     else:
         verdict, reason = _verdict(test, after - before, without.verdict.verdict, auto is not None)
+    warnings = _warnings(run, known)
+    if not fault and _look_random(predicted, known.labels):
+        warnings.append(_RANDOM)
     return replace(
         without,
-        verdict=Verdict(verdict, [facts, reason], _warnings(run, known)),
+        verdict=Verdict(verdict, [facts, reason], warnings),
         readout=run.after.calibrated(after, others),
         source_readout=run.before.calibrated(before, others),
         refusal=[facts, fault] if fault else [],
@@ -107,24 +114,20 @@ def _fault_of_labels(
             f"Your labels name only {named} of the {len(counts)} classes, so training could make "
             "the model forget the others. Add images and labels of more classes."
         )
-    common = counts[known.labels] >= 3
-    enough = named > 1 and int(common.sum()) >= constants.FEWEST_LABELS_TO_DOUBT
-    if enough and not _beyond_chance(predicted[common], known.labels[common]):
-        return (
-            "Similar images have the same label hardly more often than by chance. Check that the "
-            "labels are in the right rows. If they are, label more images."
-        )
+    # An unreliable model has little to lose, so there it is only a warning.
+    if _look_random(predicted, known.labels) and not (evidence and evidence.unreliable):
+        return _RANDOM
     before = run.before.labels[known.indices]
     if narrow and (predicted == known.labels).sum() <= (before == known.labels).sum():
         return "The labels show no gain, and the images are too few or too alike to risk training."
     return None
 
 
-def _beyond_chance(predicted: Tensor, labels: Tensor) -> bool:
-    """A test of Cohen's κ, with its usual standard error for unrelated labels."""
-    chance = float((predicted[:, None] == labels).double().mean())
-    error = math.sqrt(chance / (1 - chance) / len(labels))
-    return cohen_kappa(predicted, labels) > constants.LABELLED_GAIN_DEVIATIONS * error
+def _look_random(predicted: Tensor, labels: Tensor) -> bool:
+    """A label can be `predicted` from the others only where its class has several."""
+    common = labels.bincount()[labels] >= 3
+    enough = int(common.sum()) >= constants.FEWEST_LABELS_TO_DOUBT and len(labels.unique()) > 1
+    return enough and cohen_kappa(predicted[common], labels[common]) < constants.RANDOM_KAPPA
 
 
 def _warnings(run: Comparison, known: KnownLabels) -> list[str]:
