@@ -67,7 +67,7 @@ def test_each_frame_has_its_own_maps_at_its_true_proportions(tmp_path):
         write_mask(tmp_path / "source-masks" / name, np.full((16, 32), 2, np.uint8), 3)
         write_mask(tmp_path / "masks" / name, np.full((16, 32), n, np.uint8), 3)
         save(tmp_path / "uncertainty" / name, np.full((16, 32), 255 * (n == 0), np.uint8))
-    domain = FrameDomain(None, None, GreyCache(), None)
+    domain = FrameDomain(None, GreyCache(), None)
     page = report(tmp_path, domain, mask=names, uncertainty=[1, 0, 0], changed=[1, 0.5, 0])
     assert words(page.select_one("#changed h3 bdi")) == "0.png"
     frame, before, after, doubt = map(pixels_of, page.select_one(".frames").select("img"))

@@ -20,7 +20,7 @@ from fieldfit._core.files import check_writable, read_json, read_versioned, writ
 from fieldfit._core.task import CLASSIFICATION, SEGMENTATION
 from fieldfit._runs.record import RUN_FORMAT_VERSION
 from fieldfit._tables import Table, read_table, write_table
-from fieldfit._tables.cells import parse_number, spelled_out
+from fieldfit._tables.cells import as_read_back, parse_number
 
 IMAGES, FRAMES = 50, 8
 UNCHANGED = -1  # in place of a stratum
@@ -92,7 +92,7 @@ def design_of(table: DataFrame, task: str, taught: Sequence[str] = ()) -> tuple[
 
     An image whose label `taught` the model cannot also judge it, and is left out.
     """
-    table = table.assign(path=[spelled_out(str(path)).strip() for path in table["path"]])
+    table = table.assign(path=[as_read_back(str(path)) for path in table["path"]])
     table = table[~table["path"].isin(taught)].sort_values("path", kind="stable", ignore_index=True)
     sheet = SHEETS[task]
     return table, sheet.design(table, table[sheet.share].to_numpy(float).round(_DECIMALS))
@@ -102,7 +102,7 @@ def draw_check_sample(
     table: DataFrame, task: str, seed: int, taught: Sequence[str] = ()
 ) -> tuple[DataFrame, dict[str, Any]]:
     """The rows of to-check.csv, and the record of the draw for run.json."""
-    taught = [spelled_out(path).strip() for path in taught]
+    taught = [as_read_back(path) for path in taught]
     table, design = design_of(table, task, taught)
     drawn = design.order(seed)[: SHEETS[task].size]
     paths = table["path"].iloc[shuffled(drawn, seed)].tolist()

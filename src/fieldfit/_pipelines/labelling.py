@@ -20,7 +20,7 @@ from fieldfit._data.decoding import decode
 from fieldfit._data.listing import Listing
 from fieldfit._report import label_page
 from fieldfit._report.label_page import LabelSheet, write_label_page
-from fieldfit._tables.cells import spelled_out
+from fieldfit._tables.cells import as_read_back
 from fieldfit._tables.labels import NO_CLASS, Labels, no_class_word, read_teaching_labels
 
 LABELS_FILE = "labels.csv"
@@ -45,11 +45,15 @@ def read_given_labels(
 def keep_earlier_labels(folder: OutputFolder) -> None:
     """A run that is being overwritten may hold the only copy of its labels."""
     old, new = folder.path / LABELS_FILE, folder.staging / LABELS_FILE
-    if old.is_file() and not (new.is_file() and new.read_bytes() == old.read_bytes()):
-        digest = hashlib.sha256(old.read_bytes()).hexdigest()[:8]
-        with atomic_file(kept := old.with_stem(f"labels-{digest}")) as scratch:
-            scratch.write_bytes(old.read_bytes())
-        log.warning("The earlier run's labels are kept in %s.", kept)
+    if not old.is_file():
+        return
+    content = old.read_bytes()
+    if new.is_file() and new.read_bytes() == content:
+        return
+    kept = old.with_stem(f"labels-{hashlib.sha256(content).hexdigest()[:8]}")
+    with atomic_file(kept) as scratch:
+        scratch.write_bytes(content)
+    log.warning("The earlier run's labels are kept in %s.", kept)
 
 
 def known_labels(given: Labels, cache: ImageCache) -> KnownLabels:
@@ -97,10 +101,10 @@ def write_labelling_page(
     command: Sequence[str],
 ) -> None:
     """`command` is `adapt` as it was run, without its --out and its --labels."""
-    places = {spelled_out(name).strip(): place for place, name in enumerate(images.names)}
+    places = {as_read_back(name): place for place, name in enumerate(images.names)}
 
     def image(path: str, side: int) -> Image.Image:
-        return decode(images.fetch(places[spelled_out(path).strip()]), 3, side // 3)[0]
+        return decode(images.fetch(places[as_read_back(path)]), 3, side // 3)[0]
 
     earlier = ["--labels", f"{label_page.RUN}/{LABELS_FILE}"] * file.with_name(LABELS_FILE).exists()
     again = [*command, *earlier, "--labels", label_page.SAVED, "--out", label_page.NEXT_RUN]

@@ -51,3 +51,8 @@ def unguard(text: str) -> str:
 def spelled_out(text: str) -> str:
     """A file name's undecodable bytes have no UTF-8 form, so they are written as escapes."""
     return text.encode(errors="backslashreplace").decode()
+
+
+def as_read_back(path: str) -> str:
+    """A path as it comes back from a table that it was written to."""
+    return spelled_out(path).strip()

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from fieldfit._core.errors import InputError, listed, suggestion
 from fieldfit._core.progress import log
-from fieldfit._tables.cells import fold, parse_number, spelled_out
+from fieldfit._tables.cells import as_read_back, fold, parse_number
 from fieldfit._tables.reading import Table, frame_table, read_table
 
 NO_CLASS = -1
@@ -104,9 +104,7 @@ def read_teaching_labels(
                 f"{table.source} holds a model's own predictions. Give --labels only the rows that "
                 "a person has labelled, with the columns path and label."
             )
-    found = read_labels(
-        tables, [spelled_out(path).strip() for path in paths], classes, where, files
-    )
+    found = read_labels(tables, [as_read_back(path) for path in paths], classes, where, files)
     if len(found.classes) > MOST_LABELS:
         raise InputError(
             f"--labels has {len(found.classes):,} labels, and the limit is {MOST_LABELS:,}. Give "

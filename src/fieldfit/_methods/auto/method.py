@@ -26,7 +26,7 @@ from fieldfit._methods.auto.evidence import (
     tempered,
 )
 from fieldfit._methods.auto.guidance import guide_trust, joint_space, with_source_centroids
-from fieldfit._methods.auto.neighbours import originals
+from fieldfit._methods.auto.neighbours import originals, originals_in_blocks
 from fieldfit._methods.self_training import teacher
 from fieldfit._methods.shot import image_schedule
 from fieldfit._methods.terms import cross_entropy_term
@@ -153,7 +153,7 @@ class AutoLabeller(Labeller):
         if len(source) >= constants.FEWEST_IMAGES:
             self._run_guide(features, len(first))
         compared = features if state.guide is None else state.guide
-        state.originals = torch.cat([block[originals(compared[block])] for block in blocks])
+        state.originals = originals_in_blocks(compared, blocks)
         distinct = state.originals[first].unique()
         space, initial = self.space(features, distinct), state.initial[distinct]
         consensus = Consensus(space, initial) if len(distinct) > 2 else None

@@ -1,5 +1,6 @@
 """Nearest neighbours and duplicates in feature space, and how well labels agree."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -76,7 +77,7 @@ def beyond_chance(agreement: float, chance: float) -> float:
     return (agreement - chance) / (1 - chance) if chance < 1 else 0.0
 
 
-def originals_in_blocks(features: Tensor) -> Tensor:
-    """As `originals`, in linear time: a duplicate is sought only within its block."""
-    blocks = torch.arange(len(features)).split(BLOCK)
+def originals_in_blocks(features: Tensor, blocks: Sequence[Tensor] | None = None) -> Tensor:
+    """As `originals`, in linear time: a duplicate is sought only within its block of indices."""
+    blocks = blocks or torch.arange(len(features)).split(BLOCK)
     return torch.cat([block[originals(features[block])] for block in blocks])

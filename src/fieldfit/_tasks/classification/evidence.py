@@ -53,7 +53,7 @@ def assess_classifier(run: Comparison, features: Tensor) -> Assessment:
 
     refusal = [str(doubt), *[_TRY_SOURCE] * evidence.unreliable] if step == "keep" else []
     readouts = after.calibrated(accuracy), before.calibrated(source_accuracy)
-    shifted = features_moved(before.model.network, before.outputs.features)
+    shifted = features_moved(before.model.network, before.features)
     return Assessment(verdict, *readouts, shifted, evidence, held_out, refusal)
 
 
@@ -115,12 +115,12 @@ def doubt_of_gain(was: Tensor, now: Tensor, held_out: HeldOutTest | None) -> str
 
 
 @torch.no_grad()
-def features_moved(network: nn.Module, features: Tensor | None) -> bool:
+def features_moved(network: nn.Module, features: Tensor) -> bool:
     """Whether the target's mean feature differs from the source's by more than sampling error.
 
     Only a built-in classifier's neck stores that mean, so any other model counts as shifted.
     """
-    if not isinstance(network, BottleneckClassifier) or features is None or len(features) < 2:
+    if not isinstance(network, BottleneckClassifier) or len(features) < 2:
         return True
     gain, bias = (network.neck[1].get_parameter(name).cpu() for name in ("weight", "bias"))
     standardised = (features - bias) / gain

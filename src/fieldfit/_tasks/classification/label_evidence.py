@@ -18,7 +18,7 @@ from fieldfit._assess.verdict import (
 )
 from fieldfit._core.contracts import KnownLabels
 from fieldfit._methods.auto import constants
-from fieldfit._methods.auto.evidence import HeldOutTest, held_out_test
+from fieldfit._methods.auto.evidence import Evidence, HeldOutTest, held_out_test
 from fieldfit._methods.auto.method import AutoLabeller
 from fieldfit._methods.auto.neighbours import (
     centred_unit,
@@ -67,13 +67,15 @@ def assess_with_labels(run: Comparison, known: KnownLabels, without: Assessment)
         f"Predicting each of your labels from the others gets {right} of {test.images} right. The "
         f"source model gets {right - test.won + test.lost}."
     )
-    fault = _fault_of_labels(run, known, predicted, without)
+    counts = known.labels.bincount(minlength=len(run.after.model.classes))
+    random = _look_random(predicted, known.labels)
+    fault = _fault_of_labels(counts, test, random, without.evidence)
     if fault or spread.fit.one_sided:
         verdict, reason = UNCLEAR, fault or _ONE_SIDED
     else:
         verdict, reason = _verdict(test, after - before, without.verdict.verdict, auto is not None)
     warnings = _warnings(run, known)
-    if not fault and _look_random(predicted, known.labels):
+    if random and not fault:
         warnings.append(_RANDOM)
     return replace(
         without,
@@ -101,11 +103,10 @@ def _verdict(test: HeldOutTest, gain: float, label_free: str, is_auto: bool) -> 
 
 
 def _fault_of_labels(
-    run: Comparison, known: KnownLabels, predicted: Tensor, without: Assessment
+    counts: Tensor, test: HeldOutTest, random: bool, evidence: Evidence | None
 ) -> str | None:
-    """Why a model should not be taught these labels, if there is a reason."""
-    counts = known.labels.bincount(minlength=len(run.after.model.classes))
-    named, evidence = int(counts.count_nonzero()), without.evidence
+    """The reason, if any, not to teach a model these labels. `counts` is by class."""
+    named = int(counts.count_nonzero())
     narrow = evidence is not None and (evidence.too_few or evidence.one_class)
     if (narrow and 2 * named <= len(counts)) or (
         named == 1 and counts.sum() > constants.MOST_LABELS_OF_ONE_CLASS
@@ -115,10 +116,9 @@ def _fault_of_labels(
             "the model forget the others. Add images and labels of more classes."
         )
     # An unreliable model has little to lose, so there it is only a warning.
-    if _look_random(predicted, known.labels) and not (evidence and evidence.unreliable):
+    if random and not (evidence and evidence.unreliable):
         return _RANDOM
-    before = run.before.labels[known.indices]
-    if narrow and (predicted == known.labels).sum() <= (before == known.labels).sum():
+    if narrow and test.won <= test.lost:
         return "The labels show no gain, and the images are too few or too alike to risk training."
     return None
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -21,11 +21,14 @@ from fieldfit._data.cache import ImageCache
 from fieldfit._engine.inference import infer
 from fieldfit._models.model import Model, Readout, device_of, readout_of
 from fieldfit._report.facts import Maps, Masks
-from fieldfit._tasks.base import DECIMALS, BaseTask, Domain
+from fieldfit._tasks.base import DECIMALS, Domain
 from fieldfit._tasks.segmentation import masks
 from fieldfit._tasks.segmentation.evidence import OTHER_SCALE, assess_segmenter
 from fieldfit._tasks.segmentation.streams import FrameStream
-from fieldfit._tasks.segmentation.tiles import TestTime, frame_logits, pixel_rows
+from fieldfit._tasks.segmentation.tiles import frame_logits, pixel_rows
+
+if TYPE_CHECKING:
+    from fieldfit._tasks.segmentation.task import Segmentation
 
 SAMPLED_FRAMES, _SAMPLED_PIXELS = 32, 200_000
 _RUN_MAPS = ("source-masks", "masks", "uncertainty")  # the folders of a run
@@ -33,8 +36,7 @@ _RUN_MAPS = ("source-masks", "masks", "uncertainty")  # the folders of a run
 
 @dataclass
 class FrameDomain(Domain):
-    task: BaseTask
-    test_time: TestTime
+    task: "Segmentation"
     cache: ImageCache
     model: Model
     labels: masks.MaskCache | None = None
@@ -62,15 +64,13 @@ class FrameDomain(Domain):
         """The rows of one frame at its full size, in bands from the top down."""
         model.network.eval()
         frame, size = self.stream.frame(index), self.cache.full_sizes[index]
-        for band in frame_logits(model, frame, size, self.test_time):
+        for band in frame_logits(model, frame, size, self.task.test_time):
             yield pixel_rows(band).cpu()
 
     def assess(self, run: Comparison) -> Assessment:
-        scales = tuple(OTHER_SCALE * scale for scale in self.test_time.scales)
-        task: Any = self.task
-        smaller = replace(
-            self, task=replace(task, test_time=replace(self.test_time, scales=scales))
-        )
+        own = self.task.test_time
+        scaled = replace(own, scales=tuple(OTHER_SCALE * scale for scale in own.scales))
+        smaller = replace(self, task=replace(self.task, test_time=scaled))
         rescaled = (smaller.outputs(side.model, "Assessing") for side in (run.before, run.after))
         return assess_segmenter(run, [outputs.logits.argmax(1) for outputs in rescaled])
 

@@ -111,7 +111,7 @@ class Segmentation(BaseTask):
 
     def read(self, model: Model, listing: Listing, split: Split = Split.INPUT) -> FrameDomain:
         cache = read_images(listing, model.preprocessing, fit_frame)
-        return FrameDomain(self, self.test_time, cache, model)
+        return FrameDomain(self, cache, model)
 
     def read_labelled(
         self, model: Model, labelled: LabelledFrames, split: Split = Split.INPUT
