@@ -121,7 +121,7 @@ def main() -> None:
         raise SystemExit(f"Choose among {', '.join(PARTS)}, with at least 2 epochs.")
     keep_freed_memory()  # as the command does; the plain loop and the limit gain from it too
     if parts & {"epoch", "fast"}:
-        model = bench.model("amazon", *([] if DEVICE == "cpu" else ["resnet50.a1_in1k"]))
+        model = bench.model("amazon", *([] if DEVICE == "cpu" else ["resnet50.tv_in1k"]))
         images = bench.images("webcam")
         plain = plain_loop(model, images, epochs)
         with tempfile.TemporaryDirectory() as scratch:

@@ -30,9 +30,16 @@ def choose_device(name: str) -> torch.device:
 @contextmanager
 def seeded(seed: int, stage: int) -> Iterator[None]:
     """Random numbers that depend on the seed and the stage alone. The caller's are put back."""
-    with torch.random.fork_rng(devices=range(torch.cuda.device_count())):
-        torch.manual_seed(int(np.random.SeedSequence([seed, stage % 2**32]).generate_state(1)[0]))
-        yield
+    # A driver that is too old for the wheel still counts its GPUs.
+    gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    deterministic, torch.backends.cudnn.deterministic = torch.backends.cudnn.deterministic, True
+    try:
+        with torch.random.fork_rng(devices=range(gpus)):
+            state = np.random.SeedSequence([seed, stage % 2**32]).generate_state(1)
+            torch.manual_seed(int(state[0]))
+            yield
+    finally:
+        torch.backends.cudnn.deterministic = deterministic
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 import copy
 import io
 import math
+import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -22,6 +23,7 @@ from fieldfit._losses import energy
 
 History = list[dict[str, Any]]
 _LARGEST_ENERGY = 80  # evidence is exp(−energy), and float32 ends at exp(88)
+_WORK_PER_SAVE = 20  # on a GPU, saving can take as long as an epoch
 
 
 class Diverged(RunError):
@@ -88,6 +90,7 @@ class Checkpoint:
         if labeller:
             self._parts["labeller"] = labeller
         self.best: dict[str, Any] = {}
+        self._due = -math.inf
 
     def note_best(self, history: History) -> None:
         """Keep the weights if the last epoch validated at least as well as every other."""
@@ -96,7 +99,8 @@ class Checkpoint:
             self.best = copy.deepcopy(self._learner.state_dict())
 
     def save(self, history: History) -> None:
-        if self._file is None or rank().number:
+        """It waits until the work since the last save is worth the time that saving takes."""
+        if self._file is None or rank().number or (started := time.monotonic()) < self._due:
             return
         state = {name: part.state_dict() for name, part in self._parts.items()}
         # Through a buffer, a full disk is an OSError and not an opaque error of torch's.
@@ -104,6 +108,7 @@ class Checkpoint:
         torch.save(state | {"history": history, "best": self.best}, buffer)
         with atomic_file(self._file) as scratch:
             scratch.write_bytes(buffer.getbuffer())
+        self._due = (now := time.monotonic()) + _WORK_PER_SAVE * (now - started)
 
     def restore(self) -> History:
         stored = from_first(self._file.read_bytes() if self._file and self._file.exists() else None)
