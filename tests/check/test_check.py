@@ -15,7 +15,7 @@ from fieldfit._check.sample import draw_check_sample
 from fieldfit._cli import summaries
 from fieldfit._tables import write_table
 from fieldfit._tasks.segmentation.layouts import CITYSCAPES
-from fieldfit._tasks.segmentation.masks import write_mask
+from fieldfit._tasks.segmentation.maps import write_mask
 
 CLASSES = ["ok", "Deep dent", "007"]
 

@@ -138,3 +138,14 @@ def test_scores_lead_from_predict_to_rectify(here, capsys):
 def test_a_parent_of_segmentation_folders_is_no_set_of_classes(here, scenes, capsys):
     assert run(["train", str(scenes), "--out", "run", "--arch", "lenet"]) == 2
     assert f"Give one of them, as {scenes / 'day'}" in capsys.readouterr().err
+
+
+def test_a_reader_that_leaves_does_not_stop_the_work(here):
+    (here / "mixed").mkdir()
+    (here / "mixed/digits").symlink_to(here / "images")
+    (here / "mixed/clip.mp4").touch()  # for a warning before the work
+    words = [sys.executable, "-m", "fieldfit", "predict", "model", "mixed", "--out", "out.csv"]
+    with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as process:
+        process.stdout.close()
+    assert process.returncode == 0
+    assert len(pd.read_csv(here / "out.csv")) == 60

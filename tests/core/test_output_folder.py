@@ -1,7 +1,9 @@
+from pathlib import Path
+
 import pytest
 from support import contents
 
-from fieldfit import InputError
+from fieldfit import InputError, RunError
 from fieldfit._core.output_folder import OutputFolder
 
 
@@ -48,6 +50,43 @@ def test_a_failed_overwrite_leaves_the_earlier_result(tmp_path):
     with pytest.raises(TypeError):
         write(tmp_path, {"run.json": "2", "other": None}, overwrite=True)
     assert contents(tmp_path) == kept
+
+
+def test_an_edit_made_during_the_run_is_kept(tmp_path):
+    write(tmp_path, {"run.json": "1", "to-check.csv": "a,"})
+    with OutputFolder(tmp_path, overwrite=True) as folder:
+        folder.begin()
+        (tmp_path / "to-check.csv").write_text("a,cat")
+        (folder.staging / "to-check.csv").write_text("b,")
+        folder.commit()
+    assert sorted(file.read_text() for file in tmp_path.glob("to-check*")) == ["a,cat", "b,"]
+
+
+@pytest.mark.parametrize("held", ["run.json", "a.csv", "model/weights"])
+def test_a_file_held_open_costs_neither_the_old_results_nor_the_new(tmp_path, monkeypatch, held):
+    old = dict.fromkeys(("run.json", "a.csv", "model/weights"), "old")
+    write(tmp_path, old)
+    kept, replace = contents(tmp_path), Path.replace
+
+    def refuse(self, target):
+        if tmp_path / held in (self, target):
+            raise PermissionError(13, "Access is denied", str(self))
+        return replace(self, target)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "replace", refuse)
+        with pytest.raises(RunError, match=f"{held}: Access is denied.*close it"):
+            write(tmp_path, dict.fromkeys(old, "new"), overwrite=True)
+    assert kept.items() <= contents(tmp_path).items()
+    assert contents(tmp_path / ".partial/results") == dict.fromkeys(old, b"new")
+    write(tmp_path, dict.fromkeys(old, "new"), overwrite=True)
+    assert (tmp_path / held).read_text() == "new"
+
+
+def test_a_refused_run_leaves_no_folder(tmp_path):
+    with pytest.raises(InputError), OutputFolder(tmp_path / "a/b/run", overwrite=False):
+        raise InputError
+    assert not list(tmp_path.iterdir())
 
 
 def test_two_runs_do_not_share_a_folder(tmp_path):

@@ -1,8 +1,13 @@
+import os
+
+import numpy as np
 import pytest
+from support import save
 
 from fieldfit import InputError
+from fieldfit._core.preprocessing import Preprocessing
+from fieldfit._data.cache import read_images
 from fieldfit._data.listing import list_images
-from fieldfit._tables.class_names import read_class_list
 from fieldfit._tasks.classification.labels import list_labelled
 
 
@@ -37,7 +42,9 @@ def test_class_folders_match_by_name_at_any_depth(tmp_path):
         (["cat/1.png", "dgo/2.png"], ["cat", "dog"], "class 'dgo'.*Did you mean 'dog'"),
         (["cat/1.png", "2.png"], None, "2.png lies in no class folder"),
         (["cat/1.png"], None, "only the class 'cat'"),
-        (["train/a/1.png", "train/b/1.png", "val/a/1.png", "val/b/1.png"], None, "could be train"),
+        (["day/a/1.png", "day/b/1.png", "dusk/a/1.png", "dusk/b/1.png"], None, "could be day"),
+        (["train/a/1.png", "valid/a/1.png", "test/1.png"], None, "no classes. Give .*train"),
+        (["SegmentationClass/1.png", "SegmentationObject/1.png"], None, "which are no classes"),
     ],
 )
 def test_unclear_folders_are_refused(tmp_path, names, classes, message):
@@ -67,18 +74,47 @@ def test_a_line_without_an_image_is_named(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("text", "colours"),
+    "text",
     [
-        ("sky\ntraffic light\n", None),
-        ("\ufeffClass\r\n sky \r\n\r\ntraffic light;\r\n", None),
-        ("1 traffic light\n0 sky\n", None),
-        ("sky 0 0 255\ntraffic light 250 170 30\n", ((0, 0, 255), (250, 170, 30))),
-        ("name,r,g,b\nsky,0,0,255\ntraffic light,250,170,30\n", ((0, 0, 255), (250, 170, 30))),
-        ("0 0 255\tsky\n250 170 30\ttraffic light\n", ((0, 0, 255), (250, 170, 30))),
-        ("sky #0000ff\ntraffic light #FAAA1E\n", ((0, 0, 255), (250, 170, 30))),
+        "path,label,checked by\na.png,dog,ann\nb.png,cat,bob\n",
+        "Site 3\n;Class;File\n0;dog;a.png\n1;cat;b.png\n",
+        "path,label,confidence,uncertainty,source_label\na.png,dog,1,0,cat\nb.png,cat,1,0,cat\n",
+        "image\tspecies\na.png\tdog\nb.png\tcat\n",
     ],
 )
-def test_class_lists(tmp_path, text, colours):
-    (tmp_path / "classes.txt").write_bytes(text.encode())
-    classes = read_class_list(tmp_path / "classes.txt")
-    assert (classes.names, classes.colours) == (("sky", "traffic light"), colours)
+def test_a_tables_other_columns_are_no_part_of_the_label(tmp_path, text):
+    (touch(tmp_path, "a.png", "b.png") / "list.csv").write_text(text)
+    assert named(list_labelled(tmp_path / "list.csv", None)) == ["dog", "cat"]
+
+
+@pytest.mark.parametrize("text", ["a.png,dog,ann\n", "a.png 3 0.9\n", "file,cat,dog\na.png,0,1\n"])
+def test_unclear_columns_stop_only_a_command_that_needs_labels(tmp_path, text):
+    (touch(tmp_path, "a.png") / "list.csv").write_text(text)
+    assert list_images(tmp_path / "list.csv").names == ["a.png"]
+    with pytest.raises(InputError, match=r"columns.*label"):
+        list_labelled(tmp_path / "list.csv", None)
+
+
+def test_a_split_called_train_is_no_vehicle(tmp_path):
+    touch(tmp_path, "train/bus/1.png", "val/bus/1.png", "val/train/1.png")
+    assert named(list_labelled(tmp_path, ["bus", "train"])) == ["bus", "bus", "train"]
+
+
+def test_every_other_file_is_accounted_for(tmp_path, caplog, monkeypatch):
+    save(tmp_path / "a.png", np.full((8, 8), 99, np.uint8))
+    touch(tmp_path, "1.MP4", "2.mp4", "scan.dcm", "notes.txt", "lost+found/a.png")
+    scandir = os.scandir
+
+    def locked(path):
+        if str(path).endswith("lost+found"):
+            raise PermissionError(13, "Permission denied", str(path))
+        return scandir(path)
+
+    monkeypatch.setattr(os, "scandir", locked)
+    cache = read_images(list_images(tmp_path), Preprocessing())
+    assert set(cache.skipped) == {"1.MP4", "2.mp4", "scan.dcm", "lost+found"}
+    assert "2 .mp4, 1 .txt, 1 .dcm. To get a video's frames, run: ffmpeg" in caplog.text
+    with pytest.raises(InputError, match="ffmpeg"):
+        list_images(tmp_path / "2.mp4")
+    with pytest.raises(InputError, match="cannot be listed"):
+        list_images(tmp_path / "lost+found")

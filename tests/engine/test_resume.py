@@ -89,6 +89,16 @@ def test_changes_are_refused_by_name_and_lose_nothing(digit_model, digits, tmp_p
     assert contents(out) == kept
 
 
+def test_a_damaged_checkpoint_starts_afresh(digit_model, digits, tmp_path, interrupt, caplog):
+    options = {"out": tmp_path, "epochs": 2, "method": "shot"}
+    interrupt(fieldfit.adapt, digit_model, digits / "few", **options)
+    file = tmp_path / ".partial/checkpoint.pt"
+    file.write_bytes(file.read_bytes()[:5000])
+    fieldfit.adapt(digit_model, digits / "few", resume=True, **options)
+    assert "is damaged" in caplog.text
+    assert len(json.loads((tmp_path / "run.json").read_text())["history"]) == 2
+
+
 def test_resuming_a_finished_run_returns_it(digit_model, digits, tmp_path):
     first = fieldfit.adapt(digit_model, digits / "few", out=tmp_path, epochs=1)
     written = (tmp_path / "run.json").stat().st_mtime_ns

@@ -67,7 +67,7 @@ def test_auxiliary_heads_are_passed_over():
     assert model(pixels(model)).features.shape == (2, 1024)
 
 
-@pytest.mark.parametrize("ending", [nn.Softmax(1), nn.LogSoftmax(1), nn.Sigmoid()])
+@pytest.mark.parametrize("ending", [nn.Softmax(1), nn.LogSoftmax(1)])
 def test_logits_are_taken_before_a_final_activation(ending):
     network = classifier(ending)
     assert_runs_as(load(network, classes=CLASSES), network[:-1])

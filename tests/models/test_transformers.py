@@ -8,7 +8,7 @@ from safetensors.torch import load_file, save_file
 from fieldfit._api.models import load
 from fieldfit._core.errors import InputError
 from fieldfit._core.preprocessing import PreprocessingOptions
-from fieldfit._models.formats.transformers_folder import measure_processor
+from fieldfit._models.formats.processors import measure_processor
 from fieldfit._models.model import Model
 from fieldfit._models.networks.building import build_model
 from fieldfit._models.storage import save_model

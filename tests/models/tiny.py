@@ -7,7 +7,7 @@ from PIL import Image
 from torch import nn
 
 from fieldfit._api.models import load
-from fieldfit._data.decoding import fit_image
+from fieldfit._data.fitting import fit_image
 from fieldfit._models.storage import save_model
 
 CLASSES = ("ok", "scratch", "dent")

@@ -48,8 +48,8 @@ def test_it_counts_the_passes_of_the_recipe(digit_model, digits, monkeypatch):
 
 
 def test_it_comes_before_the_work_and_changes_no_result(segmenter, scenes, caplog):
-    quiet = fieldfit.adapt(segmenter, scenes / "dusk", method="teacher")
+    quiet = fieldfit.adapt(segmenter, scenes / "dusk/images", method="teacher")
     with caplog.at_level("INFO"):
-        told = fieldfit.adapt(segmenter, scenes / "dusk", method="teacher")
+        told = fieldfit.adapt(segmenter, scenes / "dusk/images", method="teacher")
     assert re.match("Expected time on this CPU", caplog.messages[0])
     assert told.predictions.equals(quiet.predictions)

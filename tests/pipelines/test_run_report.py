@@ -19,7 +19,7 @@ from fieldfit._models.model import Model
 from fieldfit._pipelines.run_report import write_run_report
 from fieldfit._tasks.classification.domain import ImageDomain
 from fieldfit._tasks.segmentation.domain import FrameDomain
-from fieldfit._tasks.segmentation.masks import palette, write_mask
+from fieldfit._tasks.segmentation.maps import palette, write_mask
 
 CLASSES = ("a", "b", "c")
 

@@ -9,7 +9,7 @@ from fieldfit._assess.metrics import Scorecard
 from fieldfit._priors import read_prior
 from fieldfit._report.facts import Images, Maps, Masks, Predictions, RunFacts
 from fieldfit._report.score_page import write_score_page
-from fieldfit._tasks.segmentation.masks import palette
+from fieldfit._tasks.segmentation.maps import palette
 
 AWKWARD = [
     "<script>window.ran = 1</script>",

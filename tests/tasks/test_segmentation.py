@@ -5,9 +5,10 @@ import pytest
 from PIL import Image
 from sklearn.metrics import jaccard_score
 from support import save, scene, write_scenes
+from torch import nn
 
 import fieldfit
-from fieldfit._tasks.segmentation.masks import mask_names
+from fieldfit._tasks.segmentation.maps import mask_names
 
 
 def stacked(folder):
@@ -106,3 +107,12 @@ def test_what_does_not_serve_pixels_is_refused(segmenter, scenes, tmp_path, opti
 def test_training_needs_class_names(tmp_path):
     with pytest.raises(fieldfit.InputError, match=r"no classes\.txt"):
         fieldfit.train(write_scenes(tmp_path / "set", 2), out=tmp_path / "model")
+
+
+@pytest.mark.parametrize("sizes", [[(4, 4), (1, 90), (48, 64)], [(4, 4)] * 3])
+def test_tiny_frames_are_padded(tmp_path, sizes):
+    layers = nn.Conv2d(3, 4, 3, padding=1), nn.MaxPool2d(8), nn.BatchNorm2d(4), nn.Conv2d(4, 2, 1)
+    frames = [np.random.default_rng(0).integers(0, 256, (*size, 3), np.uint8) for size in sizes]
+    options = {"method": "teacher", "epochs": 1, "test_scales": (0.5, 1)}
+    fieldfit.adapt(nn.Sequential(*layers), frames, out=tmp_path, **options)
+    assert Image.open(tmp_path / "masks/0.png").size == (4, 4)

@@ -4,7 +4,7 @@ from torch.nn.functional import avg_pool2d, interpolate
 
 from fieldfit._core.preprocessing import Preprocessing
 from fieldfit._data.cache import ImageCache
-from fieldfit._data.decoding import fit_frame
+from fieldfit._data.fitting import fit_frame
 from fieldfit._tasks.segmentation import tiles
 from fieldfit._tasks.segmentation.layouts import list_frames
 from fieldfit._tasks.segmentation.masks import MaskCache

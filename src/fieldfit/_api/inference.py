@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
-from fieldfit._api.keywords import ModelKeywords, model_request, with_keywords
+from fieldfit._api.keywords import ModelKeywords, model_request, stored_at, with_keywords
 from fieldfit._core.files import PathLike, check_output_file
-from fieldfit._core.options import InferenceOptions, ModelRequest, PredictOptions
+from fieldfit._core.options import InferenceOptions, PredictOptions
 from fieldfit._data.listing import list_images
 from fieldfit._report.marker import check_replaceable_report
 
@@ -38,7 +38,7 @@ def predict(
     """
     request = model_request(model, keywords)
     inference = InferenceOptions(device, batch_size, test_scales, test_flip)
-    listing, inputs = list_images(images), [model, images, request.classes]
+    listing, inputs = list_images(images), [stored_at(model), images, request.classes]
     options = PredictOptions(out, scores, uncertainty_maps, overwrite, inputs)
 
     from fieldfit._pipelines import inference as pipeline
@@ -84,7 +84,7 @@ def uncertainty(
 
     For a segmenter they are each frame's means. Open a bare weights file with `load` first.
     """
-    arguments = ModelRequest(model), list_images(images), InferenceOptions(device, batch_size)
+    arguments = model_request(model, {}), list_images(images), InferenceOptions(device, batch_size)
 
     from fieldfit._pipelines import inference as pipeline
 

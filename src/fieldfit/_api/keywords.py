@@ -26,6 +26,7 @@ class PreprocessingKeywords(TypedDict, total=False):
     resize: str | None
     mean: float | str | Sequence[float] | None
     std: float | str | Sequence[float] | None
+    pixel_range: float | str | Sequence[float] | None
 
 
 class ModelKeywords(PreprocessingKeywords, total=False):
@@ -34,6 +35,7 @@ class ModelKeywords(PreprocessingKeywords, total=False):
     arch: str | None
     classes: PathLike | Sequence[str] | None
     head: str | None
+    channel_order: str | None
     trust_pickle: bool
 
 
@@ -61,7 +63,20 @@ def model_request(model: Any, keywords: Mapping[str, Any], **others: Any) -> Mod
     given = {**keywords, **others}
     names = given.keys() & {each.name for each in fields(PreprocessingOptions)}
     options = PreprocessingOptions(**{name: given.pop(name) for name in names})
-    return ModelRequest(model, options=options, **given)
+    return ModelRequest(model.model if _is_run(model) else model, options=options, **given)
+
+
+def _is_run(model: Any) -> bool:
+    if isinstance(model, str | os.PathLike):  # which must not wait for torch
+        return False
+    from fieldfit._runs.run import Run
+
+    return isinstance(model, Run)
+
+
+def stored_at(model: Any) -> Any:
+    """A run's folder, which no output may replace. Any other model stands for itself."""
+    return (model.path or model) if _is_run(model) else model
 
 
 def repeating_command(function: Callable[..., Any], arguments: Mapping[str, Any]) -> str:
@@ -109,6 +124,6 @@ def _spelled(name: str, value: Any) -> list[str]:
         return [str(value)]
     if name == "test_scales":
         return [str(scale) for scale in value]
-    if name in ("image_size", "mean", "std", "augment"):
+    if name in ("image_size", "mean", "std", "augment", "pixel_range"):
         return [",".join(map(str, value)) or "none"]
     return [name.upper()]

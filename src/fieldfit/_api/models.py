@@ -29,12 +29,14 @@ def load(
         arch: The architecture of a weights file, such as `resnet18` or `smp:Unet:resnet34`.
         classes: The class names in the order of the outputs, or a file with one a line.
         head: The layer that gives the logits, where a model has several.
+        channel_order: `bgr` for a model that reads blue first. `mean` and `std` then do too.
         network: A module to put the weights into, for an architecture of your own.
         trust_pickle: Let a weights file run code as it is read.
         image_size: One side, or (height, width), in place of the model's own.
         resize: `squash`, `crop`, or for a segmenter `none`.
         mean: Subtracted from pixels that run from 0 to 1: one number, or one a channel.
         std: What those pixels are then divided by.
+        pixel_range: In files of more than 8 bits, the value of white, or (black, white).
     """
     request = model_request(model, keywords, network=network)
 

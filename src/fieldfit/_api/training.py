@@ -11,6 +11,7 @@ from fieldfit._api.keywords import (
     model_request,
     repeating_command,
     several,
+    stored_at,
     with_keywords,
 )
 from fieldfit._core.files import PathLike
@@ -101,6 +102,7 @@ def adapt(
     describes the options that say how to open the model.
     """
     arguments, tables = {**locals(), **keywords}, [] if labels is None else several(labels)
+    arguments["model"] = stored_at(model)
     request, listing = model_request(model, keywords, augment=augment), list_images(images)
     options = AdaptOptions(
         method,
@@ -115,7 +117,7 @@ def adapt(
         TrainingOptions(epochs, batch_size, rate, optimiser, freeze_backbone, seed, bfloat16),
         InferenceOptions(device, batch_size, test_scales, test_flip),
     )
-    inputs, folder = [model, images, prior, source, request.classes, *tables], None
+    inputs, folder = [stored_at(model), images, prior, source, request.classes, *tables], None
     if out is not None:
         folder = OutputFolder(out, overwrite=overwrite, resume=resume, inputs=inputs)
     with folder or nullcontext():

@@ -4,10 +4,12 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
+from scipy.optimize import linear_sum_assignment
 from torch import Tensor
 
 from fieldfit._models.model import Model, Readout, readout_of
 
+_MOST_REORDERED, _LEAST_GAIN_BY_ORDER = 1000, 0.1
 _ECE_BINS = 15
 _FINE_BINS = _ECE_BINS * 1000
 _COVERAGES = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0)
@@ -63,6 +65,19 @@ class Scorecard:
             for name, count, found, precision in columns
         }
         return scores | {"coverage": self._coverage()}
+
+    def likelier_order(self) -> tuple[float, list[tuple[str, str]]] | None:
+        """The mean recall, and the pairs of true and predicted classes, if renaming mends most."""
+        present = np.flatnonzero(self.confusion.any(1))
+        if len(present) < 2 or len(self.classes) > _MOST_REORDERED:
+            return None
+        recalls = self.confusion[present] / self.confusion[present].sum(1, keepdims=True)
+        rows, columns = linear_sum_assignment(recalls, maximize=True)
+        best, own = recalls[rows, columns].mean(), recalls[rows, present].mean()
+        if 1 - best >= (1 - own) / 2 or best - own < _LEAST_GAIN_BY_ORDER:
+            return None
+        pairs = zip(present.tolist(), columns.tolist(), strict=True)
+        return float(best), [(self.classes[a], self.classes[b]) for a, b in pairs if a != b]
 
     def reliability(self) -> list[dict[str, float]]:
         """Mean confidence and accuracy in each of ECE's bins that holds a row."""

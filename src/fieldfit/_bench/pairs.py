@@ -9,7 +9,7 @@ from pathlib import Path
 from fieldfit._bench.suites import MEAN, SUITES, Task, with_plain_twins
 from fieldfit._core.errors import InputError, listed
 from fieldfit._core.progress import log
-from fieldfit._data.listing import image_files
+from fieldfit._data.folders import search
 from fieldfit._tasks.segmentation.layouts import holds_masks
 
 _PARTS = ("source", "target", "model")
@@ -30,7 +30,7 @@ def pair_tasks(data: Path) -> list[Task]:
 def folder_digest(folder: Path) -> str:
     """Of the names and contents of a folder's images, or of a model's files."""
     digest, is_model = hashlib.sha256(), folder.name.lower() == "model"
-    for file in sorted(folder.glob("[!.]*.*")) if is_model else image_files(folder):
+    for file in sorted(folder.glob("[!.]*.*")) if is_model else search(folder).images:
         digest.update(os.fsencode(file.relative_to(folder)))
         with suppress(OSError), file.open("rb") as opened:  # the reader reports what it skips
             digest.update(hashlib.file_digest(opened, "sha256").digest())

@@ -11,8 +11,10 @@ from torchvision import transforms
 
 from fieldfit._core.errors import refusing
 from fieldfit._core.progress import track
-from fieldfit._data.decoding import UnreadableImage, decode
+from fieldfit._data.decoding import decode
+from fieldfit._data.rasters import UnreadableImage
 from fieldfit._engine.devices import choose_device, has_bfloat16, seeded
+from fieldfit._models.model import fastest_layout
 from fieldfit._tasks.classification.labels import LabelledImages
 
 ARCH, EPOCHS, _BATCH = "resnet18.a1_in1k", 3, 32
@@ -45,7 +47,7 @@ class _Augmented(Dataset):
 
     def __getitem__(self, index: int) -> tuple[Tensor, int]:
         place = self._places[index]
-        image, _ = decode(self._images.listing.fetch(place), 3, self._side)
+        image = decode(self._images.listing.fetch(place), 3, self._side).image
         return self._augment(image), int(self._images.labels[place])
 
 
@@ -65,7 +67,7 @@ def fine_tune(
     with seeded(seed, 0):
         with refusing(f"timm could not load {arch}", "Choose another --arch, or other --tasks."):
             network = timm.create_model(arch, True, num_classes=len(images.classes))
-        network.to(where, memory_format=torch.channels_last).train()
+        network.to(where, memory_format=fastest_layout(where)).train()
         optimiser = torch.optim.AdamW(network.parameters())
         schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 1e-3, epochs * len(loader))
         for epoch in range(epochs):

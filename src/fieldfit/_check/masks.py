@@ -1,6 +1,5 @@
 """A folder of true masks for some of a run's frames, and how both models fare on them."""
 
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
@@ -10,11 +9,13 @@ import numpy as np
 from fieldfit._check.sample import Sample
 from fieldfit._core.errors import InputError, listed
 from fieldfit._core.task import IGNORED
-from fieldfit._data.listing import MASKS_BESIDE, image_files, listing_of
-from fieldfit._tables.class_names import ClassList, read_class_list
+from fieldfit._data.folders import frames_and_masks, search
+from fieldfit._data.listing import listing_of
+from fieldfit._tables.class_lists import ClassList, read_class_list
 from fieldfit._tables.labels import loose_path
-from fieldfit._tasks.segmentation.layouts import CITYSCAPES, LabelledFrames
-from fieldfit._tasks.segmentation.masks import MaskCache, read_written_map
+from fieldfit._tasks.segmentation import layouts
+from fieldfit._tasks.segmentation.maps import read_written_map
+from fieldfit._tasks.segmentation.masks import MaskCache
 
 _ADAPTED, _SOURCE = "masks", "source-masks"
 _CITYSCAPES_MASK, _CITYSCAPES_FRAME = "_gtFine_labelIds", "_leftImg8bit"
@@ -22,10 +23,8 @@ _CITYSCAPES_MASK, _CITYSCAPES_FRAME = "_gtFine_labelIds", "_leftImg8bit"
 
 def mask_folder(folder: Path, sample: Sample) -> Path:
     """`folder` itself, or its masks where it is a labelled folder."""
-    for frames, names in MASKS_BESIDE.items():
-        found = [folder / name for name in names if (folder / name).is_dir()]
-        if found and (folder / frames).is_dir():
-            return found[0]
+    if pair := frames_and_masks(folder):
+        return pair[1]
     run, place = sample.folder.resolve(), folder.resolve()
     if place == run or any(place.is_relative_to(run / own) for own in (_ADAPTED, _SOURCE)):
         raise InputError(f"{folder} holds a model's own masks. Give a folder of true masks.")
@@ -37,7 +36,7 @@ def find_masks(folder: Path, sample: Sample) -> dict[int, Path]:
 
     A mask has its frame's path, with any extension, and may leave out leading folders.
     """
-    files = image_files(folder)
+    files = search(folder).images
     files = [file for file in files if file.stem.endswith(_CITYSCAPES_MASK)] or files
     if not files:
         raise InputError(f"{folder} holds no masks. Save one for each frame in to-check.csv there.")
@@ -69,8 +68,8 @@ def score_masks(folder: Path, masks: dict[int, Path], sample: Sample) -> np.ndar
     """A row for each mask: its shares of pixels repaired, broken, and not ignored."""
     names, files = sample.predictions["mask"].iloc[list(masks)].tolist(), list(masks.values())
     sizes = [read_written_map(sample.folder / _ADAPTED / name).shape[:2] for name in names]
-    frames = LabelledFrames(listing_of(folder, names), files, *_meaning(folder, files))
-    truths = MaskCache(frames, range(len(files)), sizes, sample.classes)
+    frames = layouts.LabelledFrames(listing_of(folder, names), files, _classes(folder, files))
+    truths = MaskCache(frames, range(len(files)), sizes, sample.classes, sample.reduces_labels)
     shares = []
     for index, name in enumerate(names):
         truth = truths[index]
@@ -82,19 +81,16 @@ def score_masks(folder: Path, masks: dict[int, Path], sample: Sample) -> np.ndar
     return np.array(shares)
 
 
-def _meaning(folder: Path, files: Sequence[Path]) -> tuple[ClassList | None, list[int] | None]:
-    """The masks' classes and ids, found as for a labelled folder."""
-    cityscapes = ClassList(tuple(CITYSCAPES.values())), list(CITYSCAPES)
+def _classes(folder: Path, files: Sequence[Path]) -> ClassList | None:
+    """The masks' classes, found as for a labelled folder."""
     if files[0].stem.endswith(_CITYSCAPES_MASK):
-        return cityscapes
+        return layouts.CITYSCAPES_CLASSES
     above = folder.resolve().parents
-    in_labelled_folder = (folder.resolve().parent / "images").is_dir()
-    for place in (folder, *above[: 2 if in_labelled_folder else 1]):
-        if (place / "classes.txt").is_file():
-            return read_class_list(place / "classes.txt"), None
-    numbered = all(re.fullmatch(r"\d{5}", file.stem) for file in files)
-    is_gta5 = in_labelled_folder and folder.name == "labels" and numbered
-    return cityscapes if is_gta5 else (None, None)
+    in_labelled_folder = frames_and_masks(folder.resolve().parent) is not None
+    if file := layouts.class_file(folder, *above[: 2 if in_labelled_folder else 1]):
+        return read_class_list(file)
+    is_gta5 = in_labelled_folder and layouts.looks_like_gta5(folder, files)
+    return layouts.CITYSCAPES_CLASSES if is_gta5 else None
 
 
 def _parts(path: str) -> tuple[str, ...]:

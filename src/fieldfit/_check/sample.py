@@ -147,6 +147,7 @@ class Sample:
     order: np.ndarray
     size: int
     taught: list[str]
+    reduces_labels: bool = False
 
     def extend(self, more: int, labels: Mapping[int, str | None]) -> Path:
         """Write the sample so far, with the labels that it has, and `more` further rows.
@@ -180,7 +181,8 @@ def read_sample(run: Any) -> Sample:
         texts, share, *_ = SHEETS[task]
         seed, drawn = int(record["check"]["seed"]), list(record["check"]["paths"])
         taught = list(record["check"].get("taught", ()))
-        classes = [str(name) for name in read_json(folder / "model/fieldfit.json")["classes"]]
+        model = read_json(folder / "model/fieldfit.json")
+        classes, reduces = list(map(str, model["classes"])), bool(model.get("reduces_labels"))
     except (KeyError, TypeError) as error:
         raise InputError(f"{folder} records no sample to check. Run adapt again.") from error
     table = read_table(folder / "predictions.csv", columns=(*texts, share))
@@ -197,7 +199,7 @@ def read_sample(run: Any) -> Sample:
         extension = read_json(folder / _EXTENSION)
         if extension.get("draw") == _fingerprint(predictions, order):  # else an earlier run's
             size = max(size, extension.get("rows", 0))
-    return Sample(folder, task, classes, predictions, design, seed, order, size, taught)
+    return Sample(folder, task, classes, predictions, design, seed, order, size, taught, reduces)
 
 
 def _shares(table: Table, header: str) -> list[float]:

@@ -18,6 +18,8 @@ class ModelFlags:
     """A file of class names, one a line, in the order of the outputs."""
     head: str | None = None
     """The layer that gives the logits, where several could."""
+    channel_order: str | None = None
+    """rgb, or bgr for a model trained on OpenCV's images. --mean and --std follow it."""
     trust_pickle: bool = False
     """Let a checkpoint run the code in it. Only for files that you trust."""
 
@@ -34,6 +36,8 @@ class ImageFlags:
     """For pixels from 0 to 1: one number, or one a channel, as 0.5,0.4,0.3."""
     std: str | None = None
     """As --mean."""
+    pixel_range: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None
+    """In files of more than 8 bits, the value of white, as 4095, or BLACK,WHITE."""
 
 
 @Parameter(name="*", group="Training")

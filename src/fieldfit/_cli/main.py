@@ -51,8 +51,26 @@ def keep_freed_memory() -> None:
             ctypes.CDLL(None).mallopt(setting, 2**31 - 1)
 
 
+class _Pipe(io.FileIO):
+    """A reader that leaves, as `head` does, must not stop the work."""
+
+    def write(self, data: Any) -> int:
+        try:
+            return super().write(data)
+        except BrokenPipeError:
+            return len(data)
+
+
+def _outlasting_its_reader(stream: Any) -> Any:
+    if not isinstance(stream, io.TextIOWrapper) or stream.isatty():
+        return stream
+    pipe = io.BufferedWriter(_Pipe(stream.fileno(), "w", closefd=False))
+    return io.TextIOWrapper(pipe, stream.encoding, stream.errors, line_buffering=True)
+
+
 def main() -> None:
     keep_freed_memory()
+    sys.stdout, sys.stderr = map(_outlasting_its_reader, (sys.stdout, sys.stderr))
     if isinstance(sys.stdout, io.TextIOWrapper):  # a class name must not crash a narrow terminal
         sys.stdout.reconfigure(errors="backslashreplace")
     sys.exit(run())

@@ -32,7 +32,9 @@ def atomic_file(path: Path) -> Iterator[Path]:
 
 def write_failure(path: Path, error: Exception) -> RunError:
     cause = getattr(error, "strerror", None) or error
-    return RunError(f"Could not write {path}: {cause}. Free some space, or choose another place.")
+    locked = isinstance(error, PermissionError)
+    way_out = "Close any program that has it open" if locked else "Free some space"
+    return RunError(f"Could not write {path}: {cause}. {way_out}, or choose another place.")
 
 
 def check_writable(path: Path) -> None:

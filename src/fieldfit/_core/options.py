@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from fieldfit._core.errors import InputError, listed, suggestion
 from fieldfit._core.files import PathLike
+from fieldfit._core.foreign_models import refuse_adapter, refuse_foreign_file
 from fieldfit._core.preprocessing import PreprocessingOptions
 
 if TYPE_CHECKING:
@@ -33,15 +34,21 @@ class ModelRequest:
     head: str | None = None
     network: Any = None
     trust_pickle: bool = False
+    channel_order: str | None = None
     options: PreprocessingOptions = field(default_factory=PreprocessingOptions)
 
     def __post_init__(self) -> None:
+        if self.channel_order is not None:
+            if (order := str(self.channel_order).lower()) not in ("rgb", "bgr"):
+                raise InputError(f"--channel-order '{order}' is unknown. Give rgb or bgr.")
+            object.__setattr__(self, "channel_order", order)
         if isinstance(self.classes, str | os.PathLike) and not Path(self.classes).is_file():
             raise InputError(
                 f"--classes {self.classes} is not a file. Give a text file with one class a line."
             )
         path = Path(self.model) if isinstance(self.model, str | os.PathLike) else None
         if path is not None and path.is_file():
+            refuse_foreign_file(path)
             if self.arch is None and self.network is None and not self.trust_pickle:
                 raise self.missing_arch()
             return
@@ -87,6 +94,8 @@ class ModelRequest:
 
 def model_folder(path: Path) -> Path:
     """The folder that holds the model: `path` itself, or the one inside a run."""
+    names = sorted(file.name for file in path.glob("*"))
+    refuse_adapter(names, path)
     if (path / DESCRIPTION).exists():
         return path
     if (path / "run.json").exists():
@@ -98,9 +107,11 @@ def model_folder(path: Path) -> Path:
             f"{path} is a run that has not finished. Finish it: give its command again, with "
             "--resume."
         )
+    files = [name for name in names if name.endswith(_WEIGHTS_SUFFIXES)]
+    for name in () if files else names:
+        refuse_foreign_file(path / name)
     if _describes_a_model(path):
         return path
-    files = sorted(file.name for file in path.glob("*") if file.suffix in _WEIGHTS_SUFFIXES)
     way_out = (
         f"Give one of its weights files ({listed(files, most=3)}), with --arch and --classes."
         if files

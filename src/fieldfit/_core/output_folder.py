@@ -7,15 +7,16 @@ it as finished last. `.fieldfit` lists what was written, so that nothing else is
 import hashlib
 import os
 import shutil
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
+from itertools import takewhile
 from pathlib import Path
 from types import TracebackType
 from typing import Any
 
 from filelock import FileLock, Timeout
 
-from fieldfit._core.errors import InputError
+from fieldfit._core.errors import InputError, RunError
 from fieldfit._core.files import PathLike, check_writable, read_json, write_failure, write_json
 from fieldfit._core.progress import log
 
@@ -25,7 +26,7 @@ _MARKERS = ("fieldfit.json", "run.json")
 
 
 def is_output_folder(folder: Path) -> bool:
-    return (folder / _MANIFEST).exists() or (folder / _PARTIAL).exists()
+    return any(os.access(folder / name, os.F_OK) for name in (_MANIFEST, _PARTIAL))
 
 
 class OutputFolder:
@@ -43,10 +44,13 @@ class OutputFolder:
         self._earlier: dict[str, Any] = {"files": {}}
         self._written: dict[str, str] = {}
         self._identity: Mapping[str, Any] = {}
+        self._stranded = False
 
     def __enter__(self) -> "OutputFolder":
         check_writable(self.path / _MANIFEST)
-        self._existed = self.path.exists()
+        self._made = list(
+            takewhile(lambda each: not each.exists(), [self.path, *self.path.parents])
+        )
         self.path.mkdir(parents=True, exist_ok=True)
         try:
             self._lock.acquire()
@@ -92,7 +96,7 @@ class OutputFolder:
                     f"{source} is an input, and is never replaced. Choose another --out."
                 )
         for file, digest in files.items():
-            if digest and file.exists() and _digest(file) != digest:
+            if _is_edited(file, digest):
                 raise InputError(
                     f"{file} was edited after fieldfit wrote it, so it is not replaced. Move it "
                     "away, or choose another --out."
@@ -129,25 +133,53 @@ class OutputFolder:
                     "command, or give --overwrite in place of --resume."
                 )
 
-    def commit(self) -> None:
-        """Move all that is staged into place, and remove the results of an earlier run."""
+    def commit(self, precious: Collection[str] = ()) -> None:
+        """Put all that is staged in place of an earlier run's results, or leave both as they are.
+
+        Earlier files that are `precious`, or were edited meanwhile, stay under another name.
+        """
         staged = [file for file in self.staging.rglob("*") if file.is_file()]
         new = {
             file.relative_to(self.staging).as_posix(): _digest(file, sync=True) for file in staged
         }
-        old = self._earlier["files"]
+        old, moved = self._earlier["files"], list[tuple[Path, Path]]()
+
+        def move(source: Path, target: Path) -> None:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            source.replace(target)
+            moved.append((source, target))
+
+        self._stranded, kept = True, []
         for name in new.keys() - old.keys() - self._written.keys():
-            if (self.path / name).exists():
-                raise FileExistsError(0, f"{name} is there, and fieldfit did not write it")
+            if (file := self.path / name).exists():
+                raise FileExistsError(0, "fieldfit did not write it, so move it away", str(file))
         self._write_manifest(dict.fromkeys([*old, *new], ""), finished=False)
-        for name in sorted(old, key=_finishing_rank, reverse=True):
-            if (self.path / name).resolve().is_relative_to(self.path.resolve()):
-                (self.path / name).unlink(missing_ok=True)
-                with suppress(OSError):
-                    (self.path / name).parent.rmdir()
-        for name in sorted(new, key=_finishing_rank):
-            (self.path / name).parent.mkdir(parents=True, exist_ok=True)
-            (self.staging / name).replace(self.path / name)
+        try:
+            for name in sorted(old, key=_finishing_rank, reverse=True):
+                file = self.path / name
+                if not (file.is_file() and file.resolve().is_relative_to(self.path.resolve())):
+                    continue
+                if _is_edited(file, old[name]) or (name in precious and old[name] != new.get(name)):
+                    kept.append(file.with_stem(f"{file.stem}-{_digest(file)[:8]}"))
+                    move(file, kept[-1])
+                else:
+                    move(file, self.path / _PARTIAL / "replaced" / name)
+            for name in sorted(new, key=_finishing_rank):
+                move(self.staging / name, self.path / name)
+        except (OSError, KeyboardInterrupt):
+            for source, target in reversed(moved):
+                target.replace(source)
+            if self._earlier.get("finished"):
+                write_json(self.path / _MANIFEST, self._earlier)
+            raise
+        for file in kept:
+            log.warning("The earlier run's file may hold your work, so it is kept as %s.", file)
+        for folder in sorted(
+            {parent for name in old for parent in Path(name).parents[:-1]}, reverse=True
+        ):
+            with suppress(OSError):  # it is still in use
+                (self.path / folder).rmdir()
+        self._stranded = False
         self._write_manifest(new, finished=True)
         self._earlier, self._written = {"files": {}}, self._written | new
         self.discard()
@@ -165,10 +197,18 @@ class OutputFolder:
     def __exit__(
         self, kind: object, error: BaseException | None, trace: TracebackType | None
     ) -> None:
-        shutil.rmtree(self.staging, ignore_errors=True)
-        if not self.checkpoint.exists():
-            self.discard()
+        if not self._stranded:
+            shutil.rmtree(self.staging, ignore_errors=True)
+            if not self.checkpoint.exists():
+                self.discard()
         self._unlock()
+        if isinstance(error, OSError) and self._stranded:
+            again = "--resume" if self.checkpoint.exists() else "--overwrite"
+            raise RunError(
+                f"Could not put the results in place: {error.filename or self.path}: "
+                f"{error.strerror}. Nothing is lost, and the new results are in {self.staging}. If "
+                f"a program has that file open, close it. Then repeat the command with {again}."
+            ) from error
         if isinstance(error, OSError):
             raise write_failure(self.path, error) from error
 
@@ -176,9 +216,13 @@ class OutputFolder:
         with suppress(OSError):
             (self.path / _LOCK).unlink()
         self._lock.release()
-        if not self._existed:
-            with suppress(OSError):
-                self.path.rmdir()
+        for folder in self._made:
+            with suppress(OSError):  # it holds results
+                folder.rmdir()
+
+
+def _is_edited(file: Path, digest: str) -> bool:
+    return bool(digest) and file.exists() and _digest(file) != digest
 
 
 def _finishing_rank(name: str) -> int:

@@ -1,6 +1,7 @@
 """How an image file becomes a network's input. It is saved with the weights."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, ClassVar, Literal, get_args
@@ -18,6 +19,7 @@ _Augmentation = Literal["crop", "flip", "shift", "rotate", "zoom"]
 AUGMENTATIONS = get_args(_Augmentation)
 _Positive = Annotated[int, Gt(0)]
 _Size = tuple[_Positive, _Positive]
+PixelRange = tuple[float, float]
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,12 @@ class Preprocessing:
     # Segmenters only: the training crop, and the number that an input's sides must divide by.
     window: _Size = (256, 256)
     side_multiple: _Positive = 1
+    # Black and white in files of more than 8 bits. None leaves them to each set of images.
+    pixel_range: PixelRange | None = None
+
+    def __post_init__(self) -> None:
+        if self.pixel_range and self.pixel_range[0] >= self.pixel_range[1]:
+            raise ValueError("pixel_range must run from a lower value to a higher one")
 
     @property
     def channels(self) -> int:
@@ -64,6 +72,7 @@ class PreprocessingOptions:
     mean: float | str | Sequence[float] | None = None
     std: float | str | Sequence[float] | None = None
     augment: str | Sequence[str] | None = None
+    pixel_range: float | str | Sequence[float] | None = None
 
     def applied_to(self, base: Preprocessing) -> Preprocessing:
         changes: dict[str, Any] = {}
@@ -86,6 +95,8 @@ class PreprocessingOptions:
                 changes[name] = _per_channel(name, value, base.channels)
         if self.augment is not None:
             changes["augment"] = _augmentations(self.augment)
+        if self.pixel_range is not None:
+            changes["pixel_range"] = _pixel_range(self.pixel_range)
         return replace(base, **changes)
 
 
@@ -105,11 +116,31 @@ def _size(value: int | str | Sequence[int]) -> tuple[int, int]:
     return int(words[0]), int(words[-1])
 
 
-def _per_channel(name: str, value: object, channels: int) -> tuple[float, ...]:
+def _numbers(value: object) -> list[float]:
     try:
-        numbers = [float(word) for word in _words(value)]
+        return [float(word) for word in _words(value)]
     except ValueError:
-        numbers = []
+        return []
+
+
+def _pixel_range(value: object) -> PixelRange:
+    numbers = _numbers(value)
+    black, white = [0.0, 0.0, *numbers][-2:]
+    # 4,095 with a thousands mark would pass for 4 to 95.
+    if (
+        len(numbers) > 2
+        or re.search(r",0\d", str(value))
+        or not -math.inf < black < white < math.inf
+    ):
+        raise InputError(
+            f"--pixel-range '{value}' is not a range. Give the value of white, as 4095, or those "
+            "of black and white, as 200,4095."
+        )
+    return black, white
+
+
+def _per_channel(name: str, value: object, channels: int) -> tuple[float, ...]:
+    numbers = _numbers(value)
     usable = all(0 < number <= 1 or (number == 0 and name == "mean") for number in numbers)
     if len(numbers) not in (1, channels) or not usable:
         raise InputError(

@@ -1,75 +1,77 @@
-"""From a file, an array or a tensor to an upright 8-bit image of the model's size."""
+"""From a file, an array or a tensor to an upright 8-bit image, grey or RGB."""
 
-import math
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image
 
 from fieldfit._core.errors import InputError
-from fieldfit._core.preprocessing import Preprocessing
+from fieldfit._core.preprocessing import PixelRange
+from fieldfit._data.depth import Levels, eight_bit, fitting_range, levels_of
+from fieldfit._data.rasters import Raster, raster_of, read_raster
 
-MOST_PIXELS = 150_000_000
-
-
-class UnreadableImage(Exception):
-    """The file is no image, or only part of one. The message says which."""
+_OPAQUE = 250  # lossy files and background removers fall a little short of 255
 
 
-@contextmanager
-def opened(path: str | os.PathLike[str]) -> Iterator[Image.Image]:
-    """Open a file, and refuse one past the pixel limit from its header alone."""
-    too_large = InputError(
-        f"{path} has more than {MOST_PIXELS:,} pixels, the limit. Scale it down, cut it into "
-        "tiles, or move it away."
-    )
-    try:
-        with Image.open(path) as image:
-            if image.width * image.height > MOST_PIXELS:
-                raise too_large
-            yield image
-    except Image.DecompressionBombError as error:
-        raise too_large from error
-    except InputError:
-        raise
-    except Image.UnidentifiedImageError as error:
-        raise UnreadableImage("empty, or not an image") from error
-    except (OSError, SyntaxError, ValueError, EOFError) as error:
-        raise UnreadableImage(getattr(error, "strerror", None) or str(error)) from error
+class Decoded(NamedTuple):
+    """`full_size` is (height, width). Only an image of more than 8 bits has `levels`."""
+
+    image: Image.Image
+    full_size: tuple[int, int]
+    levels: Levels | None
+    lost_a_band: bool
 
 
-def decode(item: Any, channels: int, needed: int | None) -> tuple[Image.Image, tuple[int, int]]:
-    """The image and its full (height, width). A JPEG is decoded no finer than `needed` asks."""
-    if not isinstance(item, str | os.PathLike):
-        image = _plain(item if isinstance(item, Image.Image) else _from_array(item), channels)
-        return image, (image.height, image.width)
-    with opened(item) as image:
-        width, height = image.size
-        if needed is not None:
-            image.draft(None, (3 * needed, 3 * needed))
-        stored, upright = image.size, _plain(image, channels)
-        return upright, (height, width) if upright.size == stored else (width, height)
-
-
-def _plain(image: Image.Image, channels: int) -> Image.Image:
-    image = ImageOps.exif_transpose(image)
-    if image.mode.startswith("I") or image.mode == "F":
-        image = _eight_bit(image)
+def decode(
+    item: Any, channels: int, needed: int | None, pixel_range: PixelRange | None = None
+) -> Decoded:
+    """A JPEG is decoded no finer than `needed` asks. With no range, an image takes its own."""
+    if isinstance(item, str | os.PathLike):
+        raster = read_raster(item, needed and 3 * needed)
+    else:
+        raster = raster_of(item if isinstance(item, Image.Image) else _from_array(item))
+    image, levels, lost_a_band = raster.pixels, None, False
+    if isinstance(image, np.ndarray):
+        image, levels = _from_bands(image, raster, pixel_range)
     if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image.convert("L" if channels == 1 else "RGB")
+        lost_a_band = "A" in image.getbands() and not (
+            raster.may_be_transparent and _is_transparency(image)
+        )
+        if not lost_a_band:
+            white = Image.new("RGBA", image.size, "white")
+            image = Image.alpha_composite(white, image.convert("RGBA"))
+    image = raster.upright(image.convert("L" if channels == 1 else "RGB"))
+    return Decoded(image, raster.upright_size, levels, lost_a_band)
 
 
-def _eight_bit(image: Image.Image) -> Image.Image:
-    """Pillow's `convert` would clip these values, not scale them."""
-    values = np.asarray(image, dtype=np.float32)
-    top = 1 if image.mode == "F" else 65535
-    if not 0 <= values.min() <= values.max() <= top:
-        raise UnreadableImage(f"its values lie outside 0 to {top}")
-    return Image.fromarray((values * (255 / top)).round().astype(np.uint8))
+def _from_bands(
+    values: np.ndarray, raster: Raster, pixel_range: PixelRange | None
+) -> tuple[Image.Image, Levels | None]:
+    colour, extra = np.split(values, [3 if values.shape[2] > 2 else 1], axis=2)
+    levels = None
+    if values.dtype != np.uint8:
+        levels = levels_of(colour, raster.peak)
+        colour = eight_bit(colour, pixel_range or fitting_range([levels]))
+        extra = eight_bit(extra, (0, float(extra.max(initial=1))))
+    bands = np.dstack([255 - colour if raster.white_is_zero else colour, extra])
+    return Image.fromarray(bands[..., 0] if bands.shape[2] == 1 else bands), levels
+
+
+def _is_transparency(image: Image.Image) -> bool:
+    """Tools store infrared or depth as alpha too. True alpha is mostly clear or solid.
+
+    A cut-out has a solid inside, and strokes that lack one are drawn in a single colour.
+    """
+    counts = np.array(image.getchannel("A").histogram())
+    clear, solid = counts[0], counts[_OPAQUE:].sum()
+    if clear + solid < counts.sum() / 2:
+        return False
+    if solid > (counts.sum() - clear) / 10:
+        return True
+    pixels = np.asarray(image)
+    ink = pixels[pixels[..., -1] > 0] if clear < counts.sum() else pixels.reshape(clear, -1)
+    return bool((ink[:, :-1] == ink[0, :-1]).all())
 
 
 def _from_array(item: Any) -> Image.Image:
@@ -87,35 +89,3 @@ def _from_array(item: Any) -> Image.Image:
             "Pillow's, as uint8 H × W × C arrays, or as tensors from 0 to 1 without Normalize."
         )
     return Image.fromarray(values)
-
-
-def needed_side(preprocessing: Preprocessing) -> int | None:
-    """How finely an image has to be decoded. None where it keeps its size."""
-    return None if preprocessing.resize == "none" else max(preprocessing.size)
-
-
-def fit_image(image: Image.Image, preprocessing: Preprocessing) -> np.ndarray:
-    """The centre crop with its margin, as H × W × C."""
-    image = _resized(image, preprocessing)
-    (height, width), (above, beside) = preprocessing.size, preprocessing.margin
-    whole = math.floor if preprocessing.rounds_down else round
-    top, left = whole((image.height - height) / 2), whole((image.width - width) / 2)
-    box = left - beside, top - above, left + width + beside, top + height + above
-    return np.atleast_3d(np.asarray(image.crop(box)))
-
-
-def fit_frame(image: Image.Image, preprocessing: Preprocessing) -> np.ndarray:
-    """A segmenter's frame is never cropped, since every pixel needs a label."""
-    if preprocessing.resize != "none":
-        image = _resized(image, preprocessing)
-    return np.atleast_3d(np.asarray(image))
-
-
-def _resized(image: Image.Image, preprocessing: Preprocessing) -> Image.Image:
-    height, width = (math.floor(side / preprocessing.crop_share) for side in preprocessing.size)
-    if preprocessing.resize == "crop":
-        if image.width * height > image.height * width:
-            width = height * image.width // image.height
-        else:
-            height = width * image.height // image.width
-    return image.resize((width, height), Image.Resampling[preprocessing.interpolation.upper()])

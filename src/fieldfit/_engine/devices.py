@@ -21,8 +21,10 @@ def choose_device(name: str) -> torch.device:
     if accelerator:
         known += [accelerator.type, *(f"{accelerator.type}:{index}" for index in range(count))]
     if name.lower() not in known:
+        unusable = not accelerator and torch.cuda.device_count()
+        hint = " Its NVIDIA driver may be too old for this build of PyTorch." if unusable else ""
         raise InputError(
-            f"--device '{name}' is not on this machine. Use auto or {', '.join(known)}."
+            f"--device '{name}' is not on this machine.{hint} Use auto or {', '.join(known)}."
         )
     return torch.device(name.lower())
 

@@ -114,7 +114,11 @@ class Checkpoint:
         stored = from_first(self._file.read_bytes() if self._file and self._file.exists() else None)
         if stored is None:
             return []
-        state = torch.load(io.BytesIO(stored), map_location="cpu", weights_only=True)
+        try:
+            state = torch.load(io.BytesIO(stored), map_location="cpu", weights_only=True)
+        except Exception:  # whatever the zip reader or the unpickler meets first
+            log.warning("The checkpoint %s is damaged, so the run starts afresh.", self._file)
+            return []
         for name, part in self._parts.items():
             part.load_state_dict(state[name])
         self.best = state["best"]

@@ -9,16 +9,24 @@ from fieldfit._core.options import ModelRequest
 from fieldfit._core.preprocessing import Preprocessing, PreprocessingOptions
 from fieldfit._core.progress import log
 from fieldfit._core.task import CLASSIFICATION, IGNORED, SEGMENTATION
-from fieldfit._models.formats.raw_model import RawModel, with_channels
+from fieldfit._models.formats.modules import graph_leftovers, private_copy
+from fieldfit._models.formats.raw_model import RawModel, other_channels, with_channels
 from fieldfit._models.heads import Ending
 from fieldfit._models.model import Model
 from fieldfit._models.probing import Structure, noise, probe, side_multiple
+from fieldfit._models.weights.matching import first_convolution
+
+_OTHER_PROBLEMS = {"multi_label_classification": "multi-label", "regression": "regression"}
 
 
 def complete(raw: RawModel, request: ModelRequest, given: Sequence[str] | None) -> Model:
     where, options = request.name, request.options
     network = raw.network.cpu().float().eval().requires_grad_(True)
     structure, own = _first_that_runs(raw, request, given)
+    if graph_leftovers(network):
+        network = private_copy(network)
+    if not raw.settled:  # what an earlier release saved must still open
+        _check_one_class_each(raw, structure, where)
     if structure.task == SEGMENTATION:
         if structure.width > IGNORED:
             raise InputError(
@@ -32,7 +40,7 @@ def complete(raw: RawModel, request: ModelRequest, given: Sequence[str] | None) 
     check_resize(structure.task, preprocessing, where)
     classes = settle_names(raw.classes, given, structure.width, where)
     if raw.assumed:
-        _say_what_was_assumed(preprocessing, options, where)
+        _say_what_was_assumed(preprocessing, request)
     return Model(
         network,
         classes,
@@ -41,6 +49,19 @@ def complete(raw: RawModel, request: ModelRequest, given: Sequence[str] | None) 
         structure.heads,
         raw.origin,
         _ending=structure.ending,
+    )
+
+
+def _check_one_class_each(raw: RawModel, structure: Structure, where: str) -> None:
+    if raw.problem_type in _OTHER_PROBLEMS:
+        problem, sign = _OTHER_PROBLEMS[raw.problem_type], "the problem_type in its config"
+    elif structure.has_sigmoid and structure.width > 1:
+        problem, sign = "multi-label", f"the sigmoid over its {structure.width} outputs"
+    else:
+        return
+    raise InputError(
+        f"{where} is a {problem} model, by {sign}, and fieldfit needs exactly one class for each "
+        f"image or pixel. If your data has that, remove {sign}."
     )
 
 
@@ -70,6 +91,9 @@ def _first_that_runs(
         else:
             if task in (None, structure.task):
                 return structure, guess
+    stem = first_convolution(raw.network)
+    if stem and stem.in_channels not in (1, 3) and "channels" in str(errors[0].__cause__):
+        raise other_channels(stem.in_channels, request.name)
     raise errors[0]
 
 
@@ -98,8 +122,8 @@ def _for_frames(raw: RawModel, own: Preprocessing, ending: Ending) -> Preprocess
     return replace(own, side_multiple=multiple, window=(height, width))
 
 
-def _say_what_was_assumed(used: Preprocessing, options: PreprocessingOptions, where: str) -> None:
-    assumed = {}
+def _say_what_was_assumed(used: Preprocessing, request: ModelRequest) -> None:
+    options, where, assumed = request.options, request.name, {}
     if options.image_size is None and used.resize != "none":
         assumed["--image-size"] = "{}x{}".format(*used.size)
     if options.resize is None:
@@ -108,6 +132,8 @@ def _say_what_was_assumed(used: Preprocessing, options: PreprocessingOptions, wh
         if getattr(options, name) is None:
             assumed[f"--{name}"] = ",".join(f"{value:.3g}" for value in getattr(used, name))
     if assumed:
+        if request.channel_order is None and used.channels == 3:
+            assumed["--channel-order"] = "rgb"
         flags = " ".join(f"{flag} {value}" for flag, value in assumed.items())
         log.warning(
             f"{where} does not say how its images are prepared, so this is assumed: {flags}. "
@@ -131,11 +157,15 @@ def settle_names(
         refuse_reordering(own or (), given, where)
         return tuple(given)
     if own is None:
-        log.warning(
-            f"{where} does not name its classes, so they are called 0 to {count - 1}. "
-            "Name them with --classes."
-        )
-        return tuple(str(index) for index in range(count))
+        numbers = tuple(str(index) for index in range(count))
+        text = f"{where} does not name its classes, so they are called 0 to {count - 1}."
+        if list(numbers) != sorted(numbers):
+            text += (
+                " If it was trained on numbered folders, these names are probably wrong, since "
+                f"ImageFolder sorts such folders in the order {listed(sorted(numbers), most=5)}."
+            )
+        log.warning(f"{text} Name them with --classes.")
+        return numbers
     if len(own) != count:
         raise InputError(
             f"{where} names {len(own)} classes and has {count} outputs. Give the right names "

@@ -5,10 +5,18 @@ from fnmatch import fnmatch
 from pathlib import Path
 
 from fieldfit._core.errors import InputError, RunError, gist
+from fieldfit._core.foreign_models import refuse_adapter
+from fieldfit._core.options import DESCRIPTION
 from fieldfit._core.progress import log
 
 _PATIENCE_SECONDS = 8
-_SETTINGS = ("config.json", "preprocessor_config.json", "fieldfit.json", "backbone.json")
+_SETTINGS = (
+    "config.json",
+    "preprocessor_config.json",
+    "processor_config.json",
+    "fieldfit.json",
+    "backbone.json",
+)
 _WEIGHTS = ("model*.safetensors*", "pytorch_model*.bin*")  # the first kind that is there
 
 
@@ -23,6 +31,7 @@ def hub_folder(name: str) -> Path:
         if config and any(any(config.parent.glob(pattern)) for pattern in _WEIGHTS):
             return config.parent
         raise
+    refuse_adapter(files, name)
     kinds = ([file for file in files if fnmatch(file, pattern)] for pattern in _WEIGHTS)
     weights = next(filter(None, kinds), [])
     if "config.json" not in files or not weights:
@@ -87,6 +96,21 @@ def download_failure(name: str, error: Exception) -> RunError:
 
 def names_a_repository(arch: str) -> bool:
     """A folder or a hub name, as against the name of an architecture in a library."""
-    if (Path(arch) / "config.json").is_file():
+    if any((Path(arch) / name).is_file() for name in ("config.json", DESCRIPTION, "run.json")):
         return True
     return "/" in arch and not arch.startswith("timm/")
+
+
+def architecture_folder(arch: str) -> Path:
+    """The folder with the config.json that `--arch` names."""
+    folder = Path(arch)
+    if not folder.exists():
+        return hub_folder(arch)
+    refuse_adapter([file.name for file in folder.glob("*")], arch)
+    if (folder / "config.json").is_file():
+        return folder
+    raise InputError(
+        f"--arch {arch} is no timm or transformers folder. To start a new model, name an "
+        "architecture, such as resnet18.a1_in1k. To teach a trained model from labels, run "
+        f"fieldfit adapt {arch} IMAGES --labels FILE."
+    )

@@ -13,17 +13,22 @@ from fieldfit._core.options import DESCRIPTION, ModelRequest, model_folder
 from fieldfit._models.completing import check_resize, complete, settle_names
 from fieldfit._models.formats import architectures, modules
 from fieldfit._models.hub import hub_folder
-from fieldfit._models.model import Model
+from fieldfit._models.model import MODULE, Model
 from fieldfit._models.networks.building import build_model, is_whole_network
 from fieldfit._models.probing import choose_head, does_not_run, noise
 from fieldfit._models.storage import open_described_folder, open_library_folder
 from fieldfit._models.weights.files import read_checkpoint
 from fieldfit._models.weights.matching import fill, say_if_head_was_replaced
-from fieldfit._tables.class_names import read_class_list
+from fieldfit._tables.class_lists import read_class_list
 
 
 def load_model(request: ModelRequest) -> Model:
     """The model is in eval mode, on the CPU, and shares nothing with the caller's objects."""
+    model = _opened(request)
+    return model if request.channel_order is None else _in_channel_order(model, request)
+
+
+def _opened(request: ModelRequest) -> Model:
     names = None if request.classes is None else read_class_list(request.classes).names
     # Building a network draws random numbers, which must not shift the caller's own.
     with torch.random.fork_rng(devices=[]), torch.inference_mode(False):
@@ -44,7 +49,9 @@ def load_model(request: ModelRequest) -> Model:
 def _from_file(path: Path, request: ModelRequest, names: Sequence[str] | None) -> Model:
     content = read_checkpoint(path, request.trust_pickle)
     if isinstance(content, nn.Module) and request.arch is None and request.network is None:
-        return complete(modules.describe(modules.private_copy(content)), request, names)
+        raw = modules.describe(modules.private_copy(content))
+        origin = replace(raw.origin, pickled=raw.origin.kind == MODULE)
+        return complete(replace(raw, origin=origin), request, names)
     weights = content.state_dict() if isinstance(content, nn.Module) else content
     if request.network is not None:
         network = modules.private_copy(request.network)
@@ -62,6 +69,18 @@ def _from_file(path: Path, request: ModelRequest, names: Sequence[str] | None) -
     raw = architectures.from_weights(request.arch, weights, count, request.options, str(path))
     say_if_head_was_replaced(raw.network, path)
     return complete(raw, request, names)
+
+
+def _in_channel_order(model: Model, request: ModelRequest) -> Model:
+    """A model keeps its mean and std as red, green, blue. Each stays with its network's channel."""
+    blue_first, changes = request.channel_order == "bgr", {}
+    for name in ("mean", "std"):
+        was_reversed = model._origin.blue_first and getattr(request.options, name) is None
+        changes[name] = getattr(model.preprocessing, name)[
+            :: 1 if was_reversed == blue_first else -1
+        ]
+    origin = replace(model._origin, blue_first=blue_first)
+    return replace(model, preprocessing=replace(model.preprocessing, **changes), _origin=origin)
 
 
 def _amended(model: Model, request: ModelRequest, names: Sequence[str] | None) -> Model:

@@ -31,6 +31,8 @@ class Origin:
     files: Mapping[str, str] = field(default_factory=dict)
     described: Preprocessing | None = None
     blue_first: bool = False
+    reduces_labels: bool = False  # its masks have 0 for unlabelled, and count classes from 1
+    pickled: bool = False
 
 
 @dataclass(frozen=True)
@@ -72,12 +74,14 @@ class Model:
         return self._run(self._standardised(pixels))
 
     def _run(self, inputs: Tensor) -> Outputs:
-        if self._origin.blue_first:
-            inputs = inputs.flip(1)
+        inputs = self._ordered(inputs)
         if self.task != CLASSIFICATION:
             return run_network(self.network, (), inputs, self._ending)
         logits, features = run_network(self.network, self._heads, inputs, self._ending)
         return Outputs(logits, logits if features is None else features)
+
+    def _ordered(self, inputs: Tensor) -> Tensor:
+        return inputs.flip(1) if self._origin.blue_first else inputs
 
     def _standardised(self, pixels: Tensor) -> Tensor:
         mean, std = (
@@ -113,7 +117,12 @@ def device_of(model: Model) -> torch.device:
 def move_to(model: Model, device: torch.device) -> None:
     model.network.to(device)
     if model._origin.kind != MODULE:  # a user's own forward may call `view`, which this breaks
-        model.network.to(memory_format=torch.channels_last)
+        model.network.to(memory_format=fastest_layout(device))
+
+
+def fastest_layout(device: torch.device) -> torch.memory_format:
+    """On Apple's GPUs, channels-last is reported to give BatchNorm wrong gradients."""
+    return torch.channels_last if device.type in ("cpu", "cuda") else torch.contiguous_format
 
 
 def weights_digest(network: nn.Module, description: str) -> str:

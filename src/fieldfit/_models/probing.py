@@ -43,6 +43,7 @@ class Structure(NamedTuple):
     width: int
     heads: tuple[str, ...]
     ending: Ending | None
+    has_sigmoid: bool
 
 
 def noise(preprocessing: Preprocessing, images: int = 2) -> Tensor:
@@ -92,21 +93,22 @@ def probe(
     if not outputs[first].isfinite().all():
         raise InputError(f"{where} returns NaN or infinity. Take an earlier checkpoint.")
     ending = Ending(first, _activation(outputs[first]))
+    sigmoids = {position: _activation(outputs[position]) == "sigmoid" for position in widths}
     if _spatial(outputs[first]) and (head is None or all(_spatial(outputs[p]) for p in widths)):
         if head is not None:
             raise InputError(f"--head is for classifiers, and {where} segments. Leave it out.")
-        return Structure(SEGMENTATION, widths[first], (), ending)
+        return Structure(SEGMENTATION, widths[first], (), ending, sigmoids[first])
     found = {
-        heads: widths[position]
+        heads: position
         for position in (positions if head is None else widths)
         if not _spatial(outputs[position])
         and (heads := _linear_heads(network, seen, outputs[position]))
     }
     if found:
         heads = choose_head(list(found), head, where)
-        return Structure(CLASSIFICATION, found[heads], heads, None)
+        return Structure(CLASSIFICATION, widths[found[heads]], heads, None, sigmoids[found[heads]])
     heads = choose_head([_last_layer(network, seen, outputs[first])], head, where)
-    return Structure(CLASSIFICATION, widths[first], heads, ending)
+    return Structure(CLASSIFICATION, widths[first], heads, ending, sigmoids[first])
 
 
 def _width(output: Tensor, inputs: Tensor) -> int:

@@ -49,7 +49,7 @@ def backbone_features(model: Model, pixels: Tensor) -> Tensor:
             "not. Leave the option out."
         )
     if (backbone := separate_backbone(model)) is not None:
-        return backbone(model._standardised(pixels))
+        return backbone(model._ordered(model._standardised(pixels)))
     features = model(pixels).features
     assert features is not None
     return features
@@ -58,7 +58,9 @@ def backbone_features(model: Model, pixels: Tensor) -> Tensor:
 def backbone_digest(model: Model) -> str:
     """The same for models that give the same `backbone_features`."""
     backbone = separate_backbone(model) or model.network
-    return weights_digest(backbone, repr((model.preprocessing, model._heads)))
+    return weights_digest(
+        backbone, repr((model.preprocessing, model._heads, model._origin.blue_first))
+    )
 
 
 def _from_features(model: Model, features: Tensor) -> Outputs:

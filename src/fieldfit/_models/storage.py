@@ -26,7 +26,14 @@ from fieldfit._models.formats import (
 from fieldfit._models.formats.raw_model import CONFIG, RawModel
 from fieldfit._models.model import BUILT_IN, MODULE, Model, Origin, Readout
 from fieldfit._models.networks.building import BACKBONE_CONFIG, build_model
-from fieldfit._models.weights.files import folder_weights, read_weights, write_weights
+from fieldfit._models.weights.files import (
+    PICKLED_MODULE,
+    folder_weights,
+    read_checkpoint,
+    read_weights,
+    write_module,
+    write_weights,
+)
 from fieldfit._models.weights.matching import fill
 
 FORMAT_VERSION = 1
@@ -52,6 +59,7 @@ class _Description:
     classes: Annotated[tuple[str, ...], MinLen(2)]
     preprocessing: Preprocessing
     blue_first: bool = False
+    reduces_labels: bool = False
     readout: Readout
 
     def __post_init__(self) -> None:
@@ -69,19 +77,23 @@ def save_model(model: Model, folder: Path) -> None:
         _WRITERS[origin.kind](model, folder)
     else:
         write_weights(model.network, folder)
+    if origin.pickled:
+        write_module(model.network, folder)
     if BACKBONE_CONFIG in origin.files:
         write_json(folder / BACKBONE_CONFIG, json.loads(origin.files[BACKBONE_CONFIG]))
     values: dict[str, Any] = {"task": model.task, "library": origin.kind, "arch": origin.arch}
     values |= {"heads": model._heads, "classes": model.classes, "blue_first": origin.blue_first}
     values |= {"preprocessing": model.preprocessing, "readout": model._readout}
+    values["reduces_labels"] = origin.reduces_labels
     write_json(folder / DESCRIPTION, asdict(_Description(**values)))
 
 
-def open_library_folder(folder: Path, request: ModelRequest) -> RawModel:
+def open_library_folder(folder: Path, request: ModelRequest, library: str = "") -> RawModel:
     """A folder that timm, transformers or smp wrote."""
     config = read_json(folder / CONFIG)
     with refusing(f"{request.name} cannot be opened", "Save or copy the whole model again."):
-        if "architecture" in config:
+        # transformers' wrapper for timm writes a config that both libraries read.
+        if "architecture" in config and library != transformers_folder.TRANSFORMERS:
             return timm_folder.read(folder, config, request.trust_pickle)
         if smp_folder.CLASS_KEY in config:
             return smp_folder.read(folder, config, request.trust_pickle)
@@ -115,9 +127,11 @@ def open_described_folder(folder: Path, request: ModelRequest) -> Model:
             if model.preprocessing.channels != stored.preprocessing.channels:
                 raise ValueError("the network does not run on so many channels as mean has")
             check_resize(model.task, stored.preprocessing, str(file))
+            model = replace(model, _origin=replace(model._origin, blue_first=stored.blue_first))
             return replace(model, preprocessing=stored.preprocessing, _readout=stored.readout)
         raw = _users_network(folder, stored, options, request)
-    origin = replace(raw.origin, blue_first=stored.blue_first)
+    reduces = stored.reduces_labels or raw.origin.reduces_labels
+    origin = replace(raw.origin, blue_first=stored.blue_first, reduces_labels=reduces)
     raw = RawModel(raw.network, origin, stored.preprocessing, stored.classes, settled=True)
     head = request.head or ",".join(stored.heads) or None
     model = complete(raw, replace(request, head=head, options=PreprocessingOptions()), None)
@@ -135,11 +149,20 @@ def _users_network(
     folder: Path, stored: _Description, options: PreprocessingOptions, request: ModelRequest
 ) -> RawModel:
     if stored.library in _WRITERS:
-        return open_library_folder(folder, request)
-    if request.network is not None:
-        network = modules.private_copy(request.network)
+        return open_library_folder(folder, request, stored.library)
+    own, pickled = request.network, (folder / PICKLED_MODULE).is_file()
+    if own is None and pickled:
+        if not request.trust_pickle:
+            raise InputError(
+                f"{request.name} was made from a pickled module, which runs code as it is read. If "
+                "you trust its maker, add --trust-pickle."
+            )
+        own = read_checkpoint(folder / PICKLED_MODULE, trust_pickle=True)
+    if own is not None:
+        network = modules.private_copy(own)
         _fill_from(folder, network, "Pass the kind of module that was saved.")
-        return RawModel(network, Origin(stored.library, stored.arch), Preprocessing())
+        origin = Origin(stored.library, stored.arch, pickled=pickled and request.network is None)
+        return RawModel(network, origin, Preprocessing())
     if stored.library == MODULE:
         raise InputError(
             f"{request.name} holds the weights of a {stored.arch}, a module that only its own "

@@ -40,14 +40,13 @@ from fieldfit._models.storage import save_model
 from fieldfit._pipelines.forecast import announcing_time, forecast
 from fieldfit._pipelines.labelling import (
     LABELS_FILE,
-    keep_earlier_labels,
     known_labels,
     labels_record,
     read_given_labels,
     used_labels,
     write_labelling_page,
 )
-from fieldfit._pipelines.preparing import begin, fitted_recipe
+from fieldfit._pipelines.preparing import begin, fitted_recipe, keep_pixel_range
 from fieldfit._priors import Prior, read_prior
 from fieldfit._runs.record import RunRecord, RunSettings, training_settings, versions
 from fieldfit._runs.run import Run, read_run
@@ -88,7 +87,7 @@ def adapt(
 ) -> Run:
     """Without a `folder`, nothing is written."""
     plan = _plan(request, images, options)
-    if folder is not None and not begin(folder, _identity(plan)):
+    if folder is not None and not begin(folder, _identity(plan, request)):
         return read_run(folder.path, plan.model.network)
     before = Predicted(plan.model, plan.target.outputs(plan.model))
     try:
@@ -102,8 +101,7 @@ def adapt(
     table = plan.target.run_table(before, result.after, folder.staging if folder else None)
     if folder is not None:
         _write(folder.staging, plan, result, history, table)
-        keep_earlier_labels(folder)
-        folder.commit()
+        folder.commit(precious=[LABELS_FILE])  # which may be the only copy of its labels
     path = folder.path if folder else None
     return Run(path, result.after.model, table, **asdict(result.verdict), _to_label=result.to_label)
 
@@ -137,6 +135,7 @@ def _plan(request: ModelRequest, images: Listing, options: AdaptOptions) -> _Pla
         source_split = split if trains_on_source else Split.INPUT  # a guide reads pixels
         source = None if labelled is None else task.read_labelled(model, labelled, source_split)
         target = task.read(model, images, split)
+        keep_pixel_range(model, target)
         if prior is not None:
             target.check_prior(prior)
     known = None if given is None else known_labels(given, target.cache)
@@ -189,10 +188,12 @@ def _check_source(method: str, recipe: Recipe, task: BaseTask, given: bool, guid
         )
 
 
-def _identity(plan: _Plan) -> dict[str, Any]:
+def _identity(plan: _Plan, request: ModelRequest) -> dict[str, Any]:
     """All that a resumed run must share with its first part."""
     model = weights_digest(plan.model.network, json.dumps(plan.model.classes))
     inputs = {"set of images": plan.target.cache.digest, "model": model}
+    if request.channel_order is not None:
+        inputs["channel order"] = request.channel_order
     if plan.source is not None:
         inputs["source set"] = plan.source.cache.digest + plan.source.labels_digest
     if plan.known is not None:
@@ -268,7 +269,7 @@ def _write(folder: Path, plan: _Plan, result: _Result, history: History, table: 
         write_table(DataFrame({"path": result.to_label, "label": ""}), folder / "to-label.csv")
         with _optional("label.html"):
             sheets = result.to_label, to_check["path"].tolist(), plan.options.next_command
-            write_labelling_page(folder / "label.html", plan.images, model.classes, *sheets)
+            write_labelling_page(folder / "label.html", plan.images, model, *sheets)
     with _optional("The report"):
         from fieldfit._pipelines.run_report import write_run_report
 

@@ -13,8 +13,10 @@ from PIL import Image
 from fieldfit._core.contracts import Recipe
 from fieldfit._core.options import TrainingOptions
 from fieldfit._core.progress import log
-from fieldfit._data.decoding import UnreadableImage, decode, fit_frame, needed_side
+from fieldfit._data.decoding import decode
+from fieldfit._data.fitting import fit_frame, needed_side
 from fieldfit._data.listing import Listing
+from fieldfit._data.rasters import UnreadableImage
 from fieldfit._engine.ranks import rank
 from fieldfit._features.frozen import feature_store
 from fieldfit._models.model import Model, device_of
@@ -94,10 +96,10 @@ def _reading(model: Model, images: Listing) -> tuple[float, Image.Image | None]:
     for place in range(0, count, math.ceil(count / _TIMED_IMAGES)):
         started = time.perf_counter()
         with suppress(UnreadableImage):
-            image, _ = decode(
-                images.fetch(place), preprocessing.channels, needed_side(preprocessing)
-            )
-            fit_frame(image, preprocessing)
+            item, side = images.fetch(place), needed_side(preprocessing)
+            decoded = decode(item, preprocessing.channels, side).image
+            fit_frame(decoded, preprocessing)
+            image = decoded
         seconds.append(time.perf_counter() - started)
     return sorted(seconds)[(len(seconds) - 1) // 2], image
 

@@ -7,7 +7,9 @@ from typing import Any
 from pandas import DataFrame
 
 from fieldfit._assess.confidence import PARTS, uncertainty_parts
+from fieldfit._core.errors import listed
 from fieldfit._core.options import InferenceOptions, ModelRequest, PredictOptions
+from fieldfit._core.progress import log
 from fieldfit._data.listing import Listing
 from fieldfit._engine.devices import explaining_memory_errors
 from fieldfit._models.exporting import export_onnx
@@ -38,6 +40,12 @@ def evaluate(
     [card] = task.read_labelled(model, task.list_labelled(images, model.classes, "val")).score(
         model
     )
+    if other := card.likelier_order():
+        pairs = listed((f"'{true}' is called '{said}'" for true, said in other[1]), most=4)
+        log.warning(
+            f"The classes may be in the wrong order: {pairs}. Renamed so, the balanced accuracy "
+            f"would be {other[0]:.0%}. Check --classes, and how the labels are numbered."
+        )
     if report is not None:
         from fieldfit._report.score_page import write_score_page
 

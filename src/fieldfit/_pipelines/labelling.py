@@ -1,6 +1,5 @@
 """The user's labels in a run: finding their images, and the files that ask for more."""
 
-import hashlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -11,13 +10,12 @@ from PIL import Image
 
 from fieldfit._assess.verdict import LabelFindings
 from fieldfit._core.contracts import KnownLabels
-from fieldfit._core.files import atomic_file
 from fieldfit._core.options import ModelRequest
-from fieldfit._core.output_folder import OutputFolder
 from fieldfit._core.progress import log
 from fieldfit._data.cache import ImageCache
 from fieldfit._data.decoding import decode
 from fieldfit._data.listing import Listing
+from fieldfit._models.model import Model
 from fieldfit._report import label_page
 from fieldfit._report.label_page import LabelSheet, write_label_page
 from fieldfit._tables.cells import as_read_back
@@ -40,20 +38,6 @@ def read_given_labels(
             f"same images, adapt the original model, and add --labels {earlier}."
         )
     return given
-
-
-def keep_earlier_labels(folder: OutputFolder) -> None:
-    """A run that is being overwritten may hold the only copy of its labels."""
-    old, new = folder.path / LABELS_FILE, folder.staging / LABELS_FILE
-    if not old.is_file():
-        return
-    content = old.read_bytes()
-    if new.is_file() and new.read_bytes() == content:
-        return
-    kept = old.with_stem(f"labels-{hashlib.sha256(content).hexdigest()[:8]}")
-    with atomic_file(kept) as scratch:
-        scratch.write_bytes(content)
-    log.warning("The earlier run's labels are kept in %s.", kept)
 
 
 def known_labels(given: Labels, cache: ImageCache) -> KnownLabels:
@@ -95,16 +79,17 @@ def labels_record(
 def write_labelling_page(
     file: Path,
     images: Listing,
-    classes: Sequence[str],
+    model: Model,
     to_label: Sequence[str],
     to_check: Sequence[str],
     command: Sequence[str],
 ) -> None:
     """`command` is `adapt` as it was run, without its --out and its --labels."""
+    classes, pixel_range = model.classes, model.preprocessing.pixel_range
     places = {as_read_back(name): place for place, name in enumerate(images.names)}
 
     def image(path: str, side: int) -> Image.Image:
-        return decode(images.fetch(places[as_read_back(path)]), 3, side // 3)[0]
+        return decode(images.fetch(places[as_read_back(path)]), 3, side // 3, pixel_range).image
 
     earlier = ["--labels", f"{label_page.RUN}/{LABELS_FILE}"] * file.with_name(LABELS_FILE).exists()
     again = [*command, *earlier, "--labels", label_page.SAVED, "--out", label_page.NEXT_RUN]

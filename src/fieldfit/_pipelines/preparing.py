@@ -13,7 +13,7 @@ from fieldfit._engine.batch_norm import batch_norms
 from fieldfit._engine.devices import has_bfloat16
 from fieldfit._engine.ranks import check_alike, from_first, leave_group
 from fieldfit._models.model import BUILT_IN, Model, device_of, ends_in_sigmoid, origin_of
-from fieldfit._tasks.base import BaseTask
+from fieldfit._tasks.base import BaseTask, Domain
 
 
 def fitted_recipe(
@@ -38,6 +38,11 @@ def fitted_recipe(
             )
         log.warning("BatchNorm trains badly with --batch-size %d. %s", size, advice)
     return recipe
+
+
+def keep_pixel_range(model: Model, images: Domain) -> None:
+    """So that one dark image is later read as it would be among these."""
+    model.preprocessing = replace(model.preprocessing, pixel_range=images.cache.pixel_range)
 
 
 def begin(folder: OutputFolder, identity: Mapping[str, Any]) -> bool:

@@ -22,7 +22,7 @@ from fieldfit._models.model import Model
 from fieldfit._models.networks.building import DIGIT_NETWORKS, build_model
 from fieldfit._models.splitting import Split, make_learner
 from fieldfit._models.storage import open_saved_model, save_model
-from fieldfit._pipelines.preparing import begin, fitted_recipe
+from fieldfit._pipelines.preparing import begin, fitted_recipe, keep_pixel_range
 from fieldfit._runs.record import as_json, training_settings, versions
 from fieldfit._tasks.base import LabelledSet
 from fieldfit._tasks.registry import TASKS, place_model
@@ -53,6 +53,7 @@ def train(
     recipe = Recipe(None, [term], trains=get_args(Part), schedule=task.defaults.supervised)
     recipe = fitted_recipe(recipe, model, task, options, len(labelled.listing.names))
     source = task.read_labelled(model, labelled, split)
+    keep_pixel_range(model, source)
 
     settings = {"arch": arch, "pretrained": pretrained} | training_settings(
         options, recipe.schedule

@@ -99,7 +99,7 @@ def read_teaching_labels(
     """The value of `--labels`: files, DataFrames, or dicts from path to class."""
     tables = [_as_table(each) for each in given]
     for table in tables:
-        if table.find("confidence") is not None and table.find("uncertainty") is not None:
+        if holds_predictions(table):
             raise InputError(
                 f"{table.source} holds a model's own predictions. Give --labels only the rows that "
                 "a person has labelled, with the columns path and label."
@@ -111,6 +111,10 @@ def read_teaching_labels(
             "fewer, or train on them all with fieldfit train."
         )
     return found
+
+
+def holds_predictions(table: Table) -> bool:
+    return None not in map(table.find, ("confidence", "uncertainty"))
 
 
 def _as_table(given: Any) -> Table:

@@ -3,9 +3,9 @@
 import csv
 import io
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain, dropwhile, islice
 from pathlib import Path
 from statistics import multimode
 from typing import TYPE_CHECKING, Any
@@ -69,13 +69,7 @@ class Table:
 def read_table(path: Path, *, columns: Sequence[str] = ()) -> Table:
     """Read a delimited text file or a workbook. `columns` are headers that it must have."""
     path = Path(path)
-    if path.suffix.lower() in (".xlsx", ".xlsm"):
-        candidates = _read_sheets(path)
-    else:
-        lines = [*io.StringIO(read_text(path), newline=""), _END]
-        candidates = [_records(lines, separator) for separator in SEPARATORS]
-
-    openings = [list(islice(_filled(candidate), OPENING_ROWS)) for candidate in candidates]
+    openings, candidates = _readings(path)
     found = [
         (header, opening, candidate)
         for opening, candidate in zip(openings, candidates, strict=True)
@@ -90,6 +84,57 @@ def read_table(path: Path, *, columns: Sequence[str] = ()) -> Table:
     )
     body = chain((record for record in opening if record[0] > line), _filled(rest))
     return _table(path, [clean(header) for header in headers], body)
+
+
+def find_table(path: Path, is_value: Callable[[str], bool]) -> Table | None:
+    """The table whose header lies above the first row with such a value, in any column.
+
+    None for a text file that has no header of two columns or more.
+    """
+    found = []
+    for opening, rest in zip(*_readings(path), strict=True):
+        values = (
+            i for i, (_, cells) in enumerate(opening) if any(map(is_value, map(clean, cells)))
+        )
+        first = next(values, None)
+        if first is None:
+            continue
+        headers = [clean(cell) for cell in opening[first - 1][1]] if first else []
+        if is_workbook(path) and len(headers) < 2:  # which has no plain lines to fall back on
+            raise _no_header(path, [opening], ("path", "label"))
+        if first and min(_extent(headers), len(opening[first][1])) > 1:
+            found.append((headers, chain(opening[first:], _filled(rest))))
+    return _table(path, *max(found, key=lambda one: _extent(one[0]))) if found else None
+
+
+def read_rows(path: Path) -> list[list[str]] | None:
+    """The cells of a table that may lack a header, or None for lines that are not in columns.
+
+    A title above them is dropped.
+    """
+    for opening, rest in zip(*_readings(path), strict=True):
+        rows = [
+            list(map(clean, cells[: _extent(cells)])) for _, cells in (*opening, *_filled(rest))
+        ]
+        body = list(dropwhile(lambda row: len(row) < 2, rows))
+        in_columns = len(body) > max(1, len(rows) - 3) and len(set(map(len, body))) == 1
+        if in_columns or is_workbook(path):
+            return body if in_columns else rows
+    return None
+
+
+def is_workbook(path: Path) -> bool:
+    return path.suffix.lower() in (".xlsx", ".xlsm")
+
+
+def _readings(path: Path) -> tuple[list[list[Record]], list[Iterator[Record]]]:
+    """For each sheet or separator, the opening rows, and the rest."""
+    if is_workbook(path):
+        candidates = _read_sheets(path)
+    else:
+        lines = [*io.StringIO(read_text(path), newline=""), _END]
+        candidates = [_records(lines, separator) for separator in SEPARATORS]
+    return [list(islice(_filled(candidate), OPENING_ROWS)) for candidate in candidates], candidates
 
 
 def _records(lines: list[str], separator: str) -> Iterator[Record]:

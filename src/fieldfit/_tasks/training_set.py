@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from fieldfit._core.files import PathLike
-from fieldfit._tables.class_names import read_class_list
+from fieldfit._tables.class_lists import read_class_list
 from fieldfit._tasks.classification.labels import LabelledImages, list_labelled
 from fieldfit._tasks.segmentation import layouts
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from torch import nn
@@ -11,7 +10,7 @@ from fieldfit._core.errors import InputError, refusing, suggestion
 from fieldfit._core.preprocessing import Preprocessing, PreprocessingOptions
 from fieldfit._models.formats import smp_folder, timm_folder, transformers_folder
 from fieldfit._models.formats.raw_model import RawModel, channels_of, with_channels
-from fieldfit._models.hub import hub_folder, names_a_repository
+from fieldfit._models.hub import architecture_folder, names_a_repository
 from fieldfit._models.model import Origin
 from fieldfit._models.weights import matching
 from fieldfit._models.weights.files import Weights
@@ -25,7 +24,7 @@ def from_weights(
     arch: str, weights: Weights, classes: int | None, options: PreprocessingOptions, where: str
 ) -> RawModel:
     if names_a_repository(arch):
-        folder = Path(arch) if Path(arch).is_dir() else hub_folder(arch)
+        folder = architecture_folder(arch)
         with refusing(f"--arch {arch} is no transformers model", "Give an architecture's name."):
             return transformers_folder.from_weights(folder, weights, classes, where)
     tried = []

@@ -13,8 +13,8 @@ from torch import nn
 from fieldfit._core.errors import InputError, refusing
 from fieldfit._core.preprocessing import Preprocessing
 from fieldfit._models.formats import smp_folder, timm_folder, transformers_folder
+from fieldfit._models.formats.processors import JOINT_PROCESSOR, PROCESSOR
 from fieldfit._models.formats.raw_model import RawModel, channels_of, with_channels
-from fieldfit._models.formats.transformers_folder import PROCESSOR
 from fieldfit._models.heads import tensors_of
 from fieldfit._models.hub import cached_file
 from fieldfit._models.model import MODULE, Origin
@@ -36,21 +36,28 @@ def private_copy(network: object) -> nn.Module:
         raise InputError("A TorchScript module cannot be watched. Give the module it was made of.")
     if next(network.parameters(), None) is None:
         raise InputError(f"This {type(network).__name__} has no weights. Give a trained model.")
-    # Tensors that a forward pass left on a layer, as the older weight_norm does, refuse a copy.
-    leftovers = {
-        id(value): value.detach().clone()
-        for layer in network.modules()
-        for value in vars(layer).values()
-        if isinstance(value, torch.Tensor) and not value.is_leaf
-    }
+    leftovers = {id(value): value.detach().clone() for value in graph_leftovers(network)}
     with refusing("The module cannot be copied", "Remove what copy.deepcopy refuses."):
         return copy.deepcopy(network, leftovers).cpu().float().eval()
 
 
+def graph_leftovers(network: nn.Module) -> list[torch.Tensor]:
+    """Tensors that a forward pass left on a layer, as LeViT's caches are. They refuse a copy."""
+    held = (
+        tensors_of(list(value.values()) if isinstance(value, dict) else value)
+        for layer in network.modules()
+        for name, value in vars(layer).items()
+        if name != "_modules" and isinstance(value, torch.Tensor | dict | list | tuple)
+    )
+    return [tensor for tensors in held for tensor in tensors if not tensor.is_leaf]
+
+
 def describe(network: nn.Module) -> RawModel:
     library = type(network).__module__.partition(".")[0]
-    if library == "transformers" and transformers_folder.TASK_CLASS.search(type(network).__name__):
-        return _transformers(network)
+    if library == "transformers":
+        transformers_folder.refuse_other_task(type(network).__name__, "The module")
+        if transformers_folder.TASK_CLASS.search(type(network).__name__):
+            return _transformers(network)
     # A module that was changed after it was built cannot be rebuilt, and stays a plain module.
     with suppress(Exception):
         if library == "timm":
@@ -115,8 +122,9 @@ def _smp(network: Any) -> RawModel:
 
 def _transformers(network: Any) -> RawModel:
     source = network.config.name_or_path
-    processor = source and (cached_file(source, PROCESSOR) or Path(source) / PROCESSOR)
-    raw = transformers_folder.describe(network, processor.parent if processor else None)
+    cached = (cached_file(source, name) for name in (PROCESSOR, JOINT_PROCESSOR))
+    folder = next((file.parent for file in cached if file), Path(source)) if source else None
+    raw = transformers_folder.describe(network, folder)
     with torch.device("meta"):
         rebuilt = type(network)(network.config)
     if shapes_of(network) == shapes_of(rebuilt):

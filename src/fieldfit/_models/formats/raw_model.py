@@ -16,7 +16,10 @@ CONFIG = "config.json"
 
 @dataclass(frozen=True)
 class RawModel:
-    """`assumed` marks preprocessing that is a guess, and `settled` that which fieldfit saved."""
+    """`assumed` marks preprocessing that is a guess, and `settled` that which fieldfit saved.
+
+    `problem_type` is transformers' word for what the model was trained on.
+    """
 
     network: nn.Module
     origin: Origin
@@ -24,18 +27,24 @@ class RawModel:
     classes: Sequence[str] | None = None
     assumed: bool = False
     settled: bool = False
+    problem_type: str | None = None
 
 
 def with_channels(preprocessing: Preprocessing, channels: int) -> Preprocessing:
     """A grey model takes the average of the colours' statistics."""
     if channels not in (1, 3):
-        raise InputError(
-            f"The model reads {channels} channels. Give one that reads grey or RGB images."
-        )
+        raise other_channels(channels, "The model")
     if channels == preprocessing.channels:
         return preprocessing
     mean, std = ((round(fmean(v), 6),) * channels for v in (preprocessing.mean, preprocessing.std))
     return replace(preprocessing, mean=mean, std=std)
+
+
+def other_channels(channels: int, where: str) -> InputError:
+    return InputError(
+        f"{where} reads {channels} channels, and fieldfit serves grey and RGB models alone. Give "
+        "a model of one channel or three."
+    )
 
 
 def channels_of(network: nn.Module) -> int:

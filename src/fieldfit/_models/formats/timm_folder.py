@@ -73,7 +73,8 @@ def describe(network: Any, config: dict[str, Any], names: Sequence[str] | None) 
     settings = network.pretrained_cfg | config["pretrained_cfg"]
     preprocessing = with_channels(preprocessing_of(settings), channels_of(network))
     origin = Origin(TIMM, config["architecture"], {CONFIG: json.dumps(config)}, preprocessing)
-    return RawModel(network, origin, preprocessing, names, "mean" not in config["pretrained_cfg"])
+    assumed, problem = "mean" not in config["pretrained_cfg"], config.get("problem_type")
+    return RawModel(network, origin, preprocessing, names, assumed, problem_type=problem)
 
 
 def preprocessing_of(settings: Mapping[str, Any]) -> Preprocessing:
@@ -119,7 +120,10 @@ def _class_names(config: Mapping[str, Any], outputs: int) -> list[str] | None:
 def write(model: Model, folder: Path) -> None:
     config = json.loads(model._origin.files[CONFIG])
     used, settings = model.preprocessing, config["pretrained_cfg"]
-    outputs = model.network.num_classes
+    outputs, order = (
+        model.network.num_classes,
+        slice(None, None, -1 if model._origin.blue_first else 1),
+    )
     # timm would prefer the test-time sizes, and would convert weights that are already its own.
     for key in ("test_input_size", "test_crop_pct", "label_offset", "label_names", "labels"):
         settings.pop(key, None)
@@ -130,8 +134,8 @@ def write(model: Model, folder: Path) -> None:
         interpolation=used.interpolation,
         crop_pct=used.crop_share,
         crop_mode="center" if used.resize == "crop" else "squash",
-        mean=used.mean,
-        std=used.std,
+        mean=used.mean[order],
+        std=used.std[order],
     )
     if used.channels != 3:
         config["model_args"]["in_chans"] = used.channels

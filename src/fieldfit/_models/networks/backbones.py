@@ -13,6 +13,7 @@ from torch.nn.functional import layer_norm
 from fieldfit._core.errors import InputError, refusing, suggestion
 from fieldfit._core.files import read_json
 from fieldfit._core.preprocessing import Preprocessing, PreprocessingOptions
+from fieldfit._core.progress import log
 from fieldfit._models import hub
 from fieldfit._models.formats import timm_folder
 from fieldfit._models.formats.raw_model import CONFIG
@@ -68,7 +69,7 @@ def make_backbone(
     """`name` is timm's, a hub name or a folder; `shape` is passed on to timm."""
     folder = None
     if config is None and hub.names_a_repository(name):
-        folder = Path(name) if Path(name).is_dir() else hub.hub_folder(name)
+        folder = hub.architecture_folder(name)
         config = read_json(folder / CONFIG)
     with refusing(f"--arch {name} cannot be built", "Check --image-size, or choose another."):
         if config is None or "architecture" in config:
@@ -127,8 +128,12 @@ def _transformers(
     blue_first = config.pop("blue_first", False)
     with quiet_transformers() as transformers:
         settings = transformers.CONFIG_MAPPING[config["model_type"]].from_dict(dict(config))
-        own, swaps, _ = preprocessing_of(getattr(settings, "vision_config", settings), folder)
+        own, swaps, files = preprocessing_of(getattr(settings, "vision_config", settings), folder)
         if pretrained:
+            if not files:
+                log.warning(
+                    f"{name} has no image processor, so ImageNet's mean and std are assumed."
+                )
             network, report = transformers.AutoModel.from_pretrained(
                 folder,
                 config=settings,

@@ -1,5 +1,6 @@
 """Reading the tensors out of a checkpoint, however it is wrapped, and writing them plainly."""
 
+import io
 import pickle
 import warnings
 import zipfile
@@ -12,10 +13,11 @@ import torch
 from torch import Tensor, nn
 
 from fieldfit._core.errors import InputError, listed, refusing
+from fieldfit._core.foreign_models import refuse_foreign_file
 from fieldfit._core.progress import log
 from fieldfit._models.weights import inert_pickle
 
-WEIGHTS = "model.safetensors"
+WEIGHTS, PICKLED_MODULE = "model.safetensors", "module.pt"
 Weights = dict[str, Tensor]
 
 _USUAL_KEYS = ("state_dict", "model_state_dict", "model", "model_state", "net", "network")
@@ -24,6 +26,7 @@ _NOT_WEIGHTS = ("optim", "sched", "scaler", "callback", "rng", "hyper", "loops")
 
 def read_checkpoint(path: Path, trust_pickle: bool = False) -> Weights | nn.Module:
     """A whole module comes back only from a trusted pickle."""
+    refuse_foreign_file(path)
     with refusing(f"{path} is damaged, or is no weights file", "Save or copy it again."):
         content = _content(path, trust_pickle)
     found = dict(_weights_within(content, ""))
@@ -61,13 +64,6 @@ def _content(path: Path, trust_pickle: bool) -> Any:
     if start[8:] == b"{" and not start.startswith(b"PK\3\4"):  # a length, then a JSON header
         return safetensors.torch.load(path.read_bytes())
     zipped = zipfile.is_zipfile(path)
-    if zipped:
-        with zipfile.ZipFile(path) as archive:
-            if any(name.endswith("constants.pkl") for name in archive.namelist()):
-                raise InputError(
-                    f"{path} is TorchScript, whose layers cannot be watched. Save the module's "
-                    "state_dict(), and give that with --arch."
-                )
     with warnings.catch_warnings(action="ignore"):
         try:
             return torch.load(path, map_location="cpu", weights_only=not trust_pickle)
@@ -109,3 +105,9 @@ def plain_weights(network: nn.Module) -> Weights:
 def write_weights(network: nn.Module, folder: Path) -> None:
     content = safetensors.torch.save(plain_weights(network), metadata={"format": "pt"})
     (folder / WEIGHTS).write_bytes(content)
+
+
+def write_module(network: nn.Module, folder: Path) -> None:
+    content = io.BytesIO()  # so that a full disk is an OSError
+    torch.save(network, content)
+    (folder / PICKLED_MODULE).write_bytes(content.getbuffer())

@@ -1,6 +1,7 @@
 """True labels of whole images, for `train`, `evaluate` and `--source`. Never for a target."""
 
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -11,8 +12,13 @@ import numpy as np
 from fieldfit._core.errors import InputError, listed, suggestion
 from fieldfit._core.progress import log
 from fieldfit._core.task import CLASSIFICATION
-from fieldfit._data.listing import Listing, list_images, read_list_file
+from fieldfit._data.folders import FRAME_FOLDERS, names_masks
+from fieldfit._data.formats import is_image
+from fieldfit._data.list_files import read_list_file
+from fieldfit._data.listing import Listing, list_images
 from fieldfit._tables.class_names import match_class
+
+_SPLITS = re.compile(r"train(ing)?|val(id(ation)?)?|test(ing)?|dev|eval", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -48,7 +54,7 @@ def list_labelled(
     listing = list_images(images)
     if not isinstance(images, str | os.PathLike):
         names = _from_items(images, classes)
-    elif Path(images).is_file() and any(labels := read_list_file(Path(images)).labels):
+    elif _is_list(Path(images)) and any(labels := read_list_file(Path(images)).labels()):
         names = _from_list(listing, labels, classes)
     else:
         names = _from_folders(listing, classes)
@@ -66,11 +72,21 @@ def list_labelled(
     return LabelledImages(listing, np.array([index[name] for name in names]), known)
 
 
+def _is_list(path: Path) -> bool:
+    return path.is_file() and not is_image(path.name)
+
+
 def _from_folders(listing: Listing, classes: Sequence[str] | None) -> list[str]:
     folders = [PurePosixPath(name).parts[:-1] for name in listing.names]
     shared = len(os.path.commonprefix(folders))  # noqa: RUF071 - of tuples, so by folder
     if shared and len(set(folders)) == 1:
         shared -= 1
+    top = sorted({parts[shared] for parts in folders if len(parts) > shared})
+    if len(top) > 1 and not (classes and _all_known(top, classes)):
+        if classes and all(map(_SPLITS.fullmatch, top)):  # where `train` is no vehicle
+            shared += 1
+        else:
+            _refuse_layout_folders(listing, top, PurePosixPath(*folders[0][:shared]))
     for name, parts in zip(listing.names, folders, strict=True):
         if len(parts) <= shared:
             raise InputError(
@@ -90,8 +106,26 @@ def _from_folders(listing: Listing, classes: Sequence[str] | None) -> list[str]:
     return [chosen[parts] for parts in folders]
 
 
+def _refuse_layout_folders(listing: Listing, names: Sequence[str], above: PurePosixPath) -> None:
+    """One such name may be a class, as `train` or `mask`. Two are a tool's layout."""
+    splits = sorted(filter(_SPLITS.fullmatch, names), key=lambda n: "train" not in n.lower())
+    if len(splits) > 1:
+        raise InputError(
+            f"{listing.where} is split into {listed(splits)}, which are no classes. Give one of "
+            f"them, as {Path(listing.root or '', above, splits[0])}."
+        )
+    if (
+        len(own := [name for name in names if FRAME_FOLDERS.fullmatch(name) or names_masks(name)])
+        > 1
+    ):
+        raise InputError(
+            f"{listing.where} holds {listed(own)}, which are no classes. For segmentation, give a "
+            "folder with images/ and masks/. If they are classes, name them in --classes."
+        )
+
+
 def _refuse_two_levels(listing: Listing, levels: set[tuple[str, ...]]) -> None:
-    """In train/cat, train/dog, val/cat, val/dog, either level could be the classes."""
+    """In day/cat, day/dog, night/cat, night/dog, either level could be the classes."""
     inner = [parts[1] for parts in levels if len(parts) == 2]
     if len(inner) == len(levels) and 1 < len(set(inner)) < len(inner):
         outer = sorted({parts[0] for parts in levels})

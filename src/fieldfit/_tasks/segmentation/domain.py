@@ -22,8 +22,15 @@ from fieldfit._engine.inference import infer
 from fieldfit._models.model import Model, Readout, device_of, readout_of
 from fieldfit._report.facts import Maps, Masks
 from fieldfit._tasks.base import DECIMALS, Domain
-from fieldfit._tasks.segmentation import masks
 from fieldfit._tasks.segmentation.evidence import OTHER_SCALE, assess_segmenter
+from fieldfit._tasks.segmentation.maps import (
+    mask_names,
+    palette,
+    read_written_map,
+    write_mask,
+    write_uncertainty,
+)
+from fieldfit._tasks.segmentation.masks import MaskCache
 from fieldfit._tasks.segmentation.streams import FrameStream
 from fieldfit._tasks.segmentation.tiles import frame_logits, pixel_rows
 
@@ -39,7 +46,7 @@ class FrameDomain(Domain):
     task: "Segmentation"
     cache: ImageCache
     model: Model
-    labels: masks.MaskCache | None = None
+    labels: MaskCache | None = None
 
     @cached_property
     def stream(self) -> FrameStream:
@@ -88,7 +95,7 @@ class FrameDomain(Domain):
 
         A run, which has a `source` model, keeps each kind of map in a folder of its own.
         """
-        rows, files = [], masks.mask_names(self.cache.names)
+        rows, files = [], mask_names(self.cache.names)
         for index in track(self.cache.listing_order(), "Predicting", len(files)):
             top = self._maps(model, index)
             row = {
@@ -106,13 +113,9 @@ class FrameDomain(Domain):
             if folder is None:
                 continue
             for kind, labels in kinds.items():
-                masks.write_mask(
-                    folder / kind / files[index], labels.byte().numpy(), len(model.classes)
-                )
+                write_mask(folder / kind / files[index], labels.byte().numpy(), len(model.classes))
             if uncertainty:
-                masks.write_uncertainty(
-                    folder / "uncertainty" / files[index], top.uncertainty.numpy()
-                )
+                write_uncertainty(folder / "uncertainty" / files[index], top.uncertainty.numpy())
         return DataFrame(rows).round(DECIMALS)
 
     def _maps(self, model: Model, index: int) -> TopClass:
@@ -122,12 +125,12 @@ class FrameDomain(Domain):
     def masks_of_run(self, model: Model, rows: DataFrame, folder: Path) -> Masks:
         def maps(index: int) -> Maps:
             files = (folder / kind / rows["mask"].iloc[index] for kind in _RUN_MAPS)
-            return Maps(*map(masks.read_written_map, files))
+            return Maps(*map(read_written_map, files))
 
-        return Masks(rows["changed"].to_numpy(), maps, masks.palette(len(model.classes)))
+        return Masks(rows["changed"].to_numpy(), maps, palette(len(model.classes)))
 
     @property
-    def _truth(self) -> masks.MaskCache:
+    def _truth(self) -> MaskCache:
         assert self.labels is not None
         return self.labels
 

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -11,8 +11,16 @@ from fieldfit._core.errors import InputError
 from fieldfit._core.files import PathLike
 from fieldfit._core.progress import log
 from fieldfit._core.task import SEGMENTATION
-from fieldfit._data.listing import MASKS_BESIDE, Listing, image_files, listing_of
-from fieldfit._tables.class_names import ClassList, read_class_list
+from fieldfit._data.folders import (
+    MASK_ENDING,
+    entries,
+    frames_and_masks,
+    masks_beside_frames,
+    search,
+)
+from fieldfit._data.listing import Listing, listing_found
+from fieldfit._tables.class_lists import ClassList, read_class_list
+from fieldfit._tables.reading import read_text
 
 CITYSCAPES = {
     7: "road", 8: "sidewalk", 11: "building", 12: "wall", 13: "fence", 17: "pole",
@@ -20,20 +28,25 @@ CITYSCAPES = {
     24: "person", 25: "rider", 26: "car", 27: "truck", 28: "bus", 31: "train", 32: "motorcycle",
     33: "bicycle",
 }  # fmt: skip
-_CITYSCAPES_CLASSES = ClassList(tuple(CITYSCAPES.values()))
+CITYSCAPES_CLASSES = ClassList(
+    tuple(CITYSCAPES.values()),
+    None,
+    tuple(CITYSCAPES),
+    frozenset(range(256)).difference(CITYSCAPES),
+)
 _FRAMES, _MASKS = "leftImg8bit", "gtFine"
 _GTA5_MISSIZED = frozenset(f"{number:05}" for number in range(20801, 20861))
+_GTA5_FAULTY = ("15188", "17705")
+# As people, CVAT, labelme, Roboflow and CamVid name it.
+_CLASS_FILES = ("classes.txt", "labelmap.txt", "class_names.txt", "_classes.csv", "class_dict.csv")
 
 
 @dataclass(frozen=True)
 class LabelledFrames:
-    """With `ids`, a mask holds those values for the classes, and all others are ignored."""
-
     task: ClassVar[str] = SEGMENTATION
     listing: Listing
     masks: Sequence[Path]
     classes: ClassList | None
-    ids: Sequence[int] | None = None
     missized: frozenset[str] = frozenset()
 
     def class_names(self) -> tuple[str, ...]:
@@ -49,14 +62,15 @@ class LabelledFrames:
 def holds_masks(images: Any) -> bool:
     if not isinstance(images, str | os.PathLike):
         return False
-    return _is_cityscapes(Path(images)) or _mask_folder(Path(images)) is not None
+    root = Path(images)
+    return bool(_is_cityscapes(root) or frames_and_masks(root) or _has_masks_beside(root))
 
 
 def refuse_parent_of_frames(images: Any) -> None:
     """Its subfolders would pass for the classes of a classifier."""
     if isinstance(images, str | os.PathLike):
-        for folder in sorted(Path(images).glob("*/")):
-            if holds_masks(folder):
+        for folder in (Path(images, name) for name in entries(Path(images))[0]):
+            if _is_cityscapes(folder) or frames_and_masks(folder):
                 raise InputError(
                     f"{images} holds folders of frames and masks. Give one of them, as {folder}."
                 )
@@ -65,7 +79,7 @@ def refuse_parent_of_frames(images: Any) -> None:
 def list_frames(
     images: Any, classes: PathLike | Sequence[str] | None = None, split: str = "train"
 ) -> LabelledFrames:
-    """`split` is the part to take where `images` is the root of Cityscapes."""
+    """`split` is the part to take where `images` is the root of Cityscapes or of VOC."""
     if not holds_masks(images):
         name = images if isinstance(images, str | os.PathLike) else "The data set"
         raise InputError(
@@ -74,43 +88,69 @@ def list_frames(
     root = Path(images)
     if _is_cityscapes(root):
         return _cityscapes(root, split)
-    mask_folder = _mask_folder(root)
-    assert mask_folder is not None
-    frames = image_files(root / "images")
-    listing = listing_of(root, [frame.relative_to(root).as_posix() for frame in frames])
-    masks = pair_masks([frame.relative_to(root / "images") for frame in frames], mask_folder)
-    for frame, mask in zip(frames, masks, strict=True):
-        if mask is None:
-            raise InputError(
-                f"{frame} has no mask. Put one of the same name in {mask_folder}, or move it away."
-            )
-    found = [mask for mask in masks if mask is not None]
-    beside = [folder / "classes.txt" for folder in (root, root.absolute().parent)]
-    classes = classes or next((file for file in beside if file.is_file()), None)
-    numbered = all(re.fullmatch(r"\d{5}", frame.stem) for frame in frames)
-    if classes is None and mask_folder.name == "labels" and numbered:
+    frames, masks = frames_and_masks(root) or (root, root)
+    found, mask_of = search(frames), _masks_by_frame(masks, beside=frames == masks)
+    classes = classes or class_file(root, root.absolute().parent)
+    is_gta5 = classes is None and looks_like_gta5(masks, found.images)
+    wanted = _voc_split(root, split)
+    kept, left_out = {}, dict(found.left_out)
+    for frame in found.images:
+        name = frame.relative_to(frames).with_suffix("")
+        if wanted is not None and name.as_posix() not in wanted:
+            continue
+        if is_gta5 and frame.stem in _GTA5_FAULTY:
+            left_out[frame] = "known to be faulty in GTA5"
+        elif name in mask_of:
+            kept[frame] = mask_of[name]
+        elif frames.name == "JPEGImages":  # VOC has masks for some of its frames only
+            left_out[frame] = "has no mask"
+        else:
+            own = f"{frame.stem}{MASK_ENDING}.png" if frames == masks else "one of the same name"
+            raise InputError(f"{frame} has no mask. Put {own} in {masks}, or move it away.")
+    listing = listing_found(root, replace(found, images=list(kept), masks=[], left_out=left_out))
+    if is_gta5:
         log.info("Reading %s as GTA5, with Cityscapes ids.", root)
-        return LabelledFrames(listing, found, _CITYSCAPES_CLASSES, list(CITYSCAPES), _GTA5_MISSIZED)
-    return LabelledFrames(listing, found, None if classes is None else read_class_list(classes))
+        return LabelledFrames(listing, list(kept.values()), CITYSCAPES_CLASSES, _GTA5_MISSIZED)
+    own_classes = None if classes is None else read_class_list(classes)
+    return LabelledFrames(listing, list(kept.values()), own_classes)
 
 
-def pair_masks(frames: Sequence[Path], folder: Path) -> list[Path | None]:
-    """The mask in `folder` with each frame's relative path, whatever its extension."""
-    by_stem: dict[Path, Path] = {}
-    for mask in image_files(folder):
-        first = by_stem.setdefault(mask.relative_to(folder).with_suffix(""), mask)
+def class_file(*folders: Path) -> Path | None:
+    files = (folder / name for folder in folders for name in _CLASS_FILES)
+    return next((file for file in files if file.is_file()), None)
+
+
+def looks_like_gta5(masks: Path, files: Sequence[Path]) -> bool:
+    return masks.name == "labels" and all(re.fullmatch(r"\d{5}", file.stem) for file in files)
+
+
+def _has_masks_beside(root: Path) -> bool:
+    return bool(masks_beside_frames(entries(root)[1]))
+
+
+def _masks_by_frame(folder: Path, beside: bool) -> dict[Path, Path]:
+    """Each mask, under the relative path that its frame has, less the extension."""
+    files = search(folder).images
+    if beside:
+        files = [folder / name for name in sorted(masks_beside_frames(entries(folder)[1]))]
+    masks: dict[Path, Path] = {}
+    for mask in files:
+        first = masks.setdefault(mask.relative_to(folder).with_suffix(""), mask)
         if first != mask:
             raise InputError(f"{first} and {mask} are masks of one frame. Keep one of them.")
-    return [by_stem.get(frame.with_suffix("")) for frame in frames]
+    return {Path(str(name).removesuffix(MASK_ENDING)): m for name, m in masks.items()} | masks
 
 
-def _mask_folder(root: Path) -> Path | None:
-    folders = [root / name for name in MASKS_BESIDE["images"] if (root / name).is_dir()]
-    return folders[0] if folders and (root / "images").is_dir() else None
+def _voc_split(root: Path, split: str) -> set[str] | None:
+    file = root / "ImageSets/Segmentation" / f"{split}.txt"
+    if not file.is_file():
+        return None
+    log.info("Reading the frames that %s lists.", file)
+    return {line.strip() for line in read_text(file).splitlines()}
 
 
 def _is_cityscapes(folder: Path) -> bool:
-    return _FRAMES in folder.absolute().parts or (folder / _FRAMES).is_dir()
+    return _FRAMES in folder.absolute().parts or _FRAMES in entries(folder)[0]
 
 
 def _cityscapes(folder: Path, split: str) -> LabelledFrames:
@@ -118,13 +158,12 @@ def _cityscapes(folder: Path, split: str) -> LabelledFrames:
     if folder.name == _FRAMES:
         folder /= split
         log.info("Reading Cityscapes from %s.", folder)
-    frames = image_files(folder)
+    found = search(folder)
     base = next(parent for parent in folder.absolute().parents if parent.name == _FRAMES)
     masks = []
-    for frame in frames:
+    for frame in found.images:
         name = frame.name.replace(f"_{_FRAMES}", f"_{_MASKS}_labelIds")
         masks.append(base.with_name(_MASKS) / frame.absolute().relative_to(base).with_name(name))
         if not masks[-1].is_file():
             raise InputError(f"{frame} has no mask: {masks[-1]} is missing. Unpack {_MASKS} there.")
-    listing = listing_of(folder, [frame.relative_to(folder).as_posix() for frame in frames])
-    return LabelledFrames(listing, masks, _CITYSCAPES_CLASSES, list(CITYSCAPES))
+    return LabelledFrames(listing_found(folder, found), masks, CITYSCAPES_CLASSES)

@@ -1,25 +1,32 @@
-"""Reading true masks as class indices, and writing predicted ones."""
+"""Reading true masks as class indices."""
 
-import colorsys
 import hashlib
 from collections import Counter
 from collections.abc import Sequence
-from pathlib import Path, PurePosixPath
+from functools import cached_property
+from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image
 
-from fieldfit._core.errors import InputError, suggestion
+from fieldfit._core.errors import InputError, listed, suggestion
 from fieldfit._core.progress import log, track
 from fieldfit._core.task import IGNORED
 from fieldfit._data.cache import ArrayStore
-from fieldfit._data.decoding import UnreadableImage, opened
-from fieldfit._tables.class_names import Colour, match_class
+from fieldfit._data.rasters import UnreadableImage, read_raster
+from fieldfit._tables.class_lists import ClassList
+from fieldfit._tables.class_names import match_class
 from fieldfit._tasks.segmentation.layouts import LabelledFrames
+from fieldfit._tasks.segmentation.shades import Census, Legend, Shade, interpret
+
+_CODES = 256
 
 
 class MaskCache:
-    """The masks of the frames at `places`, checked, as indices into a model's `classes`."""
+    """The masks of the frames at `places`, checked, as indices into a model's `classes`.
+
+    `from_one` says that the model learnt from masks in which 0 is unlabelled.
+    """
 
     def __init__(
         self,
@@ -27,73 +34,96 @@ class MaskCache:
         places: Sequence[int],
         sizes: Sequence[tuple[int, int]],
         classes: Sequence[str],
+        from_one: bool = False,
     ) -> None:
-        self._store = ArrayStore(np.uint8)
-        order = _class_order(frames, classes)
-        colours = frames.classes.colours if frames.classes else None
-        counts, digest = np.zeros(IGNORED + 1, np.int64), hashlib.sha256()
+        where, own = frames.listing.where, frames.classes or ClassList(tuple(classes))
+        if from_one and own.values is None:
+            own = _counted_from_one(own, classes, where)
+        order = _class_order(own, classes, where)
+        self._store, self._legends, census = ArrayStore(np.uint8), [], Census()
         for index in track(range(len(places)), "Reading masks", len(places)):
             path = frames.masks[places[index]]
-            values = _read(path, colours, sizes[index], path.stem in frames.missized)
-            seen = np.bincount(values.ravel(), minlength=IGNORED + 1)
-            strays = np.flatnonzero(seen[len(order) : IGNORED]) + len(order)
-            if frames.ids is None and len(strays):
-                raise _stray_value(path, strays[0], len(order))
-            self._store[index] = values
-            counts += seen
-            digest.update(values.tobytes())
-        self._to_class = np.full(IGNORED + 1, IGNORED, np.uint8)
-        self._to_class[frames.ids or range(len(order))] = order
-        if frames.ids is None and colours is None and counts[IGNORED] and not counts[1:-1].any():
-            self._to_class[IGNORED] = _foreground(frames, order)
-        self.digest = digest.hexdigest()
-        self.counts = np.bincount(self._to_class, counts, IGNORED + 1)[: len(classes)]
-        if not self.counts.any():
-            raise InputError(f"{frames.listing.where}: every pixel is ignored. Check the masks.")
+            mask = _read(path, sizes[index], path.stem in frames.missized)
+            self._store[index], legend, pixels = _coded(mask, path)
+            self._legends.append(census.add(path, legend, pixels))
+        meanings = interpret(census, own)
+        self._values = {shade: meaning.value for shade, meaning in meanings.items()}
+        self._classes = {
+            s: IGNORED if m.place is None else order[m.place] for s, m in meanings.items()
+        }
+        counts: Counter[int] = Counter()
+        for shade, count in census.pixels.items():
+            counts[self._classes[shade]] += count
+        self.counts = np.array([counts[k] for k in range(len(classes))])
+        _report_pixels(where, {classes[k]: counts[k] for k in order}, counts[IGNORED])
 
     def __getitem__(self, index: int) -> np.ndarray:
-        return self._to_class[self._store[index]]
+        return self._translated(index, self._classes)
+
+    @cached_property
+    def digest(self) -> str:
+        digest = hashlib.sha256()
+        for index in range(len(self._legends)):
+            digest.update(self._translated(index, self._values).tobytes())
+        return digest.hexdigest()
+
+    def _translated(self, index: int, numbers: dict[Shade, int]) -> np.ndarray:
+        table = np.zeros(_CODES, np.uint8)
+        for code, shade in self._legends[index]:
+            table[code] = numbers[shade]
+        return table[self._store[index]]
 
 
-def _class_order(frames: LabelledFrames, classes: Sequence[str]) -> list[int]:
+def _counted_from_one(own: ClassList, classes: Sequence[str], where: str) -> ClassList:
+    """The list may name the unlabelled value first."""
+    first = int(match_class(own.names[0], classes) is None)
+    names = own.names[first:]
+    log.warning(
+        f"{where}: the model's processor has do_reduce_labels, so the mask value 0 is ignored and "
+        f"1 is '{names[0]}'. If not, number the classes in classes.txt, as `0 {names[0]}`."
+    )
+    values = tuple(range(1, len(names) + 1))
+    return ClassList(names, own.colours and own.colours[first:], values, frozenset({0}))
+
+
+def _class_order(own: ClassList, classes: Sequence[str], where: str) -> list[int]:
     """For each class of the masks, its index in the model."""
     order = []
-    for name in frames.classes.names if frames.classes else classes:
+    for name in own.names:
         index = match_class(name, classes)
         if index is None:
             raise InputError(
-                f"{frames.listing.where} has the class '{name}', which the model lacks. "
+                f"{where} has the class '{name}', which the model lacks. "
                 f"{suggestion(name, classes)} Make its classes.txt agree with the model."
             )
         order.append(index)
     return order
 
 
-def _foreground(frames: LabelledFrames, order: Sequence[int]) -> int:
-    if len(order) != 2:
-        raise InputError(
-            f"{frames.masks[0]} and the other masks hold only 0 and 255, as binary masks do, but "
-            f"there are {len(order)} classes. List two: the background, then the foreground."
+def _report_pixels(where: str, counts: dict[str, int], ignored: int) -> None:
+    if not any(counts.values()):
+        raise InputError(f"{where}: every pixel is ignored. Check the masks.")
+    each = listed((f"{name} {count:,}" for name, count in counts.items()), most=IGNORED)
+    log.info(f"Pixels in the masks of {where}: {each}; {ignored:,} are ignored.")
+    if absent := [name for name, count in counts.items() if not count]:
+        log.warning(
+            f"{where}: no mask has a pixel of {listed(absent)}. If some should, check the order, "
+            "the numbers and the colours of the classes."
         )
-    log.info("The masks hold only 0 and 255, so 255 is read as the second class.")
-    return order[1]
 
 
-def _stray_value(path: Path, value: int, classes: int) -> InputError:
-    return InputError(
-        f"{path} holds the value {value}, but the classes run from 0 to {classes - 1}, and "
-        f"{IGNORED} is ignored. Correct the mask or the class list; a JPEG cannot hold a mask."
-    )
-
-
-def _read(
-    path: Path, colours: Sequence[Colour] | None, size: tuple[int, int], stretch: bool
-) -> np.ndarray:
+def _read(path: Path, size: tuple[int, int], stretch: bool) -> Image.Image:
     try:
-        with opened(path) as file:
-            mask = ImageOps.exif_transpose(file)
+        raster = read_raster(path)
     except UnreadableImage as error:
         raise InputError(f"The mask {path} cannot be read: {error}. Replace it.") from error
+    mask = raster.pixels
+    if isinstance(mask, np.ndarray):
+        values = mask[..., :3] if mask.shape[2] > 2 else mask[..., 0]
+        if len(strays := values[(values != values.clip(0, IGNORED).round())]):
+            raise InputError(f"{path} holds the value {strays[0]}. Save class indices, 0 to 255.")
+        mask = Image.fromarray(values.astype(np.uint8))
+    mask = raster.upright(mask)
     if stretch:
         mask = mask.resize(size[::-1], Image.Resampling.NEAREST)
     if mask.size != size[::-1]:
@@ -101,89 +131,29 @@ def _read(
             f"The mask {path} is {mask.width} × {mask.height}, but its frame is {size[1]} × "
             f"{size[0]}. Save it at the frame's size."
         )
-    if mask.mode in ("RGB", "RGBA"):
-        return _from_colours(path, np.asarray(mask.convert("RGB")), colours)
-    if mask.mode == "P" and colours:
-        # An editor may reorder a palette, so colours that are all in the table outrank indices.
-        indices, known = _look_up(np.asarray(mask.convert("RGB")), colours)
-        if known.all():
-            return indices
-    values = np.asarray(mask.convert("L") if mask.mode in ("1", "LA") else mask)
-    if values.ndim != 2 or not 0 <= values.min() <= values.max() <= IGNORED:
-        raise InputError(f"{path} holds the value {values.max()}. Save class indices, 0 to 255.")
-    return values.astype(np.uint8)
+    return mask
 
 
-def _from_colours(path: Path, pixels: np.ndarray, colours: Sequence[Colour] | None) -> np.ndarray:
-    indices, known = _look_up(pixels, colours or ())
-    if colours and known.all():
-        return indices
-    is_grey = (pixels == pixels[..., :1]).all(axis=2)
-    if is_grey.all():
-        return pixels[..., 0]
-    colour = " ".join(
-        map(str, pixels[~known & ~is_grey if (~known & ~is_grey).any() else ~known][0])
+def _coded(mask: Image.Image, path: Path) -> tuple[np.ndarray, Legend, list[int]]:
+    """A byte for each pixel, the shade behind each byte that is used, and its count of pixels."""
+    if mask.mode in ("1", "L", "LA", "P"):
+        palette = np.zeros(3 * _CODES, int) if mask.mode == "P" else np.arange(_CODES).repeat(3)
+        own = mask.getpalette() or []
+        palette[: len(own)] = own
+        kind, colours = "palette" if mask.mode == "P" else "grey", palette.reshape(-1, 3)
+        codes = np.asarray(mask if mask.mode == "P" else mask.convert("L"))
+    else:
+        mask = mask.convert("RGB")
+        if (used := mask.getcolors(_CODES)) is None:
+            raise InputError(
+                f"{path} holds more than {_CODES} colours. Save masks as PNG, without smoothing."
+            )
+        kind, colours = "colour", np.array(sorted(colour for _, colour in used))
+        weights = np.array([1 << 16, 1 << 8, 1])
+        codes = np.searchsorted(colours @ weights, np.asarray(mask) @ weights)
+    pixels = np.bincount(codes.ravel())
+    legend = tuple(
+        (code, Shade(kind, tuple(colours[code].tolist()), code if kind == "palette" else None))
+        for code in np.flatnonzero(pixels).tolist()
     )
-    raise InputError(
-        f"{path} holds the colour {colour}, which belongs to no class. Give each class its colour "
-        "in classes.txt, as `road 128 64 128`."
-    )
-
-
-def _look_up(pixels: np.ndarray, colours: Sequence[Colour]) -> tuple[np.ndarray, np.ndarray]:
-    """Class indices, and where they are known. Black is ignored unless a class claims it."""
-    packed = pixels @ np.array([1 << 16, 1 << 8, 1])
-    indices, known = np.full(packed.shape, IGNORED, np.uint8), packed == 0
-    for index, (red, green, blue) in enumerate(colours):
-        matches = packed == (red << 16 | green << 8 | blue)
-        indices[matches] = index
-        known |= matches
-    return indices, known
-
-
-def palette(classes: int) -> np.ndarray:
-    """K × 3 colours. Hues a golden angle apart keep neighbours in the list distinct."""
-    shades = [(0.55, 0.95), (0.9, 0.75), (0.75, 0.5)]
-    colours = [colorsys.hsv_to_rgb((0.58 + k * 0.382) % 1, *shades[k % 3]) for k in range(classes)]
-    return (np.array(colours) * 255).astype(np.uint8)
-
-
-def write_mask(path: Path, labels: np.ndarray, classes: int) -> None:
-    mask = Image.fromarray(labels)
-    # A full palette keeps the file at 8 bits a pixel, which every reader takes as indices.
-    mask.putpalette(palette(classes).tobytes().ljust(768, b"\0"))
-    path.parent.mkdir(parents=True, exist_ok=True)
-    mask.save(path)
-
-
-def write_uncertainty(path: Path, uncertainty: np.ndarray) -> None:
-    """A grey map, from black for sure to white for unsure."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    Image.fromarray((uncertainty * 255).round().astype(np.uint8)).save(path, compress_level=3)
-
-
-def mask_names(frames: Sequence[str]) -> list[str]:
-    """Relative PNG paths that mirror the frames', never leave their folder, and never collide."""
-    paths = [
-        PurePosixPath(
-            *(p.replace(":", "") for p in PurePosixPath(name).parts if p not in ("/", ".."))
-        )
-        for name in frames
-    ]
-    names = [str(path.with_suffix(".png")) for path in paths]
-    uses = Counter(name.casefold() for name in names)
-    names = [
-        n if uses[n.casefold()] == 1 else f"{p}.png" for n, p in zip(names, paths, strict=True)
-    ]
-    uses = Counter(name.casefold() for name in names)
-    return [n if uses[n.casefold()] == 1 else f"{n[:-4]}.{i}.png" for i, n in enumerate(names)]
-
-
-def read_written_map(file: Path) -> np.ndarray:
-    try:
-        with opened(file) as mask:
-            return np.asarray(mask)
-    except UnreadableImage as error:
-        raise InputError(
-            f"{file} cannot be read: {error}. Restore it from a copy, or run adapt again."
-        ) from error
+    return codes, legend, pixels[pixels > 0].tolist()

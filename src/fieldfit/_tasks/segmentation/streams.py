@@ -15,7 +15,7 @@ from fieldfit._data.augment import disturb_colours, mirror_signs, uniform, warp
 from fieldfit._data.cache import ImageCache
 from fieldfit._data.streams import to_pixels
 from fieldfit._tasks.segmentation.masks import MaskCache
-from fieldfit._tasks.segmentation.tiles import pixel_rows
+from fieldfit._tasks.segmentation.tiles import padded_side, pixel_rows
 
 _SCALES = (0.5, 1.5)
 _TRAINING_STRIDE = 2  # one row for four pixels: a quarter of the loss's cost, and thin things stay
@@ -46,7 +46,7 @@ class FrameStream:
 
     def _rounded(self, size: Sequence[float] | np.ndarray) -> list[int]:
         sides = np.minimum(size, self._usual) // self._multiple * self._multiple
-        return [max(int(side), self._multiple) for side in sides]
+        return [padded_side(int(side), self._multiple) for side in sides]
 
     def __len__(self) -> int:
         return len(self._cache)

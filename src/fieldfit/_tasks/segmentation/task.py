@@ -19,10 +19,10 @@ from fieldfit._core.output_folder import OutputFolder
 from fieldfit._core.task import IGNORED, SEGMENTATION, Forward, Stream
 from fieldfit._data.augment import warp
 from fieldfit._data.cache import ArrayStore, read_images
-from fieldfit._data.decoding import fit_frame
+from fieldfit._data.fitting import fit_frame
 from fieldfit._data.listing import Listing
 from fieldfit._engine.ranks import rank
-from fieldfit._models.model import Model
+from fieldfit._models.model import Model, origin_of
 from fieldfit._models.splitting import Split
 from fieldfit._tables import write_table
 from fieldfit._tasks.base import BaseTask, Cost
@@ -118,7 +118,8 @@ class Segmentation(BaseTask):
     ) -> FrameDomain:
         domain = self.read(model, labelled.listing)
         places, sizes = domain.cache.places, domain.cache.full_sizes
-        return replace(domain, labels=MaskCache(labelled, places, sizes, model.classes))
+        masks = MaskCache(labelled, places, sizes, model.classes, origin_of(model).reduces_labels)
+        return replace(domain, labels=masks)
 
     def predict(self, model: Model, listing: Listing, options: PredictOptions) -> DataFrame:
         if options.out is None or Path(options.out).suffix.lower() == ".csv":

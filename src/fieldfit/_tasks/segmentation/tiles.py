@@ -13,6 +13,7 @@ from fieldfit._core.task import Forward
 from fieldfit._data.augment import warp
 
 _PIXELS_IN_A_BAND = 2**19
+SMALLEST_SIDE = 32  # that survives the five halvings of most networks
 
 
 @dataclass(frozen=True)
@@ -81,7 +82,8 @@ def _averaged(forward: Forward, tile: Tensor, test_time: TestTime) -> Tensor:
     """The mean of the logits over scales and flips, at the resolution of the finest."""
     maps = []
     for scale in test_time.scales:
-        scaled = tile if scale == 1 else interpolate(tile, scale_factor=scale, mode="bilinear")
+        keeps = scale == 1 or scale * min(tile.shape[-2:]) < 1
+        scaled = tile if keeps else interpolate(tile, scale_factor=scale, mode="bilinear")
         maps.append(_padded(forward, scaled, test_time.side_multiple))
         if test_time.flip:
             maps.append(_padded(forward, scaled.flip(3), test_time.side_multiple).flip(3))
@@ -91,9 +93,13 @@ def _averaged(forward: Forward, tile: Tensor, test_time: TestTime) -> Tensor:
     return torch.stack([interpolate(logits, finest, mode="bilinear") for logits in maps]).mean(0)
 
 
+def padded_side(side: int, multiple: int) -> int:
+    return -(-max(side, SMALLEST_SIDE) // multiple) * multiple
+
+
 def _padded(forward: Forward, tile: Tensor, multiple: int) -> Tensor:
     height, width = tile.shape[-2:]
-    below, right = -height % multiple, -width % multiple
+    below, right = (padded_side(side, multiple) - side for side in (height, width))
     if not (below or right):
         return forward(tile).logits
     padded = pad(tile, (0, right, 0, below), mode="replicate")

@@ -1,0 +1,85 @@
+"""Values of more than 8 bits: which of them are black and white, decided once for a set."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from fieldfit._core.preprocessing import PixelRange
+from fieldfit._core.progress import log
+from fieldfit._data.rasters import UnreadableImage
+
+UNIT: PixelRange = (0.0, 1.0)
+_USUAL_BITS = (8, 10, 12, 14, 16)
+_OVERSHOOT = 0.1  # of a range; resampling and calibration leave floats a little outside theirs
+_SAMPLED_VALUES = 10_000
+_TAIL = 0.005
+
+
+class Levels(NamedTuple):
+    """Of one image: its extremes, and the bounds of all but a few of its values."""
+
+    is_float: bool
+    least: float
+    most: float
+    low: float
+    high: float
+
+
+def levels_of(values: np.ndarray, peak: int | None) -> Levels:
+    is_float = values.dtype.kind == "f"
+    usable = np.isfinite(values) if is_float else values != np.iinfo(values.dtype).max
+    if is_float or usable.mean() > 1 - _TAIL:  # a camera marks stuck pixels with the largest value
+        values = values[usable]
+    if not values.size:
+        raise UnreadableImage("holds no finite value")
+    sample = values.ravel()[:: 1 + values.size // _SAMPLED_VALUES].astype(float)
+    low, high = np.quantile(sample, (_TAIL, 1 - _TAIL))
+    return Levels(is_float, float(values.min()), float(peak or values.max()), low, high)
+
+
+def check_unsigned(levels: Levels) -> None:
+    """Zero is black, unless the user says otherwise."""
+    if levels.least < -_OVERSHOOT * max(levels.most, 1) * levels.is_float:
+        raise UnreadableImage(
+            "holds negative values",
+            f"Say which are black and white, as --pixel-range={levels.least:g},{levels.most:g}.",
+        )
+
+
+def fitting_range(images: Sequence[Levels]) -> PixelRange:
+    """That of the smallest usual bit depth that holds every value."""
+    if all(each.is_float and each.most <= 1 + _OVERSHOOT for each in images):
+        return UNIT
+    needed = int(max(each.most for each in images)).bit_length()
+    return 0.0, 2.0 ** next((bits for bits in _USUAL_BITS if bits >= needed), needed) - 1
+
+
+def eight_bit(values: np.ndarray, pixel_range: PixelRange) -> np.ndarray:
+    low, high = pixel_range
+    scaled = np.nan_to_num(values.astype(np.float32), copy=False, nan=low).clip(low, high)
+    return ((scaled - low) * (255 / (high - low))).round().astype(np.uint8)
+
+
+def report_range(where: str, images: Sequence[Levels], used: PixelRange, guessed: bool) -> None:
+    """Say what was guessed, and where the range does not suit the images, whoever chose it."""
+    (black, white), lows, highs = used, *np.array([(each.low, each.high) for each in images]).T
+    margin = _OVERSHOOT * (white - black)
+    text = f"{where}: files of more than 8 bits ({len(images)}) are read with {black:g} as black "
+    text += f"and {white:g} as white."
+    if ((lows < black - margin) | (highs > white + margin)).any():
+        log.warning(
+            f"{text} Their values run from {lows.min():g} to {highs.max():g}, so some are cut "
+            "off. If that is not meant, give another --pixel-range."
+        )
+    elif (high := np.quantile(highs, 0.75)) - (low := np.quantile(lows, 0.25)) < (
+        white - black
+    ) / 8:
+        log.warning(
+            f"{text} Most use only {low:g} to {high:g}, and so are nearly black, or flat. If that "
+            "is not how the model learnt them, give --pixel-range."
+        )
+    elif guessed and used != UNIT:
+        log.warning(f"{text} If the model was trained on another scale, give --pixel-range.")
+    elif not guessed:
+        log.info(text)

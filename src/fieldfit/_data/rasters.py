@@ -1,0 +1,163 @@
+"""An image file's pixels as they are stored. Pillow reads most, but cuts deep colour to 8 bits."""
+
+import logging
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+from PIL import ExifTags, Image
+
+from fieldfit._core.errors import InputError, gist
+from fieldfit._data.formats import pillow_formats
+
+MOST_PIXELS = 150_000_000
+_TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB = 0, 1, 2
+_WITH_A_MAIN_IMAGE = ("HEIF", "MPO", "PSD", "TIFF")  # the rest are previews, depth maps or layers
+_TO_UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+logging.getLogger("tifffile").addHandler(logging.NullHandler())  # our own message says as much
+
+
+class UnreadableImage(Exception):
+    def __init__(self, cause: str, way_out: str = "Copy such files again.") -> None:
+        super().__init__(cause)
+        self.way_out = way_out
+
+
+class Raster(NamedTuple):
+    """`pixels` are an 8-bit Pillow image, or else H × W × bands of any type.
+
+    `size` is the stored (height, width), which a JPEG's pixels may fall short of. `peak` is the
+    largest possible value, where the file states one.
+    """
+
+    pixels: Image.Image | np.ndarray
+    size: tuple[int, int]
+    orientation: int = 1
+    peak: int | None = None
+    white_is_zero: bool = False
+    may_be_transparent: bool = True
+
+    @property
+    def upright_size(self) -> tuple[int, int]:
+        return self.size[::-1] if self.orientation > 4 else self.size
+
+    def upright(self, image: Image.Image) -> Image.Image:
+        turn = _TO_UPRIGHT.get(self.orientation)
+        return image if turn is None else image.transpose(turn)
+
+
+def read_raster(path: str | os.PathLike[str], least_side: int | None = None) -> Raster:
+    """A JPEG is decoded no finer than `least_side` asks. The limit is checked on the header."""
+    try:
+        # Given a path, Pillow maps the file into memory, and then misshapes a turned TIFF.
+        with Path(path).open("rb") as file:
+            raster = _unusual_tiff(file, path) if file.read(4) in _TIFF_SIGNATURES else None
+            return raster or _by_pillow(file, path, least_side)
+    except Image.DecompressionBombError as error:
+        raise _too_large(path) from error
+    except Image.UnidentifiedImageError as error:
+        raise UnreadableImage("empty, or not an image") from error
+    except (InputError, UnreadableImage, MemoryError):
+        raise
+    except Exception as error:  # a decoder may raise anything at a damaged file
+        raise UnreadableImage(getattr(error, "strerror", None) or gist(error)) from error
+
+
+def raster_of(image: Image.Image) -> Raster:
+    image.load()  # which turns a TIFF upright, and drops its tag
+    deep = image.mode.startswith("I") or image.mode == "F"
+    pixels = np.atleast_3d(np.asarray(image)) if deep else image
+    orientation = None
+    with suppress(Exception):  # broken EXIF leaves the pixels whole
+        orientation = image.getexif().get(ExifTags.Base.Orientation)
+    return Raster(pixels, (image.height, image.width), _known(orientation))
+
+
+def _known(orientation: Any) -> int:
+    return int(orientation) if orientation in _TO_UPRIGHT else 1
+
+
+def _by_pillow(file: IO[bytes], path: object, least_side: int | None) -> Raster:
+    image = Image.open(file, formats=pillow_formats())
+    size = image.height, image.width
+    _check_size(path, *size)
+    if image.format not in _WITH_A_MAIN_IMAGE and getattr(image, "is_animated", False):
+        raise _several("frame")
+    if least_side is not None and image.format in ("JPEG", "MPO"):
+        image.draft(None, (least_side, least_side))
+    deep_colour = (
+        image.format == "PNG" and ";16" in str(image.tile[0].args) and "I" not in image.mode
+    )
+    raster = raster_of(image)._replace(size=size)
+    if deep_colour:
+        import imagecodecs
+
+        file.seek(0)
+        return raster._replace(pixels=imagecodecs.png_decode(file.read()))
+    return raster
+
+
+def _unusual_tiff(file: IO[bytes], path: object) -> Raster | None:
+    """None for plain 8-bit pixels, a palette or another colour space, which Pillow converts."""
+    import tifffile
+
+    file.seek(0)
+    with tifffile.TiffFile(file) as tiff:
+        if not tiff.pages:
+            raise UnreadableImage("cut short")
+        pages: Any = (page for page in tiff.pages if not page.subfiletype & 0b101)  # nor a preview
+        page = next(pages, tiff.pages.first)
+        if next(pages, None) or page.imagedepth > 1:
+            raise _several("page")
+        size, bands, bits = (
+            (page.imagelength, page.imagewidth),
+            page.samplesperpixel,
+            page.bitspersample,
+        )
+        _check_size(path, *size)
+        plain = np.max(bits) <= 8 and page.dtype != np.int8
+        if page.photometric not in (_WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB) or (
+            plain and bands == (3 if page.photometric == _RGB else 1)
+        ):
+            return None
+        if bands > 4:
+            raise UnreadableImage(
+                f"has {bands} bands", "Save one band, or three as red, green and blue."
+            )
+        values = page.asarray(maxworkers=1)
+        return Raster(
+            np.atleast_3d(np.moveaxis(values, 0, -1) if page.axes[0] == "S" else values),
+            size,
+            _known(page.tags.valueof("Orientation")),
+            peak=2**bits - 1 if 8 < bits < 16 else None,
+            white_is_zero=page.photometric == _WHITE_IS_ZERO,
+            may_be_transparent=any(page.extrasamples),
+        )
+
+
+def _several(part: str) -> UnreadableImage:
+    way_out = f"Save each {part} that you want as a file of its own."
+    return UnreadableImage(f"holds several {part}s", way_out)
+
+
+def _check_size(path: object, height: int, width: int) -> None:
+    if height * width > MOST_PIXELS:
+        raise _too_large(path)
+
+
+def _too_large(path: object) -> InputError:
+    return InputError(
+        f"{path} has more than {MOST_PIXELS:,} pixels, the limit. Scale it down, cut it into "
+        "tiles, or move it away."
+    )
