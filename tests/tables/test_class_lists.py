@@ -29,6 +29,7 @@ def read(folder, text, name="classes.txt"):
         ('"name","index"\n"traffic light","2"\n"sky","1"\n', None),
         ("'sky'\n'traffic light'\n", None),
         ("Our classes\n\nID;Name;Count\n1;traffic light;7\n0;sky;9\n", None),
+        ("Site,3\nname,index\ntraffic light,1.0\nsky,0.0\n", None),
         ("name,count\nsky,1\ntraffic light,0\n", None),
         (",label\n0,sky\n1,traffic light\n", None),
         ("Pixel Value, Class\n0, sky\n1, traffic light\n255, void\n", None),
@@ -68,6 +69,7 @@ def test_numbers_and_commas_may_belong_to_the_names(tmp_path, names):
     ("text", "message"),
     [
         ("cat,120\ndog,80\n", "numbers its classes 120, 80"),
+        ("name,index\ncat,1\ndog,n/a\n", "'n/a' under 'index'"),
         ("0,n1,cat\n1,n2,dog\n", "several columns of text: n1, cat"),
         ('{"cat": "meow", "dog": "woof"}', "is no list of classes"),
     ],

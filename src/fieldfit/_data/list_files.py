@@ -67,6 +67,8 @@ def _label_column(table: Table, paths: int) -> list[str]:
             f"{table.source} has the columns {listed(table.headers)}, and none is called label. "
             "Give that header to the column with each image's class."
         )
+    if others and not named:
+        log.warning(f"{table.source}: the column '{table.headers[others[0]]}' is read as labels.")
     return table.cells((named or others)[0]) if others else [""] * len(table)
 
 

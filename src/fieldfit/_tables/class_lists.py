@@ -14,6 +14,7 @@ import yaml
 from fieldfit._core.errors import InputError, listed, refusing
 from fieldfit._core.files import PathLike
 from fieldfit._core.task import IGNORED
+from fieldfit._tables.cells import parse_whole_numbers
 from fieldfit._tables.reading import header_key, is_workbook, read_rows, read_text
 
 MOST_CLASSES = 30_000
@@ -59,7 +60,7 @@ def read_class_list(source: PathLike | Sequence[str]) -> ClassList:
     if path.suffix.lower() in (".json", ".yaml", ".yml") or text[:1] + text[-1:] in ("{}", "[]"):
         entries = _from_data(text, path)
     else:
-        rows = read_rows(path)
+        rows = read_rows(path, _is_header)
         raw = text.splitlines() or [" ".join(row) for row in rows or ()]
         lines = [line for each in raw if (line := each.strip().strip(",;")) and line[:2] != "# "]
         if any(_all_match(pattern, lines) for pattern in _COLOURED):  # whose gaps may differ
@@ -97,25 +98,40 @@ def _unquoted(name: str) -> str:
     return name[1:-1] if len(name) > 2 and name[0] == name[-1] == "'" else name.strip('"“”')
 
 
+def _is_header(cells: list[str]) -> bool:
+    keys = [header_key(cell) for cell in cells if cell]
+    known = set(keys) & {*_NAME_HEADERS, *_NUMBER_HEADERS}
+    return bool(known) and not any(map(str.isdecimal, keys))
+
+
+def _whole(column: Sequence[str]) -> list[Any]:
+    """Its whole numbers, or nothing if a cell holds anything else."""
+    numbers = parse_whole_numbers(list(column))
+    return [] if None in numbers else numbers
+
+
 def _from_columns(rows: list[list[str]], path: Path) -> list[_Entry] | None:
     """None where the separators may as well belong to the names."""
-    keys = [header_key(cell) for cell in rows[0]]
-    known = set(keys) & {*_NAME_HEADERS, *_NUMBER_HEADERS} - {""}
-    has_header = bool(known) and not any(map(str.isdecimal, keys))
+    has_header = _is_header(rows[0])
     columns = list(zip(*rows[has_header:], strict=False))
-    numbers = [column for column in columns if all(map(str.isdecimal, column))]
+    numbers = list(filter(_whole, columns))
     hexes = [column for column in columns if _all_match(_HEX, column)]
-    texts = [column for column in columns if column not in numbers + hexes]
+    texts = [column for column in columns if any(column) and column not in numbers + hexes]
     if len(columns) < 2 or not (has_header or len(numbers) in (1, 3, 4)):
         return None
     indices, parts = numbers[: len(numbers) != 3], numbers[-3:]
     if has_header:
-        named = dict(zip(keys, columns, strict=False))
+        named = dict(zip(map(header_key, rows[0]), columns, strict=True))
         offered = [named[key] for key in _NAME_HEADERS if key in named]
         texts = [column for column in offered if column in texts][:1] or texts or offered[:1]
         counters = [named[key] for key in (*_NUMBER_HEADERS, *_NAME_HEADERS) if key in named]
         indices = [column for column in counters if column in numbers and column not in texts]
-        parts = [named[key] for key in _COLOUR_HEADERS if named.get(key) in numbers]
+        parts = [named[key] for key in _COLOUR_HEADERS[:6] if key in named]
+        for key, column in named.items():
+            partly = column not in numbers and any(_whole([cell]) for cell in column)
+            if (key in _NUMBER_HEADERS and partly) or (column in parts and column not in numbers):
+                odd = next((cell for cell in column if not _whole([cell])), column[0])
+                raise InputError(f"{path} has '{odd}' under '{key}'. Give a whole number there.")
     if len(texts) != 1:
         if not texts:
             return None
@@ -124,11 +140,14 @@ def _from_columns(rows: list[list[str]], path: Path) -> list[_Entry] | None:
             "header row that calls one of them name."
         )
     colours = _all_match(_HEX, hexes[0]) if hexes else []
-    colours = colours or _all_match(_RGB, [" ".join(rgb) for rgb in zip(*parts, strict=True)])
+    colours = colours or _all_match(
+        _RGB, [" ".join(map(str, rgb)) for rgb in zip(*map(_whole, parts), strict=True)]
+    )
+    order = _whole(indices[0]) if indices else None
     return [
         _Entry(
             _unquoted(name),
-            int(indices[0][row]) if indices else None,
+            order[row] if order else None,
             _colour(colours[row], path) if colours else None,
         )
         for row, name in enumerate(texts[0])
@@ -188,6 +207,8 @@ def _are_consecutive(numbers: Sequence[int]) -> bool:
 
 
 def _in_order(entries: list[_Entry], path: Path) -> ClassList:
+    if not all(entry.name for entry in entries):
+        raise InputError(f"{path} has a row without a name. Name its class, or remove the row.")
     numbers = [entry.number for entry in entries if entry.number is not None]
     ignored = set()
     if numbers:

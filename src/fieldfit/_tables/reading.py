@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 SEPARATORS = "\t;,|"  # the comma comes late, since it also marks decimals
 OPENING_ROWS = 60  # the header is sought among these
+_TITLE_ROWS = 4
 _END = "\uffff"  # no text holds it; a quote that is never closed swallows it
 Record = tuple[int, list[str]]  # a row's number in its file, and its cells
 
@@ -107,19 +108,24 @@ def find_table(path: Path, is_value: Callable[[str], bool]) -> Table | None:
     return _table(path, *max(found, key=lambda one: _extent(one[0]))) if found else None
 
 
-def read_rows(path: Path) -> list[list[str]] | None:
-    """The cells of a table that may lack a header, or None for lines that are not in columns.
+def read_rows(path: Path, is_header: Callable[[list[str]], bool]) -> list[list[str]] | None:
+    """The cells of a table, from its header down if it has one, and less any title.
 
-    A title above them is dropped.
+    None for lines that are not in columns.
     """
-    for opening, rest in zip(*_readings(path), strict=True):
-        rows = [
-            list(map(clean, cells[: _extent(cells)])) for _, cells in (*opening, *_filled(rest))
-        ]
+    readings = [[*opening, *_filled(rest)] for opening, rest in zip(*_readings(path), strict=True)]
+    for records in readings:
+        for start, (_, cells) in enumerate(records[:_TITLE_ROWS], start=1):
+            if _extent(cells) > 1 and is_header(headers := list(map(clean, cells))):
+                body = _table(path, headers, records[start:]).rows
+                return [headers, *(list(map(clean, row)) for row in body)]
+    for records in readings:
+        rows = [list(map(clean, cells[: _extent(cells)])) for _, cells in records]
         body = list(dropwhile(lambda row: len(row) < 2, rows))
-        in_columns = len(body) > max(1, len(rows) - 3) and len(set(map(len, body))) == 1
-        if in_columns or is_workbook(path):
-            return body if in_columns else rows
+        if len(body) > max(1, len(rows) - _TITLE_ROWS) and len(set(map(len, body))) == 1:
+            return body
+        if is_workbook(path):
+            return rows
     return None
 
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -16,6 +17,7 @@ from fieldfit._data.folders import FRAME_FOLDERS, names_masks
 from fieldfit._data.formats import is_image
 from fieldfit._data.list_files import read_list_file
 from fieldfit._data.listing import Listing, list_images
+from fieldfit._tables.cells import fold
 from fieldfit._tables.class_names import match_class
 
 _SPLITS = re.compile(r"train(ing)?|val(id(ation)?)?|test(ing)?|dev|eval", re.IGNORECASE)
@@ -62,6 +64,12 @@ def list_labelled(
     if classes is None and len(found) < 2 and not may_be_one_class:
         raise InputError(f"{listing.where} has only the class '{found[0]}'. Give two or more.")
     known = tuple(classes or found)
+    if classes is None and len(set(map(fold, found))) < len(found):
+        uses = Counter(map(fold, found))
+        alike = listed(f"'{name}'" for name in found if uses[fold(name)] > 1)
+        log.warning(
+            f"{listing.where}: {alike} are separate classes. If they are one, respell them."
+        )
     index = {name: match_class(name, known) for name in found}
     for name, position in index.items():
         if position is None:
