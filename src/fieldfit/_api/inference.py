@@ -22,6 +22,7 @@ def predict(
     out: PathLike | None = None,
     scores: bool = False,
     uncertainty_maps: bool = False,
+    min_confidence: float | None = None,
     device: str = "auto",
     batch_size: int | None = None,
     test_scales: Sequence[float] = (1.0,),
@@ -31,6 +32,8 @@ def predict(
 ) -> "DataFrame":
     """Label images: `path`, `label`, `confidence` and `uncertainty`, written to the CSV `out`.
 
+    Under `min_confidence`, `label` is empty, and a segmenter's pixels are 255.
+
     With `scores`, the table has `path` and a probability for each class, which `rectify` reads.
 
     For a segmenter, `out` is a folder that receives a mask for each frame, and with
@@ -39,7 +42,7 @@ def predict(
     request = model_request(model, keywords)
     inference = InferenceOptions(device, batch_size, test_scales, test_flip)
     listing, inputs = list_images(images), [stored_at(model), images, request.classes]
-    options = PredictOptions(out, scores, uncertainty_maps, overwrite, inputs)
+    options = PredictOptions(out, scores, uncertainty_maps, overwrite, inputs, min_confidence)
 
     from fieldfit._pipelines import inference as pipeline
 
@@ -62,8 +65,9 @@ def evaluate(
     """Score a model on labelled images. Rates are fractions.
 
     Gives `n`, `accuracy`, `balanced_accuracy`, `ece`, `nll`, `brier`, `by_class` and `coverage`;
-    for a segmenter also `miou` and `iou`, and `n` counts pixels. `report` names an HTML page to
-    write, with the reliability curve and the confusion matrix.
+    for a segmenter also `miou` and `iou`, and `n` counts pixels. Images labelled `none` count in
+    `coverage` alone, and add `none`, `auroc` and `h_score`. `report` names an HTML page to write,
+    with the reliability curve and the confusion matrix.
     """
     request = model_request(model, keywords)
     inference = InferenceOptions(device, batch_size, test_scales, test_flip)

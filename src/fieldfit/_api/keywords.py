@@ -16,7 +16,7 @@ from fieldfit._core.options import ModelRequest
 from fieldfit._core.preprocessing import PreprocessingOptions
 
 _NOT_REPEATED = ("out", "resume", "overwrite")
-_PATHS = ("prior", "source", "classes", "guide")
+_PATHS = ("prior", "source", "classes", "guide", "describe")
 _Parameters = ParamSpec("_Parameters")
 _Result = TypeVar("_Result")
 
@@ -91,7 +91,7 @@ def command_words(
     def path(name: str, value: Any) -> str:
         if not isinstance(value, str | os.PathLike):
             return name.upper()
-        return str(Path(value).absolute() if absolute and Path(value).exists() else value)
+        return str(Path(value).absolute() if absolute and os.access(value, os.F_OK) else value)
 
     words = ["fieldfit", function.__name__]
     for name, parameter in inspect.signature(function).parameters.items():
@@ -105,6 +105,9 @@ def command_words(
             words.append(f"--{flag}" if value else f"--no-{flag}")
         elif name == "settings":
             words += [word for key, each in value.items() for word in ("--set", f"{key}={each}")]
+        elif name == "only_classes":
+            named = isinstance(value, str | os.PathLike)
+            words += [f"--{flag}", path(name, value) if named else ",".join(map(str, value))]
         elif name == "labels":
             words += [word for each in several(value) for word in ("--labels", path(name, each))]
         else:

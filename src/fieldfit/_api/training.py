@@ -75,6 +75,7 @@ def adapt(
     guide: PathLike | None = None,
     source: Any = None,
     labels: Any = None,
+    only_classes: PathLike | Sequence[str] | None = None,
     calibrate: bool | None = None,
     freeze_backbone: bool = False,
     bfloat16: bool = False,
@@ -97,8 +98,9 @@ def adapt(
     that returns a `fieldfit.parts.Recipe`, and `settings` are its keywords. `guide` names the
     pretrained model that helps `auto` to label, or is `"none"`. `source` holds labelled images from
     training. `labels` are true labels of some of `images`: a table with `path` and `label`, a dict
-    from path to class, or a list of those. Confidences are calibrated unless another method is
-    named; `calibrate` decides it either way. Without `out`, nothing is kept on disk. `load`
+    from path to class, or a list of those. `only_classes` names the classes that these images can
+    show, and the model loses its other outputs. Confidences are calibrated unless another method
+    is named; `calibrate` decides it either way. Without `out`, nothing is kept on disk. `load`
     describes the options that say how to open the model.
     """
     arguments, tables = {**locals(), **keywords}, [] if labels is None else several(labels)
@@ -116,8 +118,12 @@ def adapt(
         command_words(adapt, arguments | {"labels": None}, absolute=True),
         TrainingOptions(epochs, batch_size, rate, optimiser, freeze_backbone, seed, bfloat16),
         InferenceOptions(device, batch_size, test_scales, test_flip),
+        only_classes,
     )
-    inputs, folder = [stored_at(model), images, prior, source, request.classes, *tables], None
+    inputs, folder = (
+        [stored_at(model), images, prior, source, request.classes, only_classes, *tables],
+        None,
+    )
     if out is not None:
         folder = OutputFolder(out, overwrite=overwrite, resume=resume, inputs=inputs)
     with folder or nullcontext():

@@ -4,11 +4,14 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
+import torch
 from scipy.optimize import linear_sum_assignment
 from torch import Tensor
 
 from fieldfit._models.model import Model, Readout, readout_of
+from fieldfit._tables.labels import NO_CLASS
 
+_LIKELIER_THAN_NOT = 0.5
 _MOST_REORDERED, _LEAST_GAIN_BY_ORDER = 1000, 0.1
 _ECE_BINS = 15
 _FINE_BINS = _ECE_BINS * 1000
@@ -30,17 +33,23 @@ class Scorecard:
         # By confidence: the rows, the right ones, and the sum of their confidences.
         self._bins = np.zeros((3, _FINE_BINS))
         self._nll = self._brier = 0.0
+        self._images: list[tuple[Tensor, Tensor, Tensor]] = []  # confidence, prediction and truth
 
     def add(self, log_probabilities: Tensor, predicted: Tensor, truth: Tensor) -> None:
+        if not self._with_iou:
+            self._images.append((log_probabilities.amax(1).double().exp(), predicted, truth))
+            known = truth != NO_CLASS
+            log_probabilities, predicted, truth = (
+                x[known] for x in (log_probabilities, predicted, truth)
+            )
         probabilities = log_probabilities.exp()
         log_true = log_probabilities.gather(1, truth[:, None]).double()
         self._nll -= float(log_true.sum())
         self._brier += float((probabilities.square().sum(1, True) - 2 * log_true.exp() + 1).sum())
         confidence = probabilities.amax(1).double().numpy()
         np.add.at(self.confusion, (truth.numpy(), predicted.numpy()), 1)
-        bins = np.clip(np.ceil(confidence * _FINE_BINS).astype(int) - 1, 0, _FINE_BINS - 1)
         for row, weights in enumerate((None, (predicted == truth).numpy(), confidence)):
-            self._bins[row] += np.bincount(bins, weights, _FINE_BINS)
+            self._bins[row] += np.bincount(_bins_of(confidence), weights, _FINE_BINS)
 
     def summary(self) -> dict[str, Any]:
         """A class that is absent from the truth has no recall or IoU, and is in neither mean."""
@@ -64,7 +73,14 @@ class Scorecard:
             name: {"n": count, "recall": found, "precision": precision}
             for name, count, found, precision in columns
         }
-        return scores | {"coverage": self._coverage()}
+        none = np.zeros(0)
+        if self._images:
+            confidence, predicted, truth = (
+                torch.cat(x).numpy() for x in zip(*self._images, strict=True)
+            )
+            if len(none := confidence[truth == NO_CLASS]):
+                scores |= open_set_scores(confidence, predicted, truth)
+        return scores | {"coverage": self._coverage(none)}
 
     def likelier_order(self) -> tuple[float, list[tuple[str, str]]] | None:
         """The mean recall, and the pairs of true and predicted classes, if renaming mends most."""
@@ -87,9 +103,13 @@ class Scorecard:
             if count
         ]
 
-    def _coverage(self) -> list[dict[str, float]]:
-        """Accuracy on the most confident tenth, fifth and so on, with the confidence they reach."""
-        kept, hits = self._bins[:2, ::-1].cumsum(1)
+    def _coverage(self, none: np.ndarray) -> list[dict[str, float]]:
+        """Accuracy on the most confident tenth, fifth and so on, with the confidence they reach.
+
+        `none` holds the confidences of the images of no class, which are all errors.
+        """
+        rows = self._bins[0] + np.bincount(_bins_of(none), minlength=_FINE_BINS)
+        kept, hits = rows[::-1].cumsum(), self._bins[1, ::-1].cumsum()
         cuts = sorted({int(np.searchsorted(kept, share * kept[-1] - 1e-6)) for share in _COVERAGES})
         return [
             {
@@ -99,6 +119,30 @@ class Scorecard:
             }
             for cut in cuts
         ]
+
+
+def _bins_of(confidence: np.ndarray) -> np.ndarray:
+    return np.clip(np.ceil(confidence * _FINE_BINS).astype(int) - 1, 0, _FINE_BINS - 1)
+
+
+def open_set_scores(
+    confidence: np.ndarray, predicted: np.ndarray, truth: np.ndarray
+) -> dict[str, Any]:
+    """The H-score (Fu, Cao, Long and Wang, 2020) rejects images under a confidence of a half.
+
+    It is the harmonic mean of the classes' mean recall and the share of `none` that is rejected.
+    """
+    from scipy.stats import hmean
+    from sklearn.metrics import roc_auc_score
+
+    known, accepted = truth != NO_CLASS, confidence >= _LIKELIER_THAN_NOT
+    right = accepted & (predicted == truth)
+    recall = np.mean([right[truth == label].mean() for label in np.unique(truth[known])])
+    return {
+        "none": int((~known).sum()),
+        "auroc": float(roc_auc_score(known, confidence)),
+        "h_score": float(hmean([recall, 1 - accepted[~known].mean()])),
+    }
 
 
 def _ratios(parts: np.ndarray, wholes: np.ndarray) -> list[float | None]:

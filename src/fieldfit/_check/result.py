@@ -52,6 +52,7 @@ def check_run(sample: Sample, labels: Path, more: int | None) -> dict[str, Any]:
         "more_rows": max((needed or 0) - int(np.count_nonzero(design.changed[blank])), 0),
         "unlabelled": len(blank),
         "left_out": left_out,
+        "none": sum(cell == no_class_word(sample.classes) for cell in cells.values()),
         "taught": len(sample.taught),
         "unit": unit,
         "total": len(design.changed),

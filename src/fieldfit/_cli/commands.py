@@ -85,6 +85,7 @@ def adapt(
     guide: str | None = None,
     source: str | None = None,
     labels: list[str] | None = None,
+    only_classes: str | None = None,
     calibrate: Annotated[bool | None, Parameter(negative="--no-calibrate")] = None,
     require: Require = None,
     overwrite: Overwrite = False,
@@ -111,6 +112,8 @@ def adapt(
             from up to 100 of each, and cbst and crst train on all.
         labels: A table with path and label for some of the images, such as a run's to-label.csv,
             filled in. May be repeated.
+        only_classes: The classes that this site can show, as a file or as NAME,NAME. The adapted
+            model has these outputs alone.
         calibrate: Calibrate the confidences. Default: on, unless --method names another method.
     """
     keywords = flags.keywords(locals(), "require", "settings")
@@ -128,6 +131,7 @@ def predict(
     out: str,
     scores: bool = False,
     uncertainty_maps: bool = False,
+    min_confidence: float | None = None,
     overwrite: Overwrite = False,
     own: ModelFlags | None = None,
     preprocessing: ImageFlags | None = None,
@@ -141,6 +145,7 @@ def predict(
         out: The CSV file to write, or for a segmenter the folder of masks.
         scores: Write a probability for each class, which rectify reads.
         uncertainty_maps: For a segmenter, also write a grey map for each frame in uncertainty/.
+        min_confidence: From 0 to 1. Under it, the label is left empty, or a pixel is 255.
     """
     table = fieldfit.predict(**flags.keywords(locals()))
     if scores:

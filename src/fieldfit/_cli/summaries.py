@@ -94,6 +94,8 @@ _AFTER_ADAPTING = {CLASSIFICATION: _after_images, SEGMENTATION: _after_frames}
 def predicted(table: "DataFrame", model: str, out: str) -> None:
     confidence = table["confidence"].mean()
     print(f"Labelled {len(table)} images, with a mean confidence of {confidence:.1%}: {out}")
+    if "label" in table and (empty := (table["label"] == "").sum()):
+        print(f"{empty} of them are under --min-confidence, so their label is empty.")
     _next("evaluate", model, "LABELLED_IMAGES")
 
 
@@ -119,6 +121,9 @@ def evaluated(scores: dict[str, Any], model: str) -> None:
     if iou:
         rows.append(["mIoU", _percent(scores["miou"])])
     rows += [[name, f"{scores[name.lower()]:.3f}"] for name in ("ECE", "NLL", "Brier")]
+    if "none" in scores:
+        rows += [["Images of no class", f"{scores['none']:,}"], ["AUROC", f"{scores['auroc']:.3f}"]]
+        rows.append(["H-score", _percent(scores["h_score"])])
     _table(rows)
     by_class = [["Class", unit, "Recall", "Precision"] + ["IoU"] * bool(iou)]
     for name, own in scores["by_class"].items():
@@ -158,6 +163,8 @@ def checked(result: dict[str, Any], run: str) -> None:
         f"{result['labelled']:,} labelled, it {words.up} {result['repaired']:,} and {words.down} "
         f"{result['broken']:,}."
     )
+    if result["none"]:
+        print(f"{result['none']:,} of them show no class, so neither model can get them right.")
     if result["taught"]:
         print(f"The {result['taught']:,} images whose labels taught the model are left out.")
     if result["more_labels"]:

@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from numbers import Integral
+from numbers import Integral, Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -201,6 +201,8 @@ class AdaptOptions:
     next_command: Sequence[str] = ()
     training: TrainingOptions = field(default_factory=TrainingOptions)
     inference: InferenceOptions = field(default_factory=InferenceOptions)
+    only_classes: PathLike | Sequence[str] | None = None
+    describe: Any = None
 
 
 @dataclass(frozen=True)
@@ -212,3 +214,14 @@ class PredictOptions:
     uncertainty_maps: bool
     overwrite: bool
     inputs: Sequence[Any]
+    min_confidence: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.min_confidence is None:
+            return
+        if not (isinstance(self.min_confidence, Real) and 0 <= self.min_confidence <= 1):
+            raise InputError(
+                f"--min-confidence is {self.min_confidence}. Give a number from 0 to 1, as 0.5."
+            )
+        if self.scores:
+            raise InputError("--scores writes no labels for --min-confidence to empty. Drop one.")

@@ -39,7 +39,11 @@ class OutputFolder:
         self.staging = self.path / _PARTIAL / "results"
         self.checkpoint = self.path / _PARTIAL / "checkpoint.pt"
         self._overwrite, self._resume = overwrite, resume
-        self._inputs = [Path(source) for source in inputs if isinstance(source, str | os.PathLike)]
+        self._inputs = [
+            Path(source)
+            for source in inputs
+            if isinstance(source, str | os.PathLike) and os.access(source, os.F_OK)
+        ]
         self._lock = FileLock(self.path / _LOCK, blocking=False)
         self._earlier: dict[str, Any] = {"files": {}}
         self._written: dict[str, str] = {}

@@ -66,7 +66,7 @@ def probe(
     network: nn.Module, inputs: Tensor, classes: int | None, head: str | None, where: str
 ) -> Structure:
     """`classes`, if known, tells the logits from a network's other outputs."""
-    layers = _weighted_layers(network)
+    layers = weighted_layers(network)
     # With gradients, each output remembers the operation that made it.
     with (
         refusing(*does_not_run(where, inputs)),
@@ -147,14 +147,14 @@ def side_multiple(network: nn.Module, ending: Ending, base: Preprocessing) -> in
     return runs[0] if runs else None
 
 
-def _weighted_layers(network: nn.Module) -> list[str]:
+def weighted_layers(network: nn.Module) -> list[str]:
     """The layers that could end a classifier: those with a matrix of their own."""
     return [
         name
         for name, layer in network.named_modules()
         if name
         and (
-            isinstance(layer, nn.Linear | nn.Conv2d)
+            isinstance(layer, nn.Linear | nn.Conv2d | nn.ConvTranspose2d)
             or any(weight.ndim == 2 for weight in layer.parameters(recurse=False))
         )
     ]

@@ -16,6 +16,7 @@ from fieldfit._core.preprocessing import Preprocessing, PreprocessingOptions
 from fieldfit._core.progress import log
 from fieldfit._core.validation import validated
 from fieldfit._models.completing import check_resize, complete
+from fieldfit._models.cutting import fit_to_cut_weights
 from fieldfit._models.formats import (
     architectures,
     modules,
@@ -160,6 +161,7 @@ def _users_network(
         own = read_checkpoint(folder / PICKLED_MODULE, trust_pickle=True)
     if own is not None:
         network = modules.private_copy(own)
+        fit_to_cut_weights(network, read_weights(folder_weights(folder)), len(stored.classes))
         _fill_from(folder, network, "Pass the kind of module that was saved.")
         origin = Origin(stored.library, stored.arch, pickled=pickled and request.network is None)
         return RawModel(network, origin, Preprocessing())

@@ -32,6 +32,7 @@ from fieldfit._features.guide import Guides
 from fieldfit._methods.auto.constants import LARGE_CLASS
 from fieldfit._methods.labelled import IMAGES_IN_A_BATCH, VIEW, with_label_schedule, with_labels
 from fieldfit._methods.registry import make_recipe
+from fieldfit._models.cutting import cut_model
 from fieldfit._models.loading import load_model
 from fieldfit._models.model import Model, readout_of, weights_digest, with_readout
 from fieldfit._models.networks.building import is_digit_network
@@ -51,6 +52,7 @@ from fieldfit._priors import Prior, read_prior
 from fieldfit._runs.record import RunRecord, RunSettings, training_settings, versions
 from fieldfit._runs.run import Run, read_run
 from fieldfit._tables import write_table
+from fieldfit._tables.class_names import chosen_classes
 from fieldfit._tasks.base import BaseTask, Domain
 from fieldfit._tasks.registry import place_model
 
@@ -108,6 +110,10 @@ def adapt(
 
 def _plan(request: ModelRequest, images: Listing, options: AdaptOptions) -> _Plan:
     model, split = load_model(request), Split.of(options.training)
+    all_classes = model.classes
+    if options.only_classes is not None:
+        kept = chosen_classes(options.only_classes, all_classes, "--only-classes")
+        model = cut_model(model, kept, request.name)
     task = place_model(model, options.inference, split)
     prior = None
     if options.prior is not None:
@@ -128,7 +134,9 @@ def _plan(request: ModelRequest, images: Listing, options: AdaptOptions) -> _Pla
     labelled, trains_on_source = None, "source" in recipe.views
     if options.source is not None:
         per_class = None if trains_on_source else LARGE_CLASS
-        labelled = task.list_labelled(options.source, model.classes, "train", per_class)
+        labelled = task.list_labelled(options.source, all_classes, "train", per_class)
+        if options.only_classes is not None:
+            labelled = labelled.only(model.classes, all_classes)
     networks = list(guides.loaded.values())
     estimate = partial(forecast, model, task, networks, recipe, images, options.training)
     with announcing_time(model, estimate):

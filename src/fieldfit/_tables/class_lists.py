@@ -56,17 +56,24 @@ def read_class_list(source: PathLike | Sequence[str]) -> ClassList:
     if not isinstance(source, str | os.PathLike):
         return _checked(ClassList(tuple(str(name) for name in source)), "classes")
     path = Path(source)
+    return _checked(_in_order(_entries(path), path), path)
+
+
+def read_class_names(path: Path) -> list[str]:
+    """The names alone, of a list that need not be whole."""
+    return [entry.name for entry in _entries(path) if entry.name]
+
+
+def _entries(path: Path) -> list[_Entry]:
     text = "" if is_workbook(path) else read_text(path).strip()
     if path.suffix.lower() in (".json", ".yaml", ".yml") or text[:1] + text[-1:] in ("{}", "[]"):
-        entries = _from_data(text, path)
-    else:
-        rows = read_rows(path, _is_header)
-        raw = text.splitlines() or [" ".join(row) for row in rows or ()]
-        lines = [line for each in raw if (line := each.strip().strip(",;")) and line[:2] != "# "]
-        if any(_all_match(pattern, lines) for pattern in _COLOURED):  # whose gaps may differ
-            rows = None
-        entries = (rows and _from_columns(rows, path)) or _from_lines(lines, path)
-    return _checked(_in_order(entries, path), path)
+        return _from_data(text, path)
+    rows = read_rows(path, _is_header)
+    raw = text.splitlines() or [" ".join(row) for row in rows or ()]
+    lines = [line for each in raw if (line := each.strip().strip(",;")) and line[:2] != "# "]
+    if any(_all_match(pattern, lines) for pattern in _COLOURED):  # whose gaps may differ
+        rows = None
+    return (rows and _from_columns(rows, path)) or _from_lines(lines, path)
 
 
 def _from_lines(lines: list[str], path: Path) -> list[_Entry]:

@@ -1,23 +1,77 @@
-"""Matching a typed class name to a model's."""
+"""Matching typed class names to a model's."""
 
+import os
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import lru_cache
+from pathlib import Path
 
+from fieldfit._core.errors import InputError, listed, suggestion
+from fieldfit._core.files import PathLike
 from fieldfit._tables.cells import fold
+from fieldfit._tables.class_lists import read_class_names
+
+_MOST_SYNONYMS = 12
 
 
 def match_class(name: str, classes: Sequence[str]) -> int | None:
-    """The index of `name` in `classes`: an exact match, or else the only loose one."""
-    exact, loose = _indices(tuple(classes))
-    return exact[name] if name in exact else loose.get(fold(name))
+    """The index of `name` in `classes`, if exactly one fits it."""
+    found = _candidates(name, classes)
+    return found[0] if len(found) == 1 else None
+
+
+def _candidates(name: str, classes: Sequence[str]) -> list[int]:
+    """Exact matches, or loose ones, or else one of the synonyms in `mouse, computer mouse`."""
+    exact, *loose = _indices(tuple(classes))
+    key = fold(name)
+    return exact.get(name, [])[:1] or next((each[key] for each in loose if key in each), [])
 
 
 @lru_cache(maxsize=16)
-def _indices(classes: tuple[str, ...]) -> tuple[dict[str, int], dict[str, int | None]]:
-    exact: dict[str, int] = {}
-    loose: dict[str, int | None] = {}
+def _indices(classes: tuple[str, ...]) -> list[dict[str, list[int]]]:
+    levels: list[dict[str, list[int]]] = [defaultdict(list) for _ in range(4)]
     for index, name in enumerate(classes):
-        exact.setdefault(name, index)
-        folded = fold(name)
-        loose[folded] = None if folded in loose else index
-    return exact, loose
+        first, *others = map(fold, name.split(", "))
+        for level, keys in zip(levels, ([name], [fold(name)], [first], set(others)), strict=True):
+            for key in keys:
+                level[key].append(index)
+    return levels
+
+
+def chosen_classes(given: PathLike | Sequence[str], classes: Sequence[str], flag: str) -> list[int]:
+    """From a file, a list or NAME,NAME to indices into `classes`, in the order given."""
+    if isinstance(given, str | os.PathLike) and os.path.isfile(given):  # noqa: PTH113 - it may be no path
+        lines = read_class_names(Path(given))
+        names = [name for line in lines for name in _split(line, classes)]
+    elif isinstance(given, str) and ("," in given or _candidates(given, classes)):
+        names = _split(given, classes)
+    elif isinstance(given, str | os.PathLike):
+        raise InputError(f"{flag} {given} is not a file. Give one, or names with commas between.")
+    else:
+        names = list(map(str, given))
+    chosen = []
+    for name in names:
+        found = _candidates(name, classes)
+        if len(found) > 1:
+            options = listed(f"'{classes[index]}'" for index in found)
+            raise InputError(f"{flag}: '{name}' could be any of {options}. Write it in full.")
+        if not found:
+            synonyms = (part for each in classes for part in each.split(", "))
+            raise InputError(
+                f"{flag}: the model has no class '{name}'. {suggestion(name, synonyms)}"
+            )
+        chosen += found
+    if len(chosen := list(dict.fromkeys(chosen))) < 2:
+        raise InputError(f"{flag} names fewer than two classes. Give two or more.")
+    return chosen
+
+
+def _split(text: str, classes: Sequence[str]) -> list[str]:
+    """At commas, but for those inside a class's own name."""
+    parts, names = text.split(","), []
+    while parts:
+        ends = range(min(len(parts), _MOST_SYNONYMS), 1, -1)
+        end = next((end for end in ends if _candidates(",".join(parts[:end]), classes)), 1)
+        names.append(",".join(parts[:end]).strip())
+        del parts[:end]
+    return list(filter(None, names))

@@ -144,6 +144,10 @@ def no_class_word(classes: Sequence[str]) -> str:
     return next((word for word in _NO_CLASS_WORDS if fold(word) not in taken), _NO_CLASS_WORDS[-1])
 
 
+def means_no_class(label: str) -> bool:
+    return fold(label) in map(fold, _NO_CLASS_WORDS)
+
+
 def class_of(cell: str, names: Names, where: str) -> int:
     found, classes = names.find(cell), names.names
     if len(found) > 1:
@@ -153,7 +157,7 @@ def class_of(cell: str, names: Names, where: str) -> int:
         )
     if found:
         return found[0]
-    if fold(cell) in map(fold, _NO_CLASS_WORDS):
+    if means_no_class(cell):
         return NO_CLASS
     raise InputError(
         f"{where}: the label '{cell}' is not a class of the model. {suggestion(cell, classes)} "

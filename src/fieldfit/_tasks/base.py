@@ -36,6 +36,9 @@ class LabelledSet(Protocol):
 
     def class_names(self) -> tuple[str, ...]: ...
 
+    def only(self, kept: Sequence[str], classes: Sequence[str]) -> "LabelledSet":
+        """For a model that was cut from `classes` to `kept`. The other labels are dropped."""
+
 
 class Cost(NamedTuple):
     """For a time estimate: the sizes that a network predicts and trains on, and other passes."""

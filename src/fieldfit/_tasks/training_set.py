@@ -5,7 +5,7 @@ from typing import Any
 
 from fieldfit._core.files import PathLike
 from fieldfit._tables.class_lists import read_class_list
-from fieldfit._tasks.classification.labels import LabelledImages, list_labelled
+from fieldfit._tasks.classification.labels import LabelledImages, list_labelled, with_a_class
 from fieldfit._tasks.segmentation import layouts
 
 
@@ -15,4 +15,5 @@ def list_training_set(
     if layouts.holds_masks(images):
         return layouts.list_frames(images, classes)
     layouts.refuse_parent_of_frames(images)
-    return list_labelled(images, None if classes is None else read_class_list(classes).names)
+    names = None if classes is None else read_class_list(classes).names
+    return with_a_class(list_labelled(images, names))

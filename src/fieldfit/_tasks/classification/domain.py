@@ -104,6 +104,8 @@ class ImageDomain(Domain):
     def write_predictions(self, model: Model, options: PredictOptions) -> DataFrame:
         logits = (outputs.logits for _, outputs in self.infer(model, "Predicting"))
         table = (_score_table if options.scores else _label_table)(model, self.cache, logits)
+        if options.min_confidence is not None:
+            table.loc[table["confidence"] < options.min_confidence, "label"] = ""
         if options.out is not None:
             write_table(table, Path(options.out))
         return table

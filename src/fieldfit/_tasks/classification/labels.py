@@ -19,6 +19,7 @@ from fieldfit._data.list_files import read_list_file
 from fieldfit._data.listing import Listing, list_images
 from fieldfit._tables.cells import fold
 from fieldfit._tables.class_names import match_class
+from fieldfit._tables.labels import NO_CLASS, means_no_class, no_class_word
 
 _SPLITS = re.compile(r"train(ing)?|val(id(ation)?)?|test(ing)?|dev|eval", re.IGNORECASE)
 
@@ -32,6 +33,12 @@ class LabelledImages:
 
     def class_names(self) -> tuple[str, ...]:
         return self.classes
+
+    def only(self, kept: Sequence[str], classes: Sequence[str]) -> "LabelledImages":
+        places = {name: place for place, name in enumerate(kept)}
+        labels = np.array([places.get(name, NO_CLASS) for name in self.classes])[self.labels]
+        renumbered = LabelledImages(self.listing, labels, tuple(kept))
+        return subset(renumbered, np.flatnonzero(labels != NO_CLASS))
 
 
 def subset(images: LabelledImages, places: np.ndarray) -> LabelledImages:
@@ -50,7 +57,7 @@ def some_of_each(images: LabelledImages, most: int) -> LabelledImages:
 def list_labelled(
     images: Any, classes: Sequence[str] | None, *, may_be_one_class: bool = False
 ) -> LabelledImages:
-    """Labels are matched to `classes` by name. Without `classes`, they make the list."""
+    """Labels are matched to `classes` by name, or are `none`. Without `classes`, they make them."""
     if isinstance(images, LabelledImages):
         return images
     listing = list_images(images)
@@ -70,14 +77,30 @@ def list_labelled(
         log.warning(
             f"{listing.where}: {alike} are separate classes. If they are one, respell them."
         )
-    index = {name: match_class(name, known) for name in found}
+    index = {name: _index(name, known) for name in found}
     for name, position in index.items():
         if position is None:
             raise InputError(
                 f"{listing.where} has the class '{name}' (of {listing.names[names.index(name)]}), "
-                f"which the model lacks. {suggestion(name, known)} Rename or remove it."
+                f"which the model lacks. {suggestion(name, known)} Rename or remove it, or "
+                f"call it '{no_class_word(known)}' if no class fits."
             )
+    if set(index.values()) == {NO_CLASS}:
+        raise InputError(f"{listing.where} has no image of any class. Add some.")
     return LabelledImages(listing, np.array([index[name] for name in names]), known)
+
+
+def _index(name: str, classes: Sequence[str]) -> int | None:
+    found = match_class(name, classes)
+    return NO_CLASS if found is None and means_no_class(name) else found
+
+
+def with_a_class(images: LabelledImages) -> LabelledImages:
+    """Without the images that are labelled `none`, which no training on true labels uses."""
+    if (kept := images.labels != NO_CLASS).all():
+        return images
+    log.warning("%s: left out %d images of no class.", images.listing.where, (~kept).sum())
+    return subset(images, np.flatnonzero(kept))
 
 
 def _is_list(path: Path) -> bool:
@@ -106,7 +129,7 @@ def _from_folders(listing: Listing, classes: Sequence[str] | None) -> list[str]:
         return [parts[shared] for parts in folders]
     chosen = {
         parts: next(
-            (part for part in parts[shared:] if match_class(part, classes) is not None),
+            (part for part in parts[shared:] if _index(part, classes) is not None),
             parts[shared],
         )
         for parts in set(folders)
@@ -184,7 +207,7 @@ def _from_items(dataset: Any, classes: Sequence[str] | None) -> list[str]:
 
 
 def _all_known(names: Sequence[str], classes: Sequence[str]) -> bool:
-    return all(match_class(str(name), classes) is not None for name in set(names))
+    return all(_index(str(name), classes) is not None for name in set(names))
 
 
 def _by_position(labels: list[str], classes: Sequence[str] | None, where: str) -> list[str]:

@@ -20,7 +20,12 @@ from fieldfit._models.model import Model
 from fieldfit._models.splitting import LABEL_SMOOTHING, Split
 from fieldfit._tasks.base import BaseTask, Cost
 from fieldfit._tasks.classification.domain import ImageDomain, check_table_destination
-from fieldfit._tasks.classification.labels import LabelledImages, list_labelled, some_of_each
+from fieldfit._tasks.classification.labels import (
+    LabelledImages,
+    list_labelled,
+    some_of_each,
+    with_a_class,
+)
 from fieldfit._tasks.segmentation.layouts import holds_masks
 
 
@@ -79,6 +84,7 @@ class Classification(BaseTask):
                 "of images for each class."
             )
         labelled = list_labelled(images, classes)
+        labelled = with_a_class(labelled) if part == "train" else labelled
         return labelled if per_class is None else some_of_each(labelled, per_class)
 
     def read(self, model: Model, listing: Listing, split: Split = Split.INPUT) -> ImageDomain:

@@ -90,6 +90,7 @@ class FrameDomain(Domain):
         folder: Path | None,
         source: Model | None = None,
         uncertainty: bool = True,
+        min_confidence: float | None = None,
     ) -> DataFrame:
         """Write each frame's maps below `folder`, if there is one. A row holds the frame's means.
 
@@ -104,7 +105,7 @@ class FrameDomain(Domain):
                 "confidence": float(top.confidence.mean()),
                 "uncertainty": float(top.uncertainty.mean()),
             }
-            kinds = {"": top.labels}
+            kinds = {"": top.labels.masked_fill(top.confidence < (min_confidence or 0), IGNORED)}
             if source is not None:
                 earlier = self._maps(source, index).labels
                 kinds = {"masks": top.labels, "source-masks": earlier}

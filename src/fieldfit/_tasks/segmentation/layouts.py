@@ -48,6 +48,7 @@ class LabelledFrames:
     masks: Sequence[Path]
     classes: ClassList | None
     missized: frozenset[str] = frozenset()
+    dropped: tuple[str, ...] = ()  # classes whose pixels are ignored
 
     def class_names(self) -> tuple[str, ...]:
         if self.classes is None:
@@ -57,6 +58,10 @@ class LabelledFrames:
                 "--classes."
             )
         return self.classes.names
+
+    def only(self, kept: Sequence[str], classes: Sequence[str]) -> "LabelledFrames":
+        dropped = tuple(name for name in classes if name not in kept)
+        return replace(self, classes=self.classes or ClassList(tuple(classes)), dropped=dropped)
 
 
 def holds_masks(images: Any) -> bool:

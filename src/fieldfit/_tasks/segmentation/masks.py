@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -38,8 +38,7 @@ class MaskCache:
     ) -> None:
         where, own = frames.listing.where, frames.classes or ClassList(tuple(classes))
         if from_one and own.values is None:
-            own = _counted_from_one(own, classes, where)
-        order = _class_order(own, classes, where)
+            own = _counted_from_one(own, [*classes, *frames.dropped], where)
         self._store, self._legends, census = ArrayStore(np.uint8), [], Census()
         for index in track(range(len(places)), "Reading masks", len(places)):
             path = frames.masks[places[index]]
@@ -48,14 +47,14 @@ class MaskCache:
             self._legends.append(census.add(path, legend, pixels))
         meanings = interpret(census, own)
         self._values = {shade: meaning.value for shade, meaning in meanings.items()}
-        self._classes = {
-            s: IGNORED if m.place is None else order[m.place] for s, m in meanings.items()
-        }
+        used = {meaning.place for meaning in meanings.values()}
+        order = _class_order(own, used, classes, frames)
+        self._classes = {shade: order.get(each.place, IGNORED) for shade, each in meanings.items()}
         counts: Counter[int] = Counter()
         for shade, count in census.pixels.items():
             counts[self._classes[shade]] += count
         self.counts = np.array([counts[k] for k in range(len(classes))])
-        _report_pixels(where, {classes[k]: counts[k] for k in order}, counts[IGNORED])
+        _report_pixels(where, {classes[k]: counts[k] for k in order.values()}, counts[IGNORED])
 
     def __getitem__(self, index: int) -> np.ndarray:
         return self._translated(index, self._classes)
@@ -86,17 +85,19 @@ def _counted_from_one(own: ClassList, classes: Sequence[str], where: str) -> Cla
     return ClassList(names, own.colours and own.colours[first:], values, frozenset({0}))
 
 
-def _class_order(own: ClassList, classes: Sequence[str], where: str) -> list[int]:
-    """For each class of the masks, its index in the model."""
-    order = []
-    for name in own.names:
-        index = match_class(name, classes)
-        if index is None:
+def _class_order(
+    own: ClassList, used: Container[int | None], classes: Sequence[str], frames: LabelledFrames
+) -> dict[int | None, int]:
+    """From places in the masks' list to the model's indices. A class without pixels needs none."""
+    order: dict[int | None, int] = {}
+    for place, name in enumerate(own.names):
+        if (index := match_class(name, classes)) is not None:
+            order[place] = index
+        elif place in used and match_class(name, frames.dropped) is None:
             raise InputError(
-                f"{where} has the class '{name}', which the model lacks. "
+                f"{frames.listing.where} has the class '{name}', which the model lacks. "
                 f"{suggestion(name, classes)} Make its classes.txt agree with the model."
             )
-        order.append(index)
     return order
 
 

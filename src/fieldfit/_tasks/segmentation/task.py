@@ -127,7 +127,9 @@ class Segmentation(BaseTask):
         with OutputFolder(options.out, overwrite=options.overwrite, inputs=options.inputs) as out:
             domain = self.read(model, listing)
             out.begin()
-            table = domain.table(model, out.staging, uncertainty=options.uncertainty_maps)
+            table = domain.table(
+                model, out.staging, None, options.uncertainty_maps, options.min_confidence
+            )
             write_table(table, out.staging / "predictions.csv")
             out.commit()
         return table

@@ -1,0 +1,110 @@
+"""Cutting a network's last layers down to some of its classes."""
+
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from fieldfit._core.errors import InputError, refusing
+from fieldfit._models.formats.modules import private_copy
+from fieldfit._models.formats.raw_model import CONFIG
+from fieldfit._models.formats.smp_folder import SMP
+from fieldfit._models.heads import watching
+from fieldfit._models.model import Model
+from fieldfit._models.probing import noise, weighted_layers
+from fieldfit._models.weights.files import Weights
+from fieldfit._models.weights.matching import shapes_of
+
+_WIDTHS = ("out_features", "out_channels", "num_features", "num_classes", "num_labels")
+
+
+def cut_model(model: Model, kept: Sequence[int], where: str) -> Model:
+    """A model of the classes at `kept`, in that order, whose logits for them are as before."""
+    count, inputs = len(model.classes), noise(model.preprocessing)
+    if count == 2:  # which may be a single logit
+        return model
+    cut = replace(model, network=private_copy(model.network))
+    problem = f"The last layers of {where} cannot be cut to --only-classes"
+    way_out = "Give a --prior in which the other classes have a share of 0."
+    with refusing(problem, way_out):
+        _keep_rows(cut.network, _class_tensors(model, inputs, count), kept, count)
+        with torch.no_grad():
+            was, now = model._run(inputs).logits[:, list(kept)], cut._run(inputs).logits
+    if was.shape != now.shape or not torch.allclose(
+        was.log_softmax(1), now.log_softmax(1), rtol=1e-3, atol=1e-3
+    ):
+        raise InputError(f"{problem}, since they mix the classes. {way_out}")
+    cut.classes = tuple(model.classes[k] for k in kept)
+    return _described_anew(cut, count)
+
+
+def fit_to_cut_weights(network: nn.Module, weights: Weights, classes: int) -> None:
+    """So that the module which a run was made from can take the run's weights."""
+    shapes = shapes_of(network)
+    wider = {
+        key: shape[0]
+        for key, shape in shapes.items()
+        if key in weights
+        and shape
+        and shape[0] > classes
+        and weights[key].shape == (classes, *shape[1:])
+    }
+    if len(counts := set(wider.values())) == 1:
+        _keep_rows(network, wider, range(classes), *counts)
+
+
+def _class_tensors(model: Model, inputs: Tensor, count: int) -> list[str]:
+    """The names of the tensors with a row for each class, on which no further layer builds.
+
+    A hidden layer may have as many rows by chance. Gradients show that it feeds another.
+    """
+    network = private_copy(model.network).requires_grad_(True)
+    with watching(network, weighted_layers(network)) as seen, torch.enable_grad():
+        network(inputs)
+        fed = [each.sum() for each in seen.values() if getattr(each, "requires_grad", False)]
+        if fed:
+            torch.stack(fed).sum().backward()
+    hidden = {
+        name.rpartition(".")[0] for name, p in network.named_parameters() if p.grad is not None
+    }
+    return [
+        name
+        for name, shape in shapes_of(network).items()
+        if (owner := name.rpartition(".")[0]) not in hidden
+        and len(shape) > _class_axis(network.get_submodule(owner), len(shape))
+        and shape[_class_axis(network.get_submodule(owner), len(shape))] == count
+    ]
+
+
+def _class_axis(layer: nn.Module, dimensions: int) -> int:
+    return int(isinstance(layer, nn.ConvTranspose2d) and dimensions > 1)
+
+
+def _keep_rows(network: nn.Module, names: Iterable[str], kept: Sequence[int], count: int) -> None:
+    owners = set()
+    for name in names:
+        owner, _, field = name.rpartition(".")
+        tensor = getattr(layer := network.get_submodule(owner), field)
+        tensor.data = tensor.data.index_select(_class_axis(layer, tensor.ndim), torch.tensor(kept))
+        parts = owner.split(".")
+        owners |= {".".join(parts[:end]) for end in range(len(parts) + 1)}
+    for layer in map(network.get_submodule, owners):
+        for width in _WIDTHS:
+            if vars(layer).get(width) == count:
+                setattr(layer, width, len(kept))
+
+
+def _described_anew(model: Model, count: int) -> Model:
+    """Its library builds it from a config, which counts the classes too."""
+    config: Any = getattr(model.network, "config", None)
+    if hasattr(config, "id2label"):
+        config.id2label = dict(enumerate(model.classes))
+    if model._origin.kind != SMP:
+        return model
+    config = json.loads(model._origin.files[CONFIG]) | {"classes": len(model.classes)}
+    if (config.get("aux_params") or {}).get("classes") == count:
+        config["aux_params"]["classes"] = len(model.classes)
+    return replace(model, _origin=replace(model._origin, files={CONFIG: json.dumps(config)}))

@@ -1,0 +1,105 @@
+import shutil
+
+import pytest
+import segmentation_models_pytorch as smp
+import timm
+import torch
+import torchvision
+import transformers
+from models import tiny
+from torch import nn
+
+import fieldfit
+from fieldfit._models.cutting import cut_model
+from fieldfit._tables.class_names import chosen_classes
+
+IMAGENET = ("mouse, computer mouse", "monitor", "crane", "desk", "notebook, desk", "Corn, rust")
+
+
+def cut(model):
+    smaller = cut_model(model, [2, 0], "it")
+    batch = tiny.pixels(model, (32, 32) if model.preprocessing.resize == "none" else None)
+    expected = model(batch).logits[:, [2, 0]]
+    torch.testing.assert_close(smaller(batch).logits.softmax(1), expected.softmax(1))
+    assert smaller.classes == (model.classes[2], model.classes[0])
+    return smaller
+
+
+def test_libraries_open_the_cut_model_without_fieldfit(tmp_path):
+    tiny.timm_folder(tmp_path / "timm")
+    tiny.transformers_folder(tmp_path / "transformers")
+    tiny.smp_network(aux_params={"classes": 3}).save_pretrained(tmp_path / "smp")
+    for name in ("timm", "transformers", "smp"):
+        model = cut(fieldfit.load(tmp_path / name, classes=tiny.CLASSES))
+        tiny.reopened(model, tmp_path / f"cut-{name}", (32, 32))
+    assert timm.create_model(f"local-dir:{tmp_path}/cut-timm", pretrained=True).num_classes == 2
+    again = transformers.AutoModelForImageClassification.from_pretrained(
+        tmp_path / "cut-transformers"
+    )
+    assert again.config.id2label == {0: "dent", 1: "ok"}
+    assert smp.from_pretrained(tmp_path / "cut-smp").segmentation_head[0].out_channels == 2
+
+
+def test_weights_files_and_built_in_networks(tmp_path, digit_model, segmenter):
+    network = tiny.trained_looking(torchvision.models.squeezenet1_1(num_classes=3))
+    torch.save(network.state_dict(), tmp_path / "w.pt")
+    own = fieldfit.load(
+        tmp_path / "w.pt", arch="squeezenet1_1", classes=tiny.CLASSES, image_size=32
+    )
+    for index, model in enumerate((own, fieldfit.load(digit_model), fieldfit.load(segmenter))):
+        tiny.reopened(cut(model), tmp_path / str(index))
+
+
+def test_a_hidden_layer_as_wide_as_the_head_stays_whole(tmp_path):
+    network = tiny.classifier(nn.ReLU(), nn.Linear(3, 3), nn.BatchNorm1d(3), nn.Softmax(1))
+    model = cut(fieldfit.load(network, classes=tiny.CLASSES, image_size=32))
+    tiny.reopened(model, tmp_path, network=network)
+
+
+def test_layers_that_mix_the_classes_are_refused():
+    network = tiny.classifier(nn.LayerNorm(3))
+    with pytest.raises(fieldfit.InputError, match=r"cannot be cut.*Give a --prior"):
+        cut(fieldfit.load(network, classes=tiny.CLASSES, image_size=32))
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        "Corn, rust,mouse, DESK",
+        "corn,mouse, computer mouse,desk,",
+        ["rust", "computer_mouse", "desk"],
+    ],
+)
+def test_names_may_be_synonyms_and_hold_commas(given, tmp_path):
+    (file := tmp_path / "site.txt").write_text(
+        given if isinstance(given, str) else "\n".join(given)
+    )
+    assert chosen_classes(given, IMAGENET, "") == chosen_classes(file, IMAGENET, "") == [5, 0, 3]
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ("desk,moniter", "Did you mean 'monitor'"),
+        ("desk", "fewer than two"),
+        ("a.txt", "not a file"),
+    ],
+)
+def test_bad_names_are_refused(given, message):
+    with pytest.raises(fieldfit.InputError, match=message):
+        chosen_classes(given, IMAGENET, "")
+
+
+def test_adapt_returns_only_those_classes(digit_model, digits, segmenter, scenes, tmp_path):
+    for name in "147":
+        shutil.copytree(digits / "few" / name, tmp_path / "site" / name)
+    options = {"method": "cbst", "epochs": 1}
+    run = fieldfit.adapt(
+        digit_model, tmp_path / "site", only_classes="7,1,4", source=digits / "few", **options
+    )
+    assert run.model.classes == ("7", "1", "4")
+    assert set(run.predictions["label"]) <= set("147")
+    run = fieldfit.adapt(
+        segmenter, scenes / "dusk", only_classes=["box", "sky"], source=scenes / "day", **options
+    )
+    assert run.model(torch.rand(1, 3, 32, 32)).logits.shape[1] == 2
