@@ -45,9 +45,18 @@ def test_deep_tiffs_read_as_their_8_bit_twins(tmp_path, stored, options, twin):
     assert (read(tmp_path)[0] == np.atleast_3d(twin)).all()
 
 
-def test_a_deep_colour_png_keeps_its_low_bits(tmp_path):
-    (tmp_path / "a.png").write_bytes(imagecodecs.png_encode(scaled(COLOUR, 4095)))
-    assert (read(tmp_path)[0] == COLOUR).all()
+@pytest.mark.parametrize("pixel_range", [None, 4095])
+@pytest.mark.parametrize("twin", [GREY, COLOUR])
+@pytest.mark.parametrize("name", ["a.png", "a.jp2", "a.pnm"])
+def test_other_deep_formats_keep_their_values(tmp_path, name, twin, pixel_range):
+    values = scaled(twin, 4095)
+    content = {
+        "a.png": imagecodecs.png_encode(values),
+        "a.jp2": imagecodecs.jpeg2k_encode(values, bitspersample=12),
+        "a.pnm": b"P%d 32 24 4095\n" % (3 + values.ndim) + values.astype(">u2").tobytes(),
+    }
+    (tmp_path / name).write_bytes(content[name])
+    assert (read(tmp_path, pixel_range)[0] == np.atleast_3d(twin)).all()
 
 
 def test_one_range_serves_the_set_and_a_stuck_pixel_does_not_set_it(tmp_path, caplog):
@@ -64,6 +73,7 @@ def test_one_range_serves_the_set_and_a_stuck_pixel_does_not_set_it(tmp_path, ca
 
 def test_negative_values_need_the_users_range(tmp_path):
     tifffile.imwrite(tmp_path / "a.tif", (GREY * 10 - 1000).astype(np.int16))
+    tifffile.imwrite(tmp_path / "b.tif", (GREY - 500).astype(np.int16))
     with pytest.raises(fieldfit.InputError, match="--pixel-range=-1000,1550"):
         read(tmp_path)
     assert (read(tmp_path, "-1000,1550")[0][..., 0] == GREY).all()

@@ -101,10 +101,11 @@ def test_several_pages_are_never_taken_for_the_first(tmp_path, name):
         cache_of(tmp_path)
 
 
-def test_a_tiffs_preview_is_no_page(tmp_path):
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_tiffs_preview_is_no_page(tmp_path, order):
     with tifffile.TiffWriter(tmp_path / "a.tif") as tiff:
-        tiff.write(COLOUR)
-        tiff.write(COLOUR[::4, ::4], subfiletype=1)
+        for pixels, kind in [(COLOUR, 0), (COLOUR[::4, ::4], 1)][::order]:
+            tiff.write(pixels, subfiletype=kind)
     assert (cache_of(tmp_path)[0] == COLOUR).all()
 
 

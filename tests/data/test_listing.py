@@ -95,6 +95,12 @@ def test_unclear_columns_stop_only_a_command_that_needs_labels(tmp_path, text):
         list_labelled(tmp_path / "list.csv", None)
 
 
+def test_two_labels_for_one_image_are_refused(tmp_path):
+    (touch(tmp_path, "a.png") / "list.txt").write_text("a.png cat\na.png dog\n")
+    with pytest.raises(InputError, match="both 'cat' and 'dog'"):
+        list_labelled(tmp_path / "list.txt", None)
+
+
 def test_a_split_called_train_is_no_vehicle(tmp_path):
     touch(tmp_path, "train/bus/1.png", "val/bus/1.png", "val/train/1.png")
     assert named(list_labelled(tmp_path, ["bus", "train"])) == ["bus", "bus", "train"]

@@ -89,11 +89,15 @@ def test_changes_are_refused_by_name_and_lose_nothing(digit_model, digits, tmp_p
     assert contents(out) == kept
 
 
-def test_a_damaged_checkpoint_starts_afresh(digit_model, digits, tmp_path, interrupt, caplog):
+@pytest.mark.parametrize("inside", [False, True])
+def test_a_damaged_checkpoint_starts_afresh(
+    digit_model, digits, tmp_path, interrupt, caplog, inside
+):
     options = {"out": tmp_path, "epochs": 2, "method": "shot"}
     interrupt(fieldfit.adapt, digit_model, digits / "few", **options)
     file = tmp_path / ".partial/checkpoint.pt"
-    file.write_bytes(file.read_bytes()[:5000])
+    whole = file.read_bytes()
+    file.write_bytes(whole[:900_000] + (bytes(4096) + whole[904_096:] if inside else b""))
     fieldfit.adapt(digit_model, digits / "few", resume=True, **options)
     assert "is damaged" in caplog.text
     assert len(json.loads((tmp_path / "run.json").read_text())["history"]) == 2

@@ -136,9 +136,11 @@ def test_levit_adapts_though_it_caches_its_attention_biases():
 
 
 def test_a_wrapped_timm_module_reopens(tmp_path):
-    config = transformers.TimmWrapperConfig(architecture="test_resnet", num_labels=3)
+    config = transformers.TimmWrapperConfig(
+        architecture="test_resnet", num_labels=3, label_names=list(tiny.CLASSES)
+    )
     network = tiny.trained_looking(transformers.TimmWrapperForImageClassification(config))
-    tiny.reopened(fieldfit.load(network, **OWN), tmp_path)
+    assert tiny.reopened(fieldfit.load(network, image_size=32), tmp_path).classes == tiny.CLASSES
 
 
 def test_a_pickled_module_reopens_as_it_was_opened(tmp_path):

@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import pytest
 import timm
@@ -49,3 +50,11 @@ def test_a_timm_backbone(digits, tmp_path, monkeypatch, frozen):
     assert fieldfit.load(tmp_path).preprocessing == model.preprocessing
     history = json.loads((tmp_path / "training.json").read_text())["history"]
     assert history[-1]["losses"]["source"] < history[0]["losses"]["source"]
+
+
+def test_a_class_whose_images_are_all_skipped_is_named(digits, tmp_path):
+    shutil.copytree(digits / "few/0", tmp_path / "set/0")
+    (tmp_path / "set/1").mkdir()
+    (tmp_path / "set/1/a.png").touch()
+    with pytest.raises(fieldfit.InputError, match="no readable example of 1"):
+        fieldfit.train(tmp_path / "set", out=tmp_path / "model", arch="lenet")

@@ -23,6 +23,8 @@ def read(folder, text, name="classes.txt"):
             ((0, 0, 255), (250, 170, 30)),
         ),
         ("2,traffic light,250,170,30\n1,sky,0,0,255\n", ((0, 0, 255), (250, 170, 30))),
+        ("traffic light=1\nsky=0\n", None),
+        ("sky, traffic light", None),
         ("traffic light,1\nsky,0\n", None),
         ("traffic light 2\nsky 1\n", None),
         ("1. sky\n2. traffic light\n", None),

@@ -31,11 +31,14 @@ class _Words(NamedTuple):
     down: str
     label: str
     predictions: str
+    remedy: str
 
 
 _WORDS = {
-    "images": _Words("accuracy", "repaired", "broke", "label", "labels.csv"),
-    "frames": _Words("pixel accuracy", "improved", "worsened", "mask", "MASKS"),
+    "images": _Words(
+        "accuracy", "repaired", "broke", "label", "labels.csv", "more or corrected --labels"
+    ),
+    "frames": _Words("pixel accuracy", "improved", "worsened", "mask", "MASKS", "--source"),
 }
 
 
@@ -188,7 +191,7 @@ def _next_step(result: dict[str, Any], run: str) -> str:
         return f"add the missing {missing}, then {_command('check', run, labels)}"
     if result["verdict"] == "better":
         return _command("predict", run, "MORE_IMAGES", "--out", words.predictions)
-    return "keep the source model, or adapt again with more or corrected --labels, or a --prior."
+    return f"keep the source model, or adapt again with {words.remedy}, or a --prior."
 
 
 def _command(*words: object) -> str:

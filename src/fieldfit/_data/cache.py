@@ -18,7 +18,7 @@ from fieldfit._core.errors import InputError, RunError, listed
 from fieldfit._core.preprocessing import PixelRange, Preprocessing
 from fieldfit._core.progress import log, track
 from fieldfit._data.decoding import decode
-from fieldfit._data.depth import UNIT, Levels, check_unsigned, fitting_range, report_range
+from fieldfit._data.depth import UNIT, Levels, fitting_range, report_range, signed_images
 from fieldfit._data.fitting import Fit, fit_image, needed_side
 from fieldfit._data.formats import counted_by_kind, is_note
 from fieldfit._data.listing import Listing
@@ -89,6 +89,9 @@ class ImageCache:
         self._unreadable: dict[str, UnreadableImage] = {}
         self.pixel_range: PixelRange | None = preprocessing.pixel_range
         facts = self._read(range(len(listing.names)), preprocessing)
+        for place, error in signed_images({} if self.pixel_range else _deep(facts)).items():
+            self._unreadable[listing.names[place]] = error
+            del facts[place]
         self._report_skipped()
         self._settle_range(facts, preprocessing)
         _report_oddities(listing.where, list(facts.values()))
@@ -111,8 +114,7 @@ class ImageCache:
 
     def _settle_range(self, facts: dict[int, _Facts], preprocessing: Preprocessing) -> None:
         """Each image took its own range. Those that differ from the set's are read again."""
-        deep = {place: each.levels for place, each in facts.items() if each.levels}
-        if not deep:
+        if not (deep := _deep(facts)):
             return
         guessed = self.pixel_range is None
         if guessed and fitting_range([each for each in deep.values() if each.is_float]) == UNIT:
@@ -170,6 +172,10 @@ class ImageCache:
             say(f"{listing.where}: {counted_by_kind(listing.others)}")
 
 
+def _deep(facts: dict[int, _Facts]) -> dict[int, Levels]:
+    return {place: each.levels for place, each in facts.items() if each.levels}
+
+
 def _report_oddities(where: str, images: Sequence[_Facts]) -> None:
     if count := sum(each.lost_a_band for each in images):
         log.warning(
@@ -214,8 +220,6 @@ def _decode_some(items: list[object], preprocessing: Preprocessing, fit: Fit) ->
             image, size, levels, lost = decode(
                 item, channels, needed_side(preprocessing), pixel_range
             )
-            if levels and not pixel_range:
-                check_unsigned(levels)
             pixels = fit(image, preprocessing)
         except UnreadableImage as error:  # a new one, since its traceback holds the pixels
             results.append(UnreadableImage(str(error), error.way_out))

@@ -1,6 +1,6 @@
 """Values of more than 8 bits: which of them are black and white, decided once for a set."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -38,20 +38,23 @@ def levels_of(values: np.ndarray, peak: int | None) -> Levels:
     return Levels(is_float, float(values.min()), float(peak or values.max()), low, high)
 
 
-def check_unsigned(levels: Levels) -> None:
-    """Zero is black, unless the user says otherwise."""
-    if levels.least < -_OVERSHOOT * max(levels.most, 1) * levels.is_float:
-        raise UnreadableImage(
-            "holds negative values",
-            f"Say which are black and white, as --pixel-range={levels.least:g},{levels.most:g}.",
-        )
+def signed_images(images: Mapping[int, Levels]) -> dict[int, UnreadableImage]:
+    """Zero is black, so negative values need the user's range."""
+    least = min((each.least for each in images.values()), default=0)
+    most = max((each.most for each in images.values()), default=1)
+    way_out = f"Say which are black and white, as --pixel-range={least:g},{most:g}."
+    return {
+        place: UnreadableImage("holds negative values", way_out)
+        for place, each in images.items()
+        if each.least < -_OVERSHOOT * max(each.most, 1) * each.is_float
+    }
 
 
 def fitting_range(images: Sequence[Levels]) -> PixelRange:
     """That of the smallest usual bit depth that holds every value."""
     if all(each.is_float and each.most <= 1 + _OVERSHOOT for each in images):
         return UNIT
-    needed = int(max(each.most for each in images)).bit_length()
+    needed = int(max(0, *(each.most for each in images))).bit_length()
     return 0.0, 2.0 ** next((bits for bits in _USUAL_BITS if bits >= needed), needed) - 1
 
 

@@ -1,8 +1,8 @@
-"""An image file's pixels as they are stored. Pillow reads most, but cuts deep colour to 8 bits."""
+"""An image file's pixels as they are stored. Pillow reads most, but rescales deep ones."""
 
 import logging
+import math
 import os
-from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -14,6 +14,9 @@ from fieldfit._data.formats import pillow_formats
 
 MOST_PIXELS = 150_000_000
 _TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_JPEG_2000_SIZE_MARKER = b"\xff\x4f\xff\x51"
+_CONVERT = "Convert such files to plain RGB or grey ones."
+_Deep = tuple[np.ndarray, int | None] | None  # values of over 8 bits, and their stated peak
 _WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB = 0, 1, 2
 _WITH_A_MAIN_IMAGE = ("HEIF", "MPO", "PSD", "TIFF")  # the rest are previews, depth maps or layers
 _TO_UPRIGHT = {
@@ -62,8 +65,8 @@ def read_raster(path: str | os.PathLike[str], least_side: int | None = None) -> 
     try:
         # Given a path, Pillow maps the file into memory, and then misshapes a turned TIFF.
         with Path(path).open("rb") as file:
-            raster = _unusual_tiff(file, path) if file.read(4) in _TIFF_SIGNATURES else None
-            return raster or _by_pillow(file, path, least_side)
+            is_tiff = file.read(4) in _TIFF_SIGNATURES
+            return _tiff(file, path) if is_tiff else _by_pillow(file, path, least_side)
     except Image.DecompressionBombError as error:
         raise _too_large(path) from error
     except Image.UnidentifiedImageError as error:
@@ -78,10 +81,14 @@ def raster_of(image: Image.Image) -> Raster:
     image.load()  # which turns a TIFF upright, and drops its tag
     deep = image.mode.startswith("I") or image.mode == "F"
     pixels = np.atleast_3d(np.asarray(image)) if deep else image
-    orientation = None
-    with suppress(Exception):  # broken EXIF leaves the pixels whole
-        orientation = image.getexif().get(ExifTags.Base.Orientation)
-    return Raster(pixels, (image.height, image.width), _known(orientation))
+    return Raster(pixels, (image.height, image.width), _orientation(image))
+
+
+def _orientation(image: Image.Image) -> int:
+    try:
+        return _known(image.getexif().get(ExifTags.Base.Orientation))
+    except Exception:  # broken EXIF leaves the pixels whole
+        return 1
 
 
 def _known(orientation: Any) -> int:
@@ -96,20 +103,53 @@ def _by_pillow(file: IO[bytes], path: object, least_side: int | None) -> Raster:
         raise _several("frame")
     if least_side is not None and image.format in ("JPEG", "MPO"):
         image.draft(None, (least_side, least_side))
-    deep_colour = (
-        image.format == "PNG" and ";16" in str(image.tile[0].args) and "I" not in image.mode
-    )
-    raster = raster_of(image)._replace(size=size)
-    if deep_colour:
-        import imagecodecs
-
-        file.seek(0)
-        return raster._replace(pixels=imagecodecs.png_decode(file.read()))
-    return raster
+    read_deep = _DEEP_READERS.get(image.format or "")
+    deep = read_deep(image, file) if read_deep else None
+    if deep is None:
+        return raster_of(image)._replace(size=size)
+    return Raster(np.atleast_3d(deep[0]), size, _orientation(image), peak=deep[1])
 
 
-def _unusual_tiff(file: IO[bytes], path: object) -> Raster | None:
-    """None for plain 8-bit pixels, a palette or another colour space, which Pillow converts."""
+def _deep_png(image: Any, file: IO[bytes]) -> _Deep:
+    if ";16" not in str(image.tile[0].args):
+        return None
+    import imagecodecs
+
+    file.seek(0)
+    return imagecodecs.png_decode(file.read()), None
+
+
+def _deep_jpeg_2000(image: Any, file: IO[bytes]) -> _Deep:
+    file.seek(0)
+    content = file.read()
+    bits = content[content.index(_JPEG_2000_SIZE_MARKER) + 42] % 128 + 1
+    if bits <= 8:
+        return None
+    import imagecodecs
+
+    values = imagecodecs.jpeg2k_decode(content)
+    return values, _peak(bits, values)
+
+
+def _deep_netpbm(image: Any, file: IO[bytes]) -> _Deep:
+    tile, shape = image.tile[0], (image.height, image.width, len(image.getbands()))
+    if tile.codec_name != "ppm" or (peak := tile.args[-1]) < 256:  # Pillow scales any other rightly
+        return None
+    file.seek(tile.offset)
+    values = np.frombuffer(file.read(2 * math.prod(shape)), ">u2").reshape(shape)
+    return values, peak if peak < 65535 else None
+
+
+_DEEP_READERS = {"PNG": _deep_png, "JPEG2000": _deep_jpeg_2000, "PPM": _deep_netpbm}
+
+
+def _peak(bits: int, values: np.ndarray) -> int | None:
+    """16 bits often hold fewer, so that depth says nothing."""
+    return 2**bits - 1 if 8 < bits < 16 and values.dtype.kind == "u" else None
+
+
+def _tiff(file: IO[bytes], path: object) -> Raster:
+    """Plain 8-bit pixels, a palette or another colour space are left to Pillow, to convert."""
     import tifffile
 
     file.seek(0)
@@ -117,8 +157,10 @@ def _unusual_tiff(file: IO[bytes], path: object) -> Raster | None:
         if not tiff.pages:
             raise UnreadableImage("cut short")
         pages: Any = (page for page in tiff.pages if not page.subfiletype & 0b101)  # nor a preview
-        page = next(pages, tiff.pages.first)
-        if next(pages, None) or page.imagedepth > 1:
+        if (page := next(pages, None)) is None:
+            raise UnreadableImage("holds a preview alone", _CONVERT)
+        stacked = (tiff.imagej_metadata or {}).get("images", page.imagedepth)
+        if next(pages, None) or stacked > 1:
             raise _several("page")
         size, bands, bits = (
             (page.imagelength, page.imagewidth),
@@ -130,7 +172,12 @@ def _unusual_tiff(file: IO[bytes], path: object) -> Raster | None:
         if page.photometric not in (_WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB) or (
             plain and bands == (3 if page.photometric == _RGB else 1)
         ):
-            return None
+            try:
+                image = Image.open(file, formats=["TIFF"])
+            except Image.UnidentifiedImageError as error:
+                raise UnreadableImage("a rare kind of TIFF", _CONVERT) from error
+            image.seek(page.index)
+            return raster_of(image)
         if bands > 4:
             raise UnreadableImage(
                 f"has {bands} bands", "Save one band, or three as red, green and blue."
@@ -140,7 +187,7 @@ def _unusual_tiff(file: IO[bytes], path: object) -> Raster | None:
             np.atleast_3d(np.moveaxis(values, 0, -1) if page.axes[0] == "S" else values),
             size,
             _known(page.tags.valueof("Orientation")),
-            peak=2**bits - 1 if 8 < bits < 16 else None,
+            peak=_peak(bits, values),
             white_is_zero=page.photometric == _WHITE_IS_ZERO,
             may_be_transparent=any(page.extrasamples),
         )

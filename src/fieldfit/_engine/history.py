@@ -4,6 +4,7 @@ import copy
 import io
 import math
 import time
+import zipfile
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -115,6 +116,8 @@ class Checkpoint:
         if stored is None:
             return []
         try:
+            if zipfile.ZipFile(io.BytesIO(stored)).testzip():  # torch reads no checksum
+                raise zipfile.BadZipFile
             state = torch.load(io.BytesIO(stored), map_location="cpu", weights_only=True)
         except Exception:  # whatever the zip reader or the unpickler meets first
             log.warning("The checkpoint %s is damaged, so the run starts afresh.", self._file)

@@ -1,13 +1,15 @@
 """The work of `train`: the same loop as `adapt`, on true labels alone."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import get_args
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from fieldfit._core.contracts import Part, Recipe
-from fieldfit._core.errors import InputError
+from fieldfit._core.errors import InputError, listed
 from fieldfit._core.files import write_json
 from fieldfit._core.options import InferenceOptions, TrainingOptions
 from fieldfit._core.output_folder import OutputFolder
@@ -54,6 +56,7 @@ def train(
     recipe = fitted_recipe(recipe, model, task, options, len(labelled.listing.names))
     source = task.read_labelled(model, labelled, split)
     keep_pixel_range(model, source)
+    _check_examples(source.class_counts(), classes, labelled.listing.where)
 
     settings = {"arch": arch, "pretrained": pretrained} | training_settings(
         options, recipe.schedule
@@ -97,6 +100,14 @@ def _checked_arch(labelled: LabelledSet, arch: str | None) -> str:
             f"for. Leave it out to get {task.default_arch}."
         )
     return arch or task.default_arch
+
+
+def _check_examples(counts: np.ndarray, classes: Sequence[str], where: str) -> None:
+    lacking = listed(name for name, count in zip(classes, counts, strict=True) if not count)
+    if np.count_nonzero(counts) < 2:
+        raise InputError(f"{where} has no readable example of {lacking}. Two classes need some.")
+    if lacking:
+        log.warning(f"{where} has no readable example of {lacking}, which the model cannot learn.")
 
 
 def _validation_split(strata: Tensor) -> tuple[Tensor, list[int]]:

@@ -20,7 +20,7 @@ from fieldfit._tables.reading import header_key, is_workbook, read_rows, read_te
 MOST_CLASSES = 30_000
 Colour = tuple[int, int, int]
 
-_GAP = r"[\s,;:]+"
+_GAP = r"[\s,;:=]+"
 _RGB = rf"(?P<r>\d{{1,3}}){_GAP}(?P<g>\d{{1,3}}){_GAP}(?P<b>\d{{1,3}})"
 _HEX = r"#(?P<hex>[0-9a-fA-F]{6})"
 _COLOURED = (
@@ -56,7 +56,9 @@ def read_class_list(source: PathLike | Sequence[str]) -> ClassList:
     if not isinstance(source, str | os.PathLike):
         return _checked(ClassList(tuple(str(name) for name in source)), "classes")
     path = Path(source)
-    return _checked(_in_order(_entries(path), path), path)
+    if len(entries := _entries(path)) == 1:  # all on one line
+        entries = [_Entry(_unquoted(name.strip())) for name in re.split("[,;\t]", entries[0].name)]
+    return _checked(_in_order(entries, path), path)
 
 
 def read_class_names(path: Path) -> list[str]:

@@ -112,6 +112,8 @@ def describe(network: Any, folder: Path | None) -> RawModel:
     """`folder` may hold the image processor."""
     config = network.config
     names = [str(config.id2label[index]) for index in sorted(config.id2label)]
+    if len(own_names := getattr(config, "label_names", None) or ()) == len(names):  # as timm's
+        names = list(map(str, own_names))
     named = not all(re.fullmatch(r"LABEL_\d+", name) for name in names)
     preprocessing, blue_first, files = preprocessing_of(config, folder)
     origin = Origin(TRANSFORMERS, type(network).__name__, files, preprocessing, blue_first)
@@ -143,6 +145,8 @@ def write(model: Model, folder: Path) -> None:
     network: Any = model.network
     names = model.classes[-network.config.num_labels :]  # a single logit is the second class's
     network.config.id2label = dict(enumerate(names))
+    if getattr(network.config, "label_names", None):
+        network.config.label_names = list(names)
     network.config.label2id = {name: index for index, name in enumerate(names)}
     try:
         with quiet_transformers():

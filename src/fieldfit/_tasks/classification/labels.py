@@ -172,6 +172,12 @@ def _from_list(listing: Listing, labels: list[str], classes: Sequence[str] | Non
         raise InputError(
             f"{listing.where}: {listing.names[labels.index('')]} has no label. Add one after it."
         )
+    first: dict[str, str] = {}
+    for name, label in zip(listing.names, labels, strict=True):
+        if fold(first.setdefault(name, label)) != fold(label):
+            raise InputError(
+                f"{listing.where} labels {name} both '{first[name]}' and '{label}'. Keep one."
+            )
     if classes is not None and _all_known(labels, classes):
         return labels
     if not all(label.isdecimal() for label in labels):

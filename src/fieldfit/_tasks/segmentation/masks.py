@@ -37,14 +37,20 @@ class MaskCache:
         from_one: bool = False,
     ) -> None:
         where, own = frames.listing.where, frames.classes or ClassList(tuple(classes))
-        if from_one and own.values is None:
-            own = _counted_from_one(own, [*classes, *frames.dropped], where)
+        if from_one := from_one and own.values is None:
+            own = _counted_from_one(own, [*classes, *frames.dropped])
         self._store, self._legends, census = ArrayStore(np.uint8), [], Census()
         for index in track(range(len(places)), "Reading masks", len(places)):
             path = frames.masks[places[index]]
             mask = _read(path, sizes[index], path.stem in frames.missized)
             self._store[index], legend, pixels = _coded(mask, path)
             self._legends.append(census.add(path, legend, pixels))
+        if from_one and any(shade.kind != "colour" for shade in census.pixels):
+            log.warning(
+                f"{where}: the model's processor has do_reduce_labels, so the mask value 0 is "
+                f"ignored and 1 is '{own.names[0]}'. If not, number the classes in classes.txt, as "
+                f"`0 {own.names[0]}`."
+            )
         meanings = interpret(census, own)
         self._values = {shade: meaning.value for shade, meaning in meanings.items()}
         used = {meaning.place for meaning in meanings.values()}
@@ -73,14 +79,10 @@ class MaskCache:
         return table[self._store[index]]
 
 
-def _counted_from_one(own: ClassList, classes: Sequence[str], where: str) -> ClassList:
+def _counted_from_one(own: ClassList, classes: Sequence[str]) -> ClassList:
     """The list may name the unlabelled value first."""
     first = int(match_class(own.names[0], classes) is None)
     names = own.names[first:]
-    log.warning(
-        f"{where}: the model's processor has do_reduce_labels, so the mask value 0 is ignored and "
-        f"1 is '{names[0]}'. If not, number the classes in classes.txt, as `0 {names[0]}`."
-    )
     values = tuple(range(1, len(names) + 1))
     return ClassList(names, own.colours and own.colours[first:], values, frozenset({0}))
 
@@ -124,6 +126,12 @@ def _read(path: Path, size: tuple[int, int], stretch: bool) -> Image.Image:
         if len(strays := values[(values != values.clip(0, IGNORED).round())]):
             raise InputError(f"{path} holds the value {strays[0]}. Save class indices, 0 to 255.")
         mask = Image.fromarray(values.astype(np.uint8))
+    if (
+        "A" in mask.getbands()
+        and not mask.getchannel("A").getcolors(1)
+        and mask.convert("RGB").getcolors(1)
+    ):
+        mask = mask.getchannel("A")  # as a drawing tool saves strokes of one colour
     mask = raster.upright(mask)
     if stretch:
         mask = mask.resize(size[::-1], Image.Resampling.NEAREST)
