@@ -42,7 +42,7 @@ def test_a_module_reopens_only_with_its_network(tmp_path):
     with pytest.raises(InputError, match=r"load\(path, network="):
         load(tmp_path)
     with pytest.raises(InputError, match=r"wrong shape: 5\.weight"):
-        load(tmp_path, network=classifier(outputs=4))
+        load(tmp_path, network=classifier(outputs=2))  # a wider one may have been cut
 
 
 def test_what_was_assumed_is_said(caplog):
