@@ -17,7 +17,7 @@ from pandas import DataFrame
 
 import fieldfit
 from fieldfit._core.files import write_json
-from fieldfit._features.frozen import sharing_features
+from fieldfit._features.store import sharing_features
 
 SOURCES = {
     "amazon": ("office31/amazon/images", {"freeze_backbone": True}),
@@ -44,7 +44,7 @@ class Bench:
         self.work.mkdir(parents=True, exist_ok=True)
         self._open = ExitStack()
         if shares_features:
-            self._open.enter_context(sharing_features(self.work / "features.db"))
+            self._open.enter_context(sharing_features(self.work))
 
     def images(self, domain: str) -> Path:
         return self.data / SOURCES[domain][0]

@@ -9,6 +9,7 @@ os.environ["OMP_NUM_THREADS"] = "1"
 os.environ["HF_HUB_OFFLINE"] = "1"
 # No earlier download may change a test.
 os.environ["HF_HUB_CACHE"] = (_EMPTY_CACHE := tempfile.TemporaryDirectory()).name
+os.environ["FIELDFIT_CACHE"] = (_FEATURES := tempfile.TemporaryDirectory()).name
 
 from support import write_scenes
 
@@ -40,7 +41,7 @@ def digit_model(digits, tmp_path_factory):
 def unguarded(monkeypatch):
     """A default run trains and keeps what it learnt, however little the images say."""
     monkeypatch.setattr("fieldfit._methods.auto.evidence.Evidence.step", lambda *_: "consensus")
-    monkeypatch.setattr("fieldfit._pipelines.adapt.keeping_source", lambda *_: None)
+    monkeypatch.setattr("fieldfit._pipelines.concluding.keeping_source", lambda *_, **__: None)
 
 
 @pytest.fixture(scope="session")

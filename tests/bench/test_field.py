@@ -5,9 +5,10 @@ from functools import partial
 import numpy as np
 import pytest
 import timm
+from support import save
 
 import fieldfit
-from fieldfit._bench import running
+from fieldfit._bench import domains, running
 from fieldfit._bench.shapes import adapted_and_fresh, shaped
 from fieldfit._bench.suites import UNSHIFTED_SHAPES
 from fieldfit._tasks.classification.labels import list_labelled
@@ -139,3 +140,27 @@ def test_a_budget_of_labels_is_spent_as_asked_and_is_not_scored(
         100 * (rest["label"] == rest["path"].str[0]).mean()
     )
     assert (tmp_path / "table/labels.png").exists()
+
+
+def test_unknown_images_join_the_same_cut_of_the_target(pair, digits, digit_model, tmp_path):
+    shutil.rmtree(pair / "Source")
+    shutil.copytree(digit_model, pair / "model")
+    shutil.copytree(digits / "few", pair / "target-unknown")
+    table = fieldfit.bench("field", data=pair, out=tmp_path / "table", labels=[10], **QUICK)
+    figures = table.query("method == 'source'").pivot(index="metric", columns="task", values="mean")
+    alone, mixed = figures["line b-own"], figures["line b-own-unknown"]
+    assert alone[["accuracy", "fresh_accuracy"]].equals(mixed[["accuracy", "fresh_accuracy"]])
+    assert np.isnan(alone["auroc"])
+    assert mixed[["auroc", "h_score", "fresh_auroc"]].between(0, 100).all()
+
+
+def test_the_open_office_has_ten_shared_classes_and_the_last_eleven_others(tmp_path):
+    others = [f"other {number:02}" for number in range(21)]
+    for name in (*domains._SHARED_WITH_CALTECH, *others):
+        save(tmp_path / "dslr" / name / "a.png", np.zeros((8, 8), np.uint8))
+    shared, unknown = (
+        domains.open_set_office(tmp_path, f"dslr/{p}") for p in ("shared", "unknown")
+    )
+    assert shared.classes[:2] == ("back_pack", "bike")
+    assert [name.split("/")[0] for name in shared.listing.names] == list(shared.classes)
+    assert unknown.listing.names == [f"{name}/a.png" for name in others[10:]]

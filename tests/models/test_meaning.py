@@ -13,9 +13,9 @@ from torch import nn
 import fieldfit
 from fieldfit import InputError
 from fieldfit._data.fitting import fit_frame
-from fieldfit._features.guide import load_guide
 from fieldfit._models.formats.transformers_folder import preprocessing_of
 from fieldfit._models.model import origin_of
+from fieldfit._models.networks.encoders import load_encoders
 from fieldfit._models.splitting import backbone_features
 
 OWN = {"classes": tiny.CLASSES, "image_size": 32}
@@ -96,12 +96,12 @@ def test_reduced_labels_outlast_a_new_processor(tmp_path):
 
 
 def test_a_guides_processor_may_be_a_joint_one_and_a_missing_one_is_named(guide, tmp_path, caplog):
-    load_guide(str(guide), (32, 32), torch.device("cpu"))
+    load_encoders(str(guide), torch.device("cpu"))
     assert "has no image processor" in caplog.text
     transformers.AutoModel.from_pretrained(guide).save_pretrained(tmp_path)
     settings = transformers.SiglipImageProcessor().to_json_string()
     (tmp_path / "processor_config.json").write_text(f'{{"image_processor": {settings}}}')
-    used = load_guide(str(tmp_path), (32, 32), torch.device("cpu")).preprocessing
+    used = load_encoders(str(tmp_path), torch.device("cpu")).preprocessing
     assert used.mean == pytest.approx([0.5] * 3)
 
 

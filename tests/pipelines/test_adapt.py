@@ -58,7 +58,7 @@ def test_a_run_is_a_model_and_predict_agrees_with_it(digit_model, digits, tmp_pa
     stored = pd.read_csv(
         tmp_path / "run/predictions.csv", dtype={"label": str, "source_label": str}
     )
-    assert list(stored) == ["path", "label", "confidence", "uncertainty", "source_label"]
+    assert list(stored) == ["path", "label", "confidence", "uncertainty", "source_label", "unknown"]
     pd.testing.assert_frame_equal(stored, run.predictions, check_dtype=False)
     again = fieldfit.predict(tmp_path / "run", digits / "few", out=tmp_path / "again.csv")
     pd.testing.assert_frame_equal(again, stored.iloc[:, :4], check_dtype=False, atol=1e-5)

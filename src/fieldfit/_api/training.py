@@ -19,6 +19,7 @@ from fieldfit._core.options import AdaptOptions, InferenceOptions, TrainingOptio
 from fieldfit._core.output_folder import OutputFolder
 from fieldfit._core.preprocessing import PreprocessingOptions
 from fieldfit._data.listing import list_images
+from fieldfit._features.store import caching_features
 from fieldfit._tasks.training_set import list_training_set
 
 if TYPE_CHECKING:
@@ -73,6 +74,7 @@ def adapt(
     prior: Any = None,
     tolerance: float = 0.1,
     guide: PathLike | None = None,
+    describe: PathLike | Mapping[str, str] | None = None,
     source: Any = None,
     labels: Any = None,
     only_classes: PathLike | Sequence[str] | None = None,
@@ -88,6 +90,7 @@ def adapt(
     test_scales: Sequence[float] = (1.0,),
     test_flip: bool = False,
     augment: str | Sequence[str] | None = None,
+    cache: bool = True,
     resume: bool = False,
     overwrite: bool = False,
     **keywords: Unpack[ModelKeywords],
@@ -96,12 +99,14 @@ def adapt(
 
     `prior` is a file, or a dict such as `{"ok": {"min": 0.85}}`. `method` is a name, or a function
     that returns a `fieldfit.parts.Recipe`, and `settings` are its keywords. `guide` names the
-    pretrained model that helps `auto` to label, or is `"none"`. `source` holds labelled images from
+    pretrained model that helps `auto` to label, or is `"none"`. If it reads text, `describe` gives
+    better words than the classes' names, as a file or a dict. `source` holds labelled images from
     training. `labels` are true labels of some of `images`: a table with `path` and `label`, a dict
     from path to class, or a list of those. `only_classes` names the classes that these images can
     show, and the model loses its other outputs. Confidences are calibrated unless another method
-    is named; `calibrate` decides it either way. Without `out`, nothing is kept on disk. `load`
-    describes the options that say how to open the model.
+    is named; `calibrate` decides it either way. Features stay in the user's cache folder, unless
+    `cache` is false. Nothing else is kept without `out`. `load` describes the options that say how
+    to open the model.
     """
     arguments, tables = {**locals(), **keywords}, [] if labels is None else several(labels)
     arguments["model"] = stored_at(model)
@@ -119,14 +124,13 @@ def adapt(
         TrainingOptions(epochs, batch_size, rate, optimiser, freeze_backbone, seed, bfloat16),
         InferenceOptions(device, batch_size, test_scales, test_flip),
         only_classes,
+        describe,
     )
-    inputs, folder = (
-        [stored_at(model), images, prior, source, request.classes, only_classes, *tables],
-        None,
-    )
+    inputs = [stored_at(model), images, prior, source, request.classes, only_classes, describe]
+    folder = None
     if out is not None:
-        folder = OutputFolder(out, overwrite=overwrite, resume=resume, inputs=inputs)
-    with folder or nullcontext():
+        folder = OutputFolder(out, overwrite=overwrite, resume=resume, inputs=[*inputs, *tables])
+    with folder or nullcontext(), caching_features(cache):
         from fieldfit._pipelines import adapt as pipeline
 
         return pipeline.adapt(request, listing, options, folder)

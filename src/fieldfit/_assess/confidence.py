@@ -62,7 +62,8 @@ def consensus_accuracy(evidence: Evidence, certainty: float) -> float:
 
     An unreliable model cannot confirm the clusters' classes, so the variants must agree too.
     """
-    return certainty**2 * (max(evidence.variants, 0) if evidence.unreliable else 1)
+    unconfirmed = evidence.unreliable and not evidence.confirmed
+    return certainty**2 * (max(evidence.variants, 0) if unconfirmed else 1)
 
 
 def unreliable_accuracy(evidence: Evidence, classes: int) -> float:
@@ -71,15 +72,18 @@ def unreliable_accuracy(evidence: Evidence, classes: int) -> float:
     return min(known + (1 - known) / classes, evidence.confidence)
 
 
-def calibrated_readout(logits: Tensor, accuracy: float) -> Readout:
+def calibrated_readout(logits: Tensor, accuracy: float, gamma: float = 0.0) -> Readout:
     rows = logits[:: 1 + len(logits) // _MOST_ROWS].double()
     accuracy = max(accuracy, 1.1 / rows.shape[1])  # a top class is likelier than chance
     centre = math.log(float(rows.std(1).mean()) or 1.0)
 
     def excess(log_temperature: float) -> float:
-        return float((rows / math.exp(log_temperature)).softmax(1).amax(1).mean()) - accuracy
+        readout = Readout(math.exp(log_temperature), gamma)
+        return float(readout.log_probabilities(rows).amax(1).exp().mean()) - accuracy
 
     coldest, hottest = centre - _WIDEST_FACTOR, centre + _WIDEST_FACTOR
     if excess(coldest) > 0 > excess(hottest):
-        return Readout(math.exp(brentq(excess, coldest, hottest, xtol=1e-6)), calibrated=True)
-    return Readout(math.exp(coldest if excess(coldest) <= 0 else hottest), calibrated=True)
+        found = brentq(excess, coldest, hottest, xtol=1e-6)
+    else:
+        found = coldest if excess(coldest) <= 0 else hottest
+    return Readout(math.exp(found), gamma, calibrated=True)

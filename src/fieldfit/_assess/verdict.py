@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from fieldfit._assess.confidence import calibrated_readout
@@ -13,11 +14,12 @@ from fieldfit._assess.shares import collapsed, share_warnings
 from fieldfit._core.contracts import KnownLabels, Labeller, Outputs
 from fieldfit._methods.auto.constants import LEAST_LOSS
 from fieldfit._methods.auto.evidence import Evidence, HeldOutTest
+from fieldfit._methods.auto.strangers import Strangers
 from fieldfit._models.model import Model, Readout, readout_of
 from fieldfit._priors import Prior
 
 BETTER, WORSE, UNCLEAR = "better", "worse", "unclear"
-_KEPT = "The source model was kept as the result, with its weights unchanged"
+_KEPT = "The source model was kept as the result"
 
 
 @dataclass(frozen=True)
@@ -58,15 +60,25 @@ class Comparison:
     prior: Prior | None
     labeller: Labeller | None
     known: KnownLabels | None = None
+    strangers: Strangers | None = None
+
+    @cached_property
+    def ordinary(self) -> Tensor:
+        """The rows that are judged: all but the strangers, unless that leaves none."""
+        if self.strangers is None or self.strangers.set_aside.all():
+            return torch.ones(len(self.after.labels), dtype=torch.bool)
+        return ~self.strangers.set_aside
 
     @cached_property
     def changed(self) -> float:
-        return float((self.before.labels != self.after.labels).double().mean())
+        return float((self.before.labels != self.after.labels)[self.ordinary].double().mean())
 
     @property
     def counts(self) -> tuple[np.ndarray, np.ndarray]:
         sides, classes = (self.before, self.after), len(self.after.model.classes)
-        before, after = (side.labels.bincount(minlength=classes).numpy() for side in sides)
+        before, after = (
+            side.labels[self.ordinary].bincount(minlength=classes).numpy() for side in sides
+        )
         return before, after
 
     @property
@@ -129,11 +141,15 @@ def judge(run: Comparison, consistency: Consistency | None, doubt: str | None) -
     return Verdict(verdict, [facts, reason], warnings)
 
 
-def keeping_source(found: Assessment) -> Verdict | None:
-    """The verdict on a run that should return its source model, and None for any other."""
+def keeping_source(found: Assessment, abstains: bool = False) -> Verdict | None:
+    """The verdict on a run that should return its source model, and None for any other.
+
+    One that `abstains` has a new offset in its head, which makes it unsure of strangers.
+    """
     verdict = found.verdict
+    kept = f"{_KEPT}, with its {'labels' if abstains else 'weights'} unchanged"
     if found.refusal:
-        return replace(verdict, verdict=UNCLEAR, reasons=[f"{_KEPT}.", *found.refusal])
+        return replace(verdict, verdict=UNCLEAR, reasons=[f"{kept}.", *found.refusal])
     if verdict.verdict == WORSE:
         why = "seemed to do harm"
     elif found.held_out is not None and found.held_out.failed:
@@ -142,5 +158,5 @@ def keeping_source(found: Assessment) -> Verdict | None:
         why = "showed no clear gain"  # without a shift, there is little to gain and some to lose
     else:
         return None
-    kept = f"{_KEPT}, since adapting it {why}. The points below describe that attempt."
+    kept = f"{kept}, since adapting it {why}. The points below describe that attempt."
     return replace(verdict, verdict=UNCLEAR, reasons=[kept, *verdict.reasons])

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 
 from fieldfit._runs.run import Run, asked_paths
+from fieldfit._tables.labels import NO_CLASS, no_class_word
 from fieldfit._tasks.classification.labels import LabelledImages
 
 
@@ -11,7 +12,8 @@ class Rounds:
 
     def __init__(self, adapting: Callable[..., Run], target: LabelledImages) -> None:
         self._adapting, self._runs = adapting, dict[int, Run]()
-        classes = (target.classes[label] for label in target.labels)
+        self._none = no_class_word(target.classes)
+        classes = (self._none if k == NO_CLASS else target.classes[k] for k in target.labels)
         self._truth = dict(zip(target.listing.names, classes, strict=True))
 
     def labels(self, budget: int) -> dict[str, str]:
@@ -27,6 +29,7 @@ class Rounds:
         return self._runs[len(labels)]
 
     def accuracy(self, run: Run, labels: Mapping[str, str], column: str = "label") -> float:
-        """On the images that got no label."""
+        """On the images that have a class and got no label."""
         table = run.predictions[~run.predictions["path"].isin(list(labels))]
-        return float((table[column] == table["path"].map(self._truth)).mean())
+        truth = table["path"].map(self._truth)
+        return float((table[column] == truth)[truth != self._none].mean())

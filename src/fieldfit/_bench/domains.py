@@ -14,6 +14,11 @@ from fieldfit._tasks.classification.labels import LabelledImages, list_labelled
 Dataset = LabelledImages | Path
 Reader = Callable[[Path, str], Dataset | None]
 _DIGITS = tuple("0123456789")
+_SHARED_WITH_CALTECH = (
+    *("back_pack", "bike", "calculator", "headphones", "keyboard"),
+    *("laptop_computer", "monitor", "mouse", "mug", "projector"),
+)
+_UNKNOWN_CLASSES = 11
 DEMO_DIGITS = "scikit-learn's digits"
 
 
@@ -32,6 +37,21 @@ def class_folders(data: Path, name: str) -> LabelledImages | None:
     return None if found is None else list_labelled(found, None)
 
 
+def open_set_office(data: Path, name: str) -> LabelledImages | None:
+    """`name` is a domain and a part of its classes, as `amazon/shared` or `amazon/unknown`.
+
+    The split is that of Saito, Yamamoto, Ushiku and Harada (2018).
+    """
+    domain, part = name.split("/")
+    if (whole := class_folders(data, domain)) is None:
+        return None
+    others = [each for each in whole.classes if each not in _SHARED_WITH_CALTECH]
+    if len(whole.classes) - len(others) < len(_SHARED_WITH_CALTECH) or not others:
+        raise InputError(f"{whole.listing.where} lacks classes of Office-31. Unpack it again.")
+    kept = _SHARED_WITH_CALTECH if part == "shared" else others[-_UNKNOWN_CLASSES:]
+    return whole.only(kept, whole.classes)
+
+
 def stress_domain(data: Path, name: str) -> LabelledImages | None:
     if name != DEMO_DIGITS:
         return class_folders(data, name)
@@ -42,7 +62,10 @@ def stress_domain(data: Path, name: str) -> LabelledImages | None:
 
 
 def pair_side(data: Path, name: str) -> LabelledImages:
-    """`name` leads from `data` to a pair's `source` or `target`."""
+    """`name` leads from `data` to a pair's `source`, `target` or `target-unknown`."""
+    if name.lower().endswith("target-unknown"):
+        listing = list_images(data / name)
+        return LabelledImages(listing, np.zeros(len(listing.names), int), ("unknown",))
     return list_labelled(data / name, None, may_be_one_class=name.lower().endswith("target"))
 
 

@@ -12,7 +12,7 @@ from fieldfit._bench.domains import Dataset
 from fieldfit._bench.pairs import folder_digest
 from fieldfit._bench.plain import fine_tune
 from fieldfit._bench.protocol import Protocol
-from fieldfit._bench.shapes import adapted_and_fresh, in_classes, shaped
+from fieldfit._bench.shapes import adapted_and_fresh, in_classes, shaped, with_unknown
 from fieldfit._bench.suites import SUITES, Task
 from fieldfit._core.errors import InputError, listed
 from fieldfit._core.options import DESCRIPTION
@@ -98,14 +98,21 @@ class Materials:
         if isinstance(domain, Path):
             return domain, None
         if (key := (task.name, seed)) not in self._last_cut:
-            cut = adapted_and_fresh(domain, task.shape, seed, self.protocol.scores_fresh)
-            self._last_cut = {key: cut}
+            target, fresh = adapted_and_fresh(domain, task.shape, seed, self.protocol.scores_fresh)
+            if isinstance(
+                unknown := self._domains[task.name].get(str(task.unknown)), LabelledImages
+            ):
+                seen, unseen = adapted_and_fresh(unknown, None, seed, fresh is not None)
+                target = with_unknown(target, seen)
+                fresh = with_unknown(fresh, unseen) if fresh and unseen else fresh
+            self._last_cut = {key: (target, fresh)}
         return self._last_cut[key]
 
     def _numbered_alike(self, task: Task, domains: dict[str, Dataset]) -> dict[str, Dataset]:
         """The task's domains, with their labels numbered as the source model's outputs are."""
         own = {name: domains[name] for name in sorted(_names(task))}
         labelled = {name: each for name, each in own.items() if isinstance(each, LabelledImages)}
+        labelled.pop(str(task.unknown), None)
         if not labelled:
             return own
         if task.own_model:
@@ -116,11 +123,11 @@ class Materials:
             owner, classes = source.listing.where, source.classes
         if SUITES[self.protocol.suite].tasks:  # a published set that lacks a class is damaged
             _check_classes(list(labelled.values()))
-        return {name: in_classes(each, classes, owner) for name, each in labelled.items()}
+        return own | {name: in_classes(each, classes, owner) for name, each in labelled.items()}
 
 
 def _names(task: Task) -> set[str]:
-    return {name for name in (task.source, task.target, task.test) if name}
+    return {name for name in (task.source, task.target, task.test, task.unknown) if name}
 
 
 def _folders(task: Task) -> set[str]:

@@ -4,6 +4,7 @@ import hashlib
 import os
 from collections import Counter
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from fieldfit._bench.suites import MEAN, SUITES, Task, with_plain_twins
@@ -12,7 +13,7 @@ from fieldfit._core.progress import log
 from fieldfit._data.folders import search
 from fieldfit._tasks.segmentation.layouts import holds_masks
 
-_PARTS = ("source", "target", "model")
+_PARTS = ("source", "target", "model", "target-unknown")
 
 
 def pair_tasks(data: Path) -> list[Task]:
@@ -53,7 +54,7 @@ def _pairs(data: Path) -> dict[Path, dict[str, str]]:
 
 
 def _tasks(data: Path, pair: Path, parts: dict[str, str]) -> list[Task]:
-    if "target" not in parts or len(parts) < 2:
+    if "target" not in parts or not parts.keys() & {"source", "model"}:
         missing = "source" if "target" in parts else "target"
         raise InputError(f"{pair} has no folder {missing}. {SUITES['field'].origin}")
     name, source, target = pair.resolve().name, parts.get("source"), parts["target"]
@@ -63,4 +64,6 @@ def _tasks(data: Path, pair: Path, parts: dict[str, str]) -> list[Task]:
     tasks = [] if source is None else with_plain_twins(Task(name, source, target))
     if "model" in parts:
         tasks.append(Task(f"{name}-own", source, target, own_model=parts["model"]))
+    if unknown := parts.get("target-unknown"):
+        tasks += [replace(task, name=f"{task.name}-unknown", unknown=unknown) for task in tasks]
     return tasks

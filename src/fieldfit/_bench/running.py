@@ -27,7 +27,7 @@ from fieldfit._core.files import atomic_file, check_writable, read_json, read_ve
 from fieldfit._core.options import InferenceOptions
 from fieldfit._core.progress import log
 from fieldfit._engine.history import Diverged
-from fieldfit._features.frozen import sharing_features
+from fieldfit._features.store import sharing_features
 from fieldfit._models.model import Model, Readout, readout_of
 from fieldfit._models.splitting import Split
 from fieldfit._report.embedding import flattened
@@ -35,6 +35,7 @@ from fieldfit._tables import write_table
 from fieldfit._tasks.registry import place_model
 
 READOUTS = ("p", "q", "own")
+_OPEN_SET = ("auroc", "h_score")
 _MOST_POINTS = 500
 FORMAT_VERSION = 1
 _DESCRIPTION = "bench.json"
@@ -51,14 +52,14 @@ def fill_cells(
     """A cell that diverges does not hold up the others. Their messages are returned."""
     cells, diverged = list(product(seeds, tasks, rows)), []
     materials.cache.mkdir(parents=True, exist_ok=True)
-    with sharing_features(materials.cache / "features.db"):
+    with sharing_features(materials.cache):
         for done, (seed, task, row) in enumerate(cells, start=1):
             file = cell_file(out, task.name, row.name, row.prior, seed)
             if file.exists() and not overwrite:
                 continue
             name = f"{task.name}, {row.name}, oracle prior {row.prior}, seed {seed}"
             first = (task, seed) == (tasks[0], min(seeds))
-            pictured = first and is_main_row(row.name, row.prior)
+            pictured = first and not task.unknown and is_main_row(row.name, row.prior)
             try:
                 write_json(file, cell := measure(materials, task, row, seed, pictured))
             except Diverged as error:
@@ -123,6 +124,7 @@ def measure(
     if (fresh := materials.fresh(task, seed)) is not None:
         unseen = scores(fresh, pictured=False)
         cell |= {"fresh_accuracy": unseen["accuracy"], "fresh_ece": unseen["ece_own"]}
+        cell |= {f"fresh_{name}": unseen[name] for name in _OPEN_SET if name in unseen}
     return cell | scores(materials.test(task, seed), pictured, () if task.test else labels)
 
 
@@ -144,7 +146,7 @@ def _scores(
         summary = card.summary()
         scores |= {f"{measure}_{name}": summary[measure] for measure in ("ece", "nll")}
         scores["reliability"][name] = card.reliability()
-    plain = ("accuracy", "balanced_accuracy", "miou", "iou")
+    plain = ("accuracy", "balanced_accuracy", "miou", "iou", *_OPEN_SET)
     scores |= {name: summary[name] for name in plain if name in summary}
     if pictured and (features := domain.outputs(model).features) is not None:
         points = flattened(features[:_MOST_POINTS].numpy())  # the cache's order is random

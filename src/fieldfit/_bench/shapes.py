@@ -9,6 +9,7 @@ from fieldfit._core.errors import InputError, suggestion
 from fieldfit._data.decoding import decode
 from fieldfit._data.listing import Listing
 from fieldfit._tables.class_names import match_class
+from fieldfit._tables.labels import NO_CLASS
 from fieldfit._tasks.classification.labels import LabelledImages, subset
 
 _SKEW, _WRONG_SKEW, _FEW = 20, 10, 100
@@ -48,6 +49,17 @@ def adapted_and_fresh(
     return target, subset(domain, fresh) if len(fresh) else None
 
 
+def with_unknown(known: LabelledImages, unknown: LabelledImages) -> LabelledImages:
+    first, second, count = known.listing, unknown.listing, len(known.labels)
+    listing = Listing(
+        first.where,
+        [*first.names, *(f"{name} (unknown)" for name in second.names)],
+        lambda place: first.fetch(place) if place < count else second.fetch(place - count),
+    )
+    labels = np.r_[known.labels, [NO_CLASS] * len(unknown.labels)]
+    return LabelledImages(listing, labels, known.classes)
+
+
 def shaped(domain: LabelledImages, shape: str, seed: int) -> LabelledImages:
     """A target of the stress suite; or `held-out`, which has no image in common with `kept`."""
     cut = subset(domain, _places(domain, shape, seed))
@@ -64,7 +76,7 @@ def _places(domain: LabelledImages, shape: str, seed: int) -> np.ndarray:
         "5": [order[:5]],
         "duplicates": [order[:_DISTINCT]],
         "one-class": groups[:1],
-        "97-3": [groups[0], groups[1][: max(1, round(len(groups[0]) * 3 / 97))]],
+        "97-3": [groups[0], groups[1 % len(groups)][: max(1, round(len(groups[0]) * 3 / 97))]],
         "third": groups[: max(1, round(len(groups) / 3))],
         "skewed": [g[: max(1, round(s * len(g)))] for g, s in zip(groups, falling, strict=True)],
         "held-out": [group[: int(_HELD_OUT * len(group))] for group in groups],

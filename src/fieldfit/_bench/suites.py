@@ -18,7 +18,8 @@ class Task:
     """Domains go by their names on disk. `test` is scored, where it is not `target` itself.
 
     The source model comes from `train`, unless it is fine-tuned in a `plain` loop, or lies in the
-    user's folder `own_model`. Only then may there be no `source`.
+    user's folder `own_model`. Only then may there be no `source`. The images of the domain
+    `unknown` are mixed into the target, and have no class.
     """
 
     name: str
@@ -31,6 +32,7 @@ class Task:
     paper_training: _Options = field(default_factory=dict)
     plain: bool = False
     own_model: str | None = None
+    unknown: str | None = None
 
 
 @dataclass(frozen=True)
@@ -86,6 +88,18 @@ SUITES = {
         domains.class_folders,
         _OFFICE,
         _PAPERS_RESNET,
+        gamma=0.2,
+    ),
+    "office31-open": Suite(
+        [
+            replace(task, unknown=task.target.replace("/shared", "/unknown"))
+            for task in _pairs("amazon", "dslr", "webcam", train="/shared")
+        ],
+        domains.open_set_office,
+        _OFFICE,
+        _PAPERS_RESNET,
+        ("shot", "auto"),
+        priors=("none",),
         gamma=0.2,
     ),
     "office-home": Suite(

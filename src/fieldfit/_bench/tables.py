@@ -19,6 +19,10 @@ _PERCENTAGES = {
     "accuracy": "Accuracy",
     "fresh_accuracy": "Accuracy on fresh images",
     "balanced_accuracy": "Per-class accuracy",
+    "h_score": "H-score",
+    "fresh_h_score": "H-score on fresh images",
+    "auroc": "AUROC of the confidence against unknown images",
+    "fresh_auroc": "AUROC on fresh images",
     "gain": "Gain over the run without labels, on the same images",
 }
 _LARGE_GAIN = 10

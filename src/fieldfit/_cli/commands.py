@@ -83,10 +83,12 @@ def adapt(
     prior: str | None = None,
     tolerance: float = 0.1,
     guide: str | None = None,
+    describe: str | None = None,
     source: str | None = None,
     labels: list[str] | None = None,
     only_classes: str | None = None,
     calibrate: Annotated[bool | None, Parameter(negative="--no-calibrate")] = None,
+    cache: Annotated[bool, Parameter(negative="--no-cache")] = True,
     require: Require = None,
     overwrite: Overwrite = False,
     training: TrainingFlags | None = None,
@@ -107,7 +109,9 @@ def adapt(
         prior: A table of how common the classes are.
         tolerance: The relative margin on each share of the prior.
         guide: A pretrained model that helps auto to label, or none, which downloads nothing.
-            Default: facebook/dinov2-small.
+            Default: facebook/dinov2-small. google/siglip-base-patch16-224 also reads the classes'
+            names.
+        describe: A table with class and description, for a guide that reads text.
         source: The labelled source images, one folder for each class. auto learns the classes
             from up to 100 of each, and cbst and crst train on all.
         labels: A table with path and label for some of the images, such as a run's to-label.csv,
@@ -115,6 +119,7 @@ def adapt(
         only_classes: The classes that this site can show, as a file or as NAME,NAME. The adapted
             model has these outputs alone.
         calibrate: Calibrate the confidences. Default: on, unless --method names another method.
+        cache: Keep the images' features in your cache folder, so that later runs are quick.
     """
     keywords = flags.keywords(locals(), "require", "settings")
     run = fieldfit.adapt(**keywords, settings=flags.settings(settings))
@@ -275,8 +280,8 @@ def bench(
     """Run a paper's table, or one of your own data. Repeat the command to resume or extend it.
 
     Args:
-        suite: office31, office-home, domainnet40, digits, pacs, camvid, gta5-cityscapes, stress,
-            or field, which takes any folders NAME/source and NAME/target.
+        suite: office31, office31-open, office-home, domainnet40, digits, pacs, camvid,
+            gta5-cityscapes, stress, or field, which takes any folders NAME/source and NAME/target.
         data: The data set's folder, or one above it.
         out: The folder for the tables, the plots and the finished cells.
         tasks: Some of the suite's tasks, as A-W D-A. Default: all.

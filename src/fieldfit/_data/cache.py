@@ -17,6 +17,7 @@ import numpy as np
 from fieldfit._core.errors import InputError, RunError, listed
 from fieldfit._core.preprocessing import PixelRange, Preprocessing
 from fieldfit._core.progress import log, track
+from fieldfit._data.blanks import blank_among, contrast
 from fieldfit._data.decoding import decode
 from fieldfit._data.depth import UNIT, Levels, fitting_range, report_range, signed_images
 from fieldfit._data.fitting import Fit, fit_image, needed_side
@@ -36,6 +37,7 @@ class _Facts(NamedTuple):
     levels: Levels | None
     lost_a_band: bool
     is_dark: bool
+    contrast: int
 
 
 _Result = tuple[np.ndarray, _Facts] | UnreadableImage
@@ -81,7 +83,7 @@ class ImageCache:
 
     They are ordered by a digest of their pixels. Folders and file names often hold the labels,
     and this way neither can reach the loop, not even as an order. `pixel_range` is the one that
-    was given or, for images that need one, found.
+    was given or, for images that need one, found. `blank` lists the frames that show nothing.
     """
 
     def __init__(self, listing: Listing, preprocessing: Preprocessing, fit: Fit) -> None:
@@ -98,8 +100,9 @@ class ImageCache:
         self.places = sorted(facts, key=lambda place: facts[place].digest)  # in the listing
         self.names = [listing.names[place] for place in self.places]
         self.full_sizes = [facts[place].full_size for place in self.places]
-        self.digests = [facts[place].digest for place in self.places]
-        self.digest = hashlib.sha256(b"".join(self.digests)).hexdigest()
+        self.blank = blank_among([facts[place].contrast for place in self.places])
+        digests = (facts[place].digest for place in self.places)
+        self.digest = hashlib.sha256(b"".join(digests)).hexdigest()
 
     def _read(self, places: Sequence[int], preprocessing: Preprocessing) -> dict[int, _Facts]:
         results, facts = _decode_all(self._listing, places, preprocessing, self._fit), {}
@@ -132,6 +135,24 @@ class ImageCache:
 
     def __getitem__(self, index: int) -> np.ndarray:
         return self._store[self.places[index]]
+
+    def read_again(self, indices: Sequence[int], other: Preprocessing) -> list[np.ndarray]:
+        """From the originals, for another network. Nothing is kept."""
+        places, other = (
+            [self.places[i] for i in indices],
+            replace(other, pixel_range=self.pixel_range),
+        )
+        images = []
+        for place, result in zip(
+            places, _decode_all(self._listing, places, other, fit_image), strict=True
+        ):
+            if isinstance(result, UnreadableImage):
+                raise RunError(
+                    f"{self._listing.where}: {self._listing.names[place]} can no longer be read "
+                    f"({result}). Leave the images as they are until the run has ended."
+                )
+            images.append(result[0])
+        return images
 
     def size(self, index: int) -> tuple[int, int]:
         height, width, _ = self._store.shape(self.places[index])
@@ -225,5 +246,5 @@ def _decode_some(items: list[object], preprocessing: Preprocessing, fit: Fit) ->
             results.append(UnreadableImage(str(error), error.way_out))
             continue
         digest, is_dark = hashlib.sha256(pixels.tobytes()).digest(), pixels.max() <= _NEARLY_BLACK
-        results.append((pixels, _Facts(size, digest, levels, lost, is_dark)))
+        results.append((pixels, _Facts(size, digest, levels, lost, is_dark, contrast(pixels))))
     return results

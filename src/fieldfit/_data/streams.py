@@ -1,5 +1,8 @@
 """Streams of whole images, and of their frozen features."""
 
+from collections.abc import Sequence
+from operator import attrgetter
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -33,8 +36,16 @@ class ImageStream:
     def __len__(self) -> int:
         return len(self._cache)
 
-    def digest(self, index: int) -> bytes:
-        return self._cache.digests[index]
+    @property
+    def full_sizes(self) -> Sequence[tuple[int, int]]:
+        return self._cache.full_sizes
+
+    def as_seen_by(self, other: Preprocessing) -> "ImageStream":
+        """The same images for another network. They are read again, unless these pixels serve."""
+        own, shape = self._preprocessing, attrgetter("size", "resize", "crop_share", "channels")
+        if shape(own) == shape(other):
+            return self
+        return _ReadAgain(self._cache, other, self._device)
 
     def _pixels(self, indices: Tensor) -> Tensor:
         return to_pixels(np.stack([self._cache[i] for i in indices.tolist()]), self._device)
@@ -48,6 +59,12 @@ class ImageStream:
 
     def disturb(self, inputs: Tensor) -> Tensor:
         return disturb_colours(inputs)
+
+
+class _ReadAgain(ImageStream):
+    def _pixels(self, indices: Tensor) -> Tensor:
+        images = self._cache.read_again(indices.tolist(), self._preprocessing)
+        return to_pixels(np.stack(images), self._device)
 
 
 class FeatureStream:

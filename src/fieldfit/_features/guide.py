@@ -1,27 +1,82 @@
-"""A second, pretrained model that only helps to label."""
+"""A second, pretrained model that only helps to label. It sees the whole image, in colour."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from functools import partial
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from statistics import median
 
 import torch
-from torch import Tensor, nn
-from torch.nn.functional import interpolate
+from torch import Tensor
+from torch.nn.functional import normalize
 
-from fieldfit._core.contracts import Embedding
 from fieldfit._core.errors import InputError, RunError
-from fieldfit._core.preprocessing import PreprocessingOptions
+from fieldfit._core.preprocessing import Preprocessing
+from fieldfit._core.progress import track
 from fieldfit._core.task import Stream, Task
 from fieldfit._data.cache import read_images
 from fieldfit._data.listing import Listing
 from fieldfit._data.streams import ImageStream
 from fieldfit._engine.devices import has_bfloat16
-from fieldfit._features.frozen import frozen_features
-from fieldfit._models.model import Model, device_of
-from fieldfit._models.networks.backbones import make_backbone
+from fieldfit._features.frozen import Remembered, features_of
+from fieldfit._models.model import Model, device_of, weights_digest
+from fieldfit._models.networks.encoders import Encoders, load_encoders
 
 DEFAULT_GUIDE = "facebook/dinov2-small"
+TEXT_GUIDE = "google/siglip-base-patch16-224"
 _MOST_ENLARGEMENT = 4  # tiny images gain nothing from more, and cost its square
+_AT_ONCE_ON_A_CPU = 8  # a transformer's larger batches fall out of the processor's cache
+
+
+@dataclass
+class Guide:
+    """A run's `Embedding`. `prompts` has a sentence for each class, if the guide reads text."""
+
+    encoders: Encoders
+    task: Task
+    target: Callable[[], ImageStream]
+    prompts: Sequence[str]
+
+    def __call__(self, indices: Sequence[int], images: Stream | None = None, /) -> Tensor:
+        images = self.target() if images is None else images
+        assert isinstance(images, ImageStream)
+        seen = images.as_seen_by(self._preprocessing)
+        return features_of(self._remembered, self.task, seen, indices, "Running the guide")
+
+    def preprocessing(self, image_side: float) -> Preprocessing:
+        """For images with this longer side. Only some networks take any size."""
+        own, patch = self.encoders.preprocessing, self.encoders.patch
+        if patch is None:
+            return own
+        side = -(-int(min(max(own.size), _MOST_ENLARGEMENT * image_side)) // patch) * patch
+        return replace(own, size=(side, side))
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        size = _AT_ONCE_ON_A_CPU if pixels.device.type == "cpu" else len(pixels)
+        # Features that only rank neighbours can afford 16 bits, which triples the speed.
+        with torch.autocast(pixels.device.type, torch.bfloat16, has_bfloat16(pixels.device)):
+            return torch.cat([self.encoders.images(part).float() for part in pixels.split(size)])
+
+    @cached_property
+    @torch.no_grad()
+    def class_vectors(self) -> Tensor | None:
+        """Their products with an image's unit features are its logits, by the classes' names."""
+        if (text := self.encoders.text) is None:
+            return None
+        read = Remembered(text, lambda: weights_digest(text, "text"))
+        parts = text.tokens(self.prompts).split(self.task.batch_size)
+        rows = [read(part).cpu() for part in track(parts, "Reading the class names", len(parts))]
+        return text.scale * normalize(torch.cat(rows))
+
+    @cached_property
+    def _preprocessing(self) -> Preprocessing:
+        return self.preprocessing(median(map(max, self.target().full_sizes)))
+
+    @cached_property
+    def _remembered(self) -> Remembered:
+        images = self.encoders.images
+        precision = f"bfloat16: {has_bfloat16(next(images.parameters()).device)}"
+        return Remembered(self.forward, lambda: weights_digest(images, precision))
 
 
 @dataclass(frozen=True)
@@ -31,50 +86,39 @@ class Guides:
     model: Model
     task: Task
     target: Listing
-    loaded: dict[str, Model] = field(default_factory=dict)
+    descriptions: Mapping[str, str] = field(default_factory=dict)
+    loaded: dict[str, Guide] = field(default_factory=dict)
 
-    def __call__(self, name: str) -> Embedding:
+    def __call__(self, name: str) -> Guide:
         """The guide is loaded now, so that a wrong name is refused before any image is read."""
         try:
-            guide = load_guide(name, self.model.preprocessing.size, device_of(self.model))
+            encoders = load_encoders(name, device_of(self.model))
         except (InputError, RunError) as error:
             message = str(error).replace("--arch", "--guide")
             raise InputError(f"{message} To go without a guide, give --guide none.") from error
-        self.loaded[name] = guide
-        return partial(self._features, guide)
+        prompts = [
+            _prompt(self.descriptions.get(each) or _words(each)) for each in self.model.classes
+        ]
+        self.loaded[name] = Guide(encoders, self.task, self._target_stream, prompts)
+        return self.loaded[name]
 
-    def _features(
-        self, guide: Model, indices: Sequence[int], images: Stream | None = None
-    ) -> Tensor:
-        if images is None:
-            used = self.model.preprocessing
-            images = ImageStream(read_images(self.target, used), used, device_of(self.model))
-        assert isinstance(images, ImageStream)
-        return frozen_features(guide, self.task, images, indices, "Running the guide")
+    def check_descriptions_are_read(self) -> None:
+        if self.descriptions and not any(guide.encoders.text for guide in self.loaded.values()):
+            raise InputError(
+                f"--describe is for a guide that reads text. Add --guide {TEXT_GUIDE}, or drop it."
+            )
 
-
-class _Resizing(nn.Module):
-    def __init__(self, backbone: nn.Module, size: tuple[int, int]) -> None:
-        super().__init__()
-        self.backbone, self.size = backbone, size
-
-    def forward(self, images: Tensor) -> Tensor:
-        if images.shape[-2:] != self.size:
-            images = interpolate(images, self.size, mode="bilinear", antialias=True)
-        if not has_bfloat16(images.device):
-            return self.backbone(images)
-        # Features that only rank neighbours can afford 16 bits, which triples the speed.
-        with torch.autocast(images.device.type, torch.bfloat16):
-            return self.backbone(images).float()
+    def _target_stream(self) -> ImageStream:
+        used = self.model.preprocessing
+        return ImageStream(read_images(self.target, used), used, device_of(self.model))
 
 
-def load_guide(name: str, image_size: tuple[int, int], device: torch.device) -> Model:
-    """A model without classes, which reads grey or colour pixels of the adapted model's size."""
-    with torch.random.fork_rng(devices=[]):
-        backbone, own, config = make_backbone(name, True, PreprocessingOptions(), num_classes=0)
-    size = own.size
-    if config and config.get("model_type") == "dinov2":  # others may take one size alone
-        patch = config["patch_size"]
-        side = -(-min(max(size), _MOST_ENLARGEMENT * max(image_size)) // patch) * patch
-        size = side, side
-    return Model(_Resizing(backbone, size).eval().to(device), (), own)
+def _prompt(words: str) -> str:
+    """A description that ends in a full stop is a whole sentence."""
+    words = " ".join(words.lower().split())
+    return words if words.endswith(".") else f"a photo of {words}."
+
+
+def _words(name: str) -> str:
+    """`corn-rust`, `corn_rust` and `CornRust` are two words, which a tokenizer would join."""
+    return re.sub(r"[_/.-]+|(?<=[a-z])(?=[A-Z])", " ", name)

@@ -6,7 +6,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from fieldfit._core.contracts import Batch, KnownLabels, Recipe, Schedule, Targets
+from fieldfit._core.contracts import KnownLabels, Recipe, Schedule
 from fieldfit._methods.auto.consensus import balanced
 from fieldfit._methods.auto.evidence import tempered
 from fieldfit._methods.auto.method import AutoLabeller
@@ -49,7 +49,7 @@ class SpreadingLabeller(AutoLabeller):
 
     def __init__(self, auto: AutoLabeller, known: KnownLabels) -> None:
         super().__init__(auto.guide, auto.prior)
-        self._known = known
+        self.told, self._known = auto.told, known
 
     def settle(self, round_index: int) -> None:
         logits, features, blocks = self._take_seen()
@@ -67,25 +67,24 @@ class SpreadingLabeller(AutoLabeller):
         labels, state.fit = spread_labels(space, initial, state.originals, self._known, fit)
         if self.prior is not None and state.prior_used is not False:
             labels = self._with_prior(labels, LabelFit(*state.fit).left_out, self.prior)
-        state.labels, state.certainty = labels, float(labels.amax(1).mean())
+        state.labels, state.certainty = labels, float(labels[~state.set_aside].amax(1).mean())
         state.first_labels = labels if round_index == 0 else state.first_labels
         state.held_out = state.votes = None
 
     def _with_prior(self, labels: Tensor, left_out: Tensor, prior: Prior) -> Tensor:
         """Scale each class to meet the prior, unless over one more label then comes out wrong."""
-        scaled, known = balanced((labels + 1e-12).log(), prior), self._known
-        both = left_out, left_out * scaled.sum(0) / (labels.sum(0) + 1e-12)
+        scaled, known, ordinary = labels.clone(), self._known, ~self.state.set_aside
+        scaled[ordinary] = balanced((labels[ordinary] + 1e-12).log(), prior)
+        factors = scaled[ordinary].sum(0) / (labels[ordinary].sum(0) + 1e-12)
+        both = left_out, left_out * factors
         was, now = (int((each.argmax(1) == known.labels).sum()) for each in both)
         self.state.prior_used = now >= was - 1
         scaled[known.indices] = labels[known.indices]
         return scaled if self.state.prior_used else labels
 
-    def targets(self, batch: Batch) -> Targets:
-        # Squared, so that the model learns each image's class and not only its odds.
-        labels = tempered(super().targets(batch).labels, 2)
-        return Targets(
-            labels, torch.isin(batch.indices, self._known.classless, invert=True).float()
-        )
+    def _learnt(self, labels: Tensor) -> Tensor:
+        """Squared, so that the model learns each image's class and not only its odds."""
+        return tempered(labels, 2)
 
     @property
     def _declines(self) -> bool:

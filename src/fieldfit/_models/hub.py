@@ -18,6 +18,7 @@ _SETTINGS = (
     "fieldfit.json",
     "backbone.json",
 )
+_TOKENIZER = ("tokenizer*", "*.model", "vocab.*", "merges.txt", "special_tokens_map.json")
 _WEIGHTS = ("model*.safetensors*", "pytorch_model*.bin*")  # the first kind that is there
 
 
@@ -42,6 +43,7 @@ def hub_folder(name: str) -> Path:
         )
     try:
         wanted = [*weights, *(file for file in _SETTINGS if file in files)]
+        wanted += [file for file in files if any(fnmatch(file, each) for each in _TOKENIZER)]
         announce_download(name, weights)
         paths = [hf_hub_download(name, file) for file in wanted]
     except Exception as error:  # the HTTP client's own, whose library changes between versions

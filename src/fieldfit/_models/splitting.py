@@ -56,11 +56,10 @@ def backbone_features(model: Model, pixels: Tensor) -> Tensor:
 
 
 def backbone_digest(model: Model) -> str:
-    """The same for models that give the same `backbone_features`."""
+    """The same for models that give the same `backbone_features` of the same pixels."""
     backbone = separate_backbone(model) or model.network
-    return weights_digest(
-        backbone, repr((model.preprocessing, model._heads, model._origin.blue_first))
-    )
+    standardising = model.preprocessing.mean, model.preprocessing.std, model._origin.blue_first
+    return weights_digest(backbone, repr((standardising, model._heads)))
 
 
 def _from_features(model: Model, features: Tensor) -> Outputs:

@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from pandas import DataFrame
 
-from fieldfit._assess.verdict import Comparison, LabelFindings, Predicted, Verdict, keeping_source
+from fieldfit._assess.verdict import Comparison, Predicted
 from fieldfit._check.sample import draw_check_sample
 from fieldfit._core.contracts import KnownLabels, Recipe, Setup
 from fieldfit._core.errors import InputError, listed
@@ -21,7 +21,6 @@ from fieldfit._core.files import write_json
 from fieldfit._core.options import AdaptOptions, ModelRequest
 from fieldfit._core.output_folder import OutputFolder
 from fieldfit._core.progress import log
-from fieldfit._core.validation import dumped
 from fieldfit._data.listing import Listing
 from fieldfit._engine.devices import explaining_memory_errors
 from fieldfit._engine.history import Diverged, History
@@ -30,14 +29,17 @@ from fieldfit._engine.loop import fit
 from fieldfit._engine.ranks import leave_group
 from fieldfit._features.guide import Guides
 from fieldfit._methods.auto.constants import LARGE_CLASS
+from fieldfit._methods.auto.method import AutoLabeller
+from fieldfit._methods.auto.strangers import Told
 from fieldfit._methods.labelled import IMAGES_IN_A_BATCH, VIEW, with_label_schedule, with_labels
 from fieldfit._methods.registry import make_recipe
 from fieldfit._models.cutting import cut_model
 from fieldfit._models.loading import load_model
-from fieldfit._models.model import Model, readout_of, weights_digest, with_readout
+from fieldfit._models.model import Model, readout_of, weights_digest
 from fieldfit._models.networks.building import is_digit_network
 from fieldfit._models.splitting import Split, make_learner
 from fieldfit._models.storage import save_model
+from fieldfit._pipelines.concluding import Result, conclude
 from fieldfit._pipelines.forecast import announcing_time, forecast
 from fieldfit._pipelines.labelling import (
     LABELS_FILE,
@@ -53,7 +55,8 @@ from fieldfit._runs.record import RunRecord, RunSettings, training_settings, ver
 from fieldfit._runs.run import Run, read_run
 from fieldfit._tables import write_table
 from fieldfit._tables.class_names import chosen_classes
-from fieldfit._tasks.base import BaseTask, Domain
+from fieldfit._tables.descriptions import read_descriptions
+from fieldfit._tasks.base import DECIMALS, BaseTask, Domain
 from fieldfit._tasks.registry import place_model
 
 
@@ -71,16 +74,7 @@ class _Plan:
     known: KnownLabels | None
     options: AdaptOptions
     settings: RunSettings
-
-
-@dataclass(frozen=True)
-class _Result:
-    before: Predicted
-    after: Predicted
-    verdict: Verdict
-    choices: dict[str, Any]
-    to_label: list[str] | None
-    on_labels: LabelFindings | None
+    descriptions: dict[str, str]
 
 
 @explaining_memory_errors()
@@ -98,9 +92,13 @@ def adapt(
         if folder is not None:
             folder.discard()  # a resumed run would diverge again
         raise
-    result = _assess(plan, before, after)
+    run = Comparison(before, after, plan.prior, plan.recipe.labeller, plan.known)
+    result = conclude(run, plan.target, plan.recipe.guarded, plan.settings.calibrate)
     leave_group()
     table = plan.target.run_table(before, result.after, folder.staging if folder else None)
+    if result.strangers is not None:
+        unknown = result.strangers.unknown[plan.target.cache.listing_order()]
+        table["unknown"] = unknown.double().numpy().round(DECIMALS)
     if folder is not None:
         _write(folder.staging, plan, result, history, table)
         folder.commit(precious=[LABELS_FILE])  # which may be the only copy of its labels
@@ -119,11 +117,13 @@ def _plan(request: ModelRequest, images: Listing, options: AdaptOptions) -> _Pla
     if options.prior is not None:
         prior = read_prior(options.prior, model.classes, options.tolerance)
 
-    guides, frozen = Guides(model, task, images), split is not Split.INPUT
+    described = {} if options.describe is None else read_descriptions(options.describe, all_classes)
+    guides, frozen = Guides(model, task, images, described), split is not Split.INPUT
     setup = Setup(task, model.classes, prior, is_digit_network(model), frozen, guides)
     method = options.method or _default_method(task, options)
     name, method_settings, recipe = make_recipe(method, setup, options.settings)
     _check_source(name, recipe, task, options.source is not None, bool(guides.loaded))
+    guides.check_descriptions_are_read()
     given = None
     if options.labels:
         task.check_supports("--labels")
@@ -147,6 +147,8 @@ def _plan(request: ModelRequest, images: Listing, options: AdaptOptions) -> _Pla
         if prior is not None:
             target.check_prior(prior)
     known = None if given is None else known_labels(given, target.cache)
+    if isinstance(recipe.labeller, AutoLabeller):
+        recipe.labeller.told = Told(target.cache.blank, known)
     if known is not None and len(known.indices):
         recipe = with_labels(recipe, known)
     elif VIEW in recipe.views or (known is not None and not recipe.terms):
@@ -164,7 +166,9 @@ def _plan(request: ModelRequest, images: Listing, options: AdaptOptions) -> _Pla
         options.inference.test_flip,
         model.preprocessing,
     )
-    return _Plan(model, split, recipe, prior, images, target, source, known, options, settings)
+    return _Plan(
+        model, split, recipe, prior, images, target, source, known, options, settings, described
+    )
 
 
 def _default_method(task: BaseTask, options: AdaptOptions) -> str:
@@ -202,6 +206,8 @@ def _identity(plan: _Plan, request: ModelRequest) -> dict[str, Any]:
     inputs = {"set of images": plan.target.cache.digest, "model": model}
     if request.channel_order is not None:
         inputs["channel order"] = request.channel_order
+    if plan.descriptions:
+        inputs["set of descriptions"] = plan.descriptions
     if plan.source is not None:
         inputs["source set"] = plan.source.cache.digest + plan.source.labels_digest
     if plan.known is not None:
@@ -227,28 +233,7 @@ def _train(plan: _Plan, before: Predicted, checkpoint: Path | None) -> tuple[Pre
     return Predicted(model, before.outputs if declined else target.outputs(model)), history
 
 
-def _assess(plan: _Plan, before: Predicted, after: Predicted) -> _Result:
-    """Judge the run, keep the source model if the guard says so, and calibrate."""
-    labeller = plan.recipe.labeller
-    run = Comparison(before, after, plan.prior, labeller, plan.known)
-    found, chosen = plan.target.assess(run), plan.target.to_label(run)
-    verdict, readout, choices = found.verdict, found.readout, labeller.choices() if labeller else {}
-    if found.evidence is not None:
-        choices["evidence"] = dumped(found.evidence)
-    if found.held_out is not None:
-        choices["held_out"] = found.held_out._asdict()
-    if plan.recipe.guarded:
-        kept = keeping_source(found)
-        choices["kept_source"] = kept is not None
-        if kept is not None:
-            after, verdict, readout = before, kept, found.source_readout
-    if plan.settings.calibrate:
-        after = after._replace(model=with_readout(after.model, readout))
-    to_label = None if chosen is None else [plan.target.cache.names[index] for index in chosen]
-    return _Result(before, after, verdict, choices, to_label, found.on_labels)
-
-
-def _write(folder: Path, plan: _Plan, result: _Result, history: History, table: DataFrame) -> None:
+def _write(folder: Path, plan: _Plan, result: Result, history: History, table: DataFrame) -> None:
     model, cache, known = result.after.model, plan.target.cache, plan.known
     save_model(model, folder / "model")
     write_table(table, folder / "predictions.csv")
@@ -281,9 +266,7 @@ def _write(folder: Path, plan: _Plan, result: _Result, history: History, table: 
     with _optional("The report"):
         from fieldfit._pipelines.run_report import write_run_report
 
-        write_run_report(
-            folder, plan.target, result.before, result.after, table, record, plan.prior
-        )
+        write_run_report(folder, plan.target, result, table, record, plan.prior)
 
 
 @contextmanager

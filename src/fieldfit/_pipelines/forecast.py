@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import torch
 from PIL import Image
+from torch import Tensor
 
 from fieldfit._core.contracts import Recipe
 from fieldfit._core.options import TrainingOptions
@@ -18,7 +19,8 @@ from fieldfit._data.fitting import fit_frame, needed_side
 from fieldfit._data.listing import Listing
 from fieldfit._data.rasters import UnreadableImage
 from fieldfit._engine.ranks import rank
-from fieldfit._features.frozen import feature_store
+from fieldfit._features.guide import Guide
+from fieldfit._features.store import in_benchmark
 from fieldfit._models.model import Model, device_of
 from fieldfit._tasks.base import BaseTask
 
@@ -48,8 +50,7 @@ class Forecast:
 @contextmanager
 def announcing_time(model: Model, estimate: Callable[[], Forecast]) -> Iterator[None]:
     """State the expected time once the images are accepted, or first if reading them is slow."""
-    in_benchmark = feature_store.get() is not None  # whose cells share their work, and are timed
-    if device_of(model).type != "cpu" or in_benchmark or not log.isEnabledFor(logging.INFO):
+    if device_of(model).type != "cpu" or in_benchmark.get() or not log.isEnabledFor(logging.INFO):
         yield
         return
     expected = estimate()
@@ -63,7 +64,7 @@ def announcing_time(model: Model, estimate: Callable[[], Forecast]) -> Iterator[
 def forecast(
     model: Model,
     task: BaseTask,
-    guides: Sequence[Model],
+    guides: Sequence[Guide],
     recipe: Recipe,
     images: Listing,
     options: TrainingOptions,
@@ -73,12 +74,19 @@ def forecast(
     reading, cost = count * seconds_to_read, task.cost(model, sample, count)
     share_of_pixels = math.prod(cost.crop) / math.prod(cost.image)
 
-    def one_pass(network: Model) -> float:
-        """It is timed on a crop, which any segmenter accepts."""
-        return count / rank().total * _forward_seconds(network, cost.crop) / share_of_pixels
+    def one_pass(
+        network: Callable[[Tensor], object], channels: int, size: tuple[int, int]
+    ) -> float:
+        return count / rank().total * _forward_seconds(network, channels, size)
 
-    steps, own = schedule.epochs * math.ceil(count / schedule.batch_size), one_pass(model)
-    fixed = _SECONDS_TO_FINISH + steps * _SECONDS_A_STEP + sum(map(one_pass, guides))
+    model.network.eval()
+    # It is timed on a crop, which any segmenter accepts.
+    own = one_pass(model, model.preprocessing.channels, cost.crop) / share_of_pixels
+    steps = schedule.epochs * math.ceil(count / schedule.batch_size)
+    fixed = _SECONDS_TO_FINISH + steps * _SECONDS_A_STEP
+    for guide in guides:
+        seen = guide.preprocessing(max(sample.size if sample else cost.image))
+        fixed += one_pass(guide.forward, seen.channels, seen.size)
     fast = fixed + own * (1 + ("source" in recipe.views))
     if options.freeze_backbone:
         return Forecast(reading, fast)
@@ -105,14 +113,15 @@ def _reading(model: Model, images: Listing) -> tuple[float, Image.Image | None]:
 
 
 @torch.no_grad()
-def _forward_seconds(model: Model, size: tuple[int, int]) -> float:
+def _forward_seconds(
+    network: Callable[[Tensor], object], channels: int, size: tuple[int, int]
+) -> float:
     """For one image."""
     count = min(max(_TIMED_PIXELS // math.prod(size), 1), 64)
-    pixels = torch.zeros(count, model.preprocessing.channels, *size)
-    model.network.eval()
-    model(pixels)  # the first call prepares its kernels
+    pixels = torch.zeros(count, channels, *size)
+    network(pixels[:2])  # the first call prepares its kernels
     started = time.perf_counter()
-    model(pixels)
+    network(pixels)
     return (time.perf_counter() - started) / count
 
 

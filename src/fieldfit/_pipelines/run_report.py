@@ -1,5 +1,6 @@
 """Gathering the plain values that a run's report is made from."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ from pandas import DataFrame
 from fieldfit._assess.confidence import top_class
 from fieldfit._assess.verdict import Predicted
 from fieldfit._models.model import readout_of
+from fieldfit._pipelines.concluding import Result
 from fieldfit._priors import Prior
 from fieldfit._report.facts import Images, Predictions, RunFacts
 from fieldfit._report.run_page import write_run_page
@@ -18,18 +20,19 @@ from fieldfit._tasks.base import Domain
 def write_run_report(
     folder: Path,
     target: Domain,
-    before: Predicted,
-    after: Predicted,
+    result: Result,
     table: DataFrame,
     record: dict[str, Any],
     prior: Prior | None,
 ) -> None:
     """`table` is the run's predictions.csv, and `record` its run.json."""
-    cache, model = target.cache, after.model
+    cache, before, after, model = target.cache, result.before, result.after, result.after.model
     rows = table.iloc[np.argsort(cache.listing_order())]  # into the cache's order
     images = Images(cache.names, rows["uncertainty"].to_numpy(), cache.__getitem__)
     masks = target.masks_of_run(model, rows, folder)
     facts = RunFacts(model.classes, record, _plain(before), _plain(after), images, prior, masks)
+    if result.strangers is not None:
+        facts = replace(facts, groups=result.groups, set_aside=result.strangers.set_aside.numpy())
     write_run_page(folder / "report.html", facts)
 
 

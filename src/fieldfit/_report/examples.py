@@ -11,7 +11,7 @@ from fieldfit._report.pictures import Picture, css_colour, embedded, shrunk
 
 _MOST_THUMBNAILS, _THUMBNAIL_SIDE = 24, 192
 _FRAMES_OF_A_KIND, _FRAME_SIDE, _MOST_IN_LEGEND = 4, 480, 32
-_MASK_OPACITY = 0.65
+_SHOWN_OF_A_GROUP, _MASK_OPACITY = 6, 0.65
 
 
 class Thumbnail(NamedTuple):
@@ -25,13 +25,23 @@ class Thumbnail(NamedTuple):
 def changed_thumbnails(facts: RunFacts) -> list[Thumbnail]:
     """A fair sample: the most confident changes would flatter the run."""
     before, after = facts.before.labels, facts.after.labels
-    sample = np.flatnonzero(before != after)[:_MOST_THUMBNAILS]
+    sample = np.flatnonzero((before != after) & facts.ordinary)[:_MOST_THUMBNAILS]
     return [_thumbnail(facts, i) for i in sorted(sample.tolist(), key=after.__getitem__)]
 
 
 def uncertain_thumbnails(facts: RunFacts) -> list[Thumbnail]:
     ranked = np.argsort(-facts.images.uncertainty, kind="stable")
-    return [_thumbnail(facts, i) for i in ranked[:_MOST_THUMBNAILS].tolist()]
+    return [
+        _thumbnail(facts, i) for i in ranked[facts.ordinary[ranked]][:_MOST_THUMBNAILS].tolist()
+    ]
+
+
+def stranger_thumbnails(facts: RunFacts) -> list[tuple[int, list[Thumbnail]]]:
+    """Each group's size, and its most typical images."""
+    return [
+        (len(group), [_thumbnail(facts, index) for index in group[:_SHOWN_OF_A_GROUP]])
+        for group in facts.groups
+    ]
 
 
 def doubted_thumbnails(facts: RunFacts) -> list[Thumbnail]:

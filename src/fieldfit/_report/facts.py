@@ -45,7 +45,10 @@ class Masks:
 
 @dataclass(frozen=True)
 class RunFacts:
-    """`record` is the content of run.json. Only segmentation has `masks`."""
+    """`record` is the content of run.json. Only segmentation has `masks`.
+
+    `groups` holds the indices of suspected strangers that look alike.
+    """
 
     classes: Sequence[str]
     record: Mapping[str, Any]
@@ -54,3 +57,12 @@ class RunFacts:
     images: Images
     prior: Prior | None = None
     masks: Masks | None = None
+    groups: Sequence[Sequence[int]] = ()
+    set_aside: np.ndarray | None = None
+
+    @property
+    def ordinary(self) -> np.ndarray:
+        """The rows that count in the class shares."""
+        if self.set_aside is None or self.set_aside.all():
+            return np.ones(len(self.after.labels), bool)
+        return ~self.set_aside

@@ -12,6 +12,7 @@ from fieldfit._report.examples import (
     changed_thumbnails,
     doubted_thumbnails,
     overlays,
+    stranger_thumbnails,
     uncertain_thumbnails,
 )
 from fieldfit._report.facts import RunFacts
@@ -46,6 +47,7 @@ def write_run_page(file: Path, facts: RunFacts) -> None:
         changed=changed_thumbnails(facts) if masks is None else [],
         uncertain=uncertain_thumbnails(facts) if masks is None else [],
         doubted=doubted_thumbnails(facts),
+        strangers=stranger_thumbnails(facts),
         overlays=None if masks is None else overlays(facts, masks),
         training=_training_plots(facts.record["history"]),
     )
@@ -92,8 +94,9 @@ class Move(NamedTuple):
 
 
 def class_shares(facts: RunFacts) -> Shares:
-    count, rows, prior = len(facts.classes), len(facts.after.labels), facts.prior
-    before, after = (np.bincount(s.labels, minlength=count) for s in (facts.before, facts.after))
+    count, rows, prior = len(facts.classes), int(facts.ordinary.sum()), facts.prior
+    sides = facts.before.labels[facts.ordinary], facts.after.labels[facts.ordinary]
+    before, after = (np.bincount(labels, minlength=count) for labels in sides)
     lower, upper = (
         (np.zeros(count), np.ones(count)) if prior is None else (prior.lower, prior.upper)
     )
@@ -131,8 +134,8 @@ def class_shares(facts: RunFacts) -> Shares:
 
 
 def commonest_moves(facts: RunFacts) -> list[Move]:
-    before, after, names = facts.before.labels, facts.after.labels, facts.classes
-    moved = before != after
+    before, after = facts.before.labels[facts.ordinary], facts.after.labels[facts.ordinary]
+    moved, names = before != after, facts.classes
     pairs = Counter(zip(before[moved].tolist(), after[moved].tolist(), strict=True))
     return [
         Move(names[old], names[new], count / len(after))

@@ -11,7 +11,7 @@ from fieldfit._models.model import Model
 from fieldfit._models.storage import open_saved_model
 from fieldfit._tables import read_table
 
-_NUMBERS = ("confidence", "uncertainty", "changed")
+_NUMBERS = ("confidence", "uncertainty", "changed", "unknown")
 
 
 @dataclass(frozen=True, eq=False)

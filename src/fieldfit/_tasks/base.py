@@ -17,6 +17,7 @@ from fieldfit._core.options import InferenceOptions, PredictOptions
 from fieldfit._core.task import Forward, Stream, Task
 from fieldfit._data.cache import ImageCache
 from fieldfit._data.listing import Listing
+from fieldfit._methods.auto.strangers import Strangers
 from fieldfit._models.model import Model, Readout
 from fieldfit._models.networks.building import task_of
 from fieldfit._models.splitting import Split
@@ -113,7 +114,11 @@ class Domain(Protocol):
     def run_table(self, before: Predicted, after: Predicted, folder: Path | None) -> DataFrame:
         """The content of a run's predictions.csv. Its other files go into `folder`."""
 
-    def to_label(self, run: Comparison) -> list[int] | None:
+    def strangers(self, run: Comparison) -> Strangers | None:
+        """The images that may show no class, or None if the task looks for none."""
+        return None
+
+    def to_label(self, run: Comparison, groups: Sequence[Sequence[int]]) -> list[int] | None:
         """The images whose labels would teach most, or None if the task takes no labels."""
         return None
 

@@ -4,7 +4,7 @@ from torch.nn.functional import cosine_similarity, normalize, one_hot
 
 from fieldfit._data.streams import ImageStream
 from fieldfit._methods.auto import constants, method
-from fieldfit._methods.auto.consensus import VARIANTS, Consensus
+from fieldfit._methods.auto.consensus import VARIANTS, Consensus, cosines_to_centroids
 from fieldfit._priors import read_prior
 from fieldfit.parts import Batch, Outputs
 
@@ -89,7 +89,7 @@ def test_centroids_leave_their_own_image_out():
     space, labels = normalize(world.view(1.0)), world.logits.softmax(1)
     others = labels.T[None] * (1 - torch.eye(12))[:, None]
     expected = cosine_similarity(space[:, None], others @ space, dim=2)
-    assert Consensus(space, labels)._cosines(labels) == pytest.approx(expected, abs=5e-3)
+    assert cosines_to_centroids(space, labels) == pytest.approx(expected, abs=5e-3)
 
 
 def test_another_variant_is_chosen_where_the_usual_one_splits_groups():

@@ -77,9 +77,10 @@ class Consensus:
 
     def smoothed(self) -> Tensor:
         """The source model's probabilities, averaged among neighbours and sharpened."""
-        return normalize(
-            self._propagated(self._source, constants.SMOOTHING_WEIGHT) ** constants.SHARPNESS, p=1
-        )
+        return normalize(self.averaged() ** constants.SHARPNESS, p=1)
+
+    def averaged(self) -> Tensor:
+        return self._propagated(self._source, constants.SMOOTHING_WEIGHT)
 
     def labels(self, prior: Prior | None = None, variant: str = DEFAULT_VARIANT) -> Tensor:
         each = [self._labels_of(VARIANTS[name], prior) for name in variant.split("+")]
@@ -108,7 +109,7 @@ class Consensus:
         for round_index in range(constants.STEPS):
             others = (labels.sum(0) - labels).clamp(min=0)
             scores = (
-                constants.CONCENTRATION * self._cosines(labels)
+                constants.CONCENTRATION * cosines_to_centroids(self._space, labels)
                 + breadth * (probabilities + _TINY).log()
             )
             scores += others.log1p() + source_weight * self._source
@@ -127,13 +128,6 @@ class Consensus:
             rows = (theirs + own_weight * start) / total
         return rows
 
-    def _cosines(self, labels: Tensor) -> Tensor:
-        """To each class's centroid of the other images, so that none supports its own label."""
-        sums = labels.T @ self._space
-        products = self._space @ sums.T
-        squares = sums.square().sum(1) - 2 * labels * products + labels.square()
-        return (products - labels) / (squares.clamp(min=0) + 1e-3).sqrt()
-
     def _source_weight(self, labels: Tensor) -> float:
         """A model that mostly agrees with the clusters keeps its confident predictions.
 
@@ -143,6 +137,14 @@ class Consensus:
         odds = (agreeing + 1) / (len(labels) - agreeing + 1)
         smallness = min(1, constants.LARGE_CLASS / typical_class_size(labels.argmax(1)))
         return min((odds / 2) ** 2, constants.MOST_SOURCE_WEIGHT) * smallness**2
+
+
+def cosines_to_centroids(space: Tensor, labels: Tensor) -> Tensor:
+    """To each class's centroid of the other images, so that none supports its own label."""
+    sums = labels.T @ space
+    products = space @ sums.T
+    squares = sums.square().sum(1) - 2 * labels * products + labels.square()
+    return (products - labels) / (squares.clamp(min=0) + 1e-3).sqrt()
 
 
 def balanced(scores: Tensor, prior: Prior | None) -> Tensor:

@@ -59,11 +59,29 @@ FADING = 1 / 3
 # The model's predictions come from its own features and so favour them. A tie therefore goes to
 # the guide at these odds. At the reverse odds, the guide is not worth its time and is dropped.
 GUIDE_ODDS = 3.0
+# Names are used if the images vary over twice as much along them as along arbitrary directions.
+TELLING_NAMES = 1.5
 # The power that sharpens a soft choice: between the two sets of features, and EM's first labels.
 SHARPNESS = 4
 # The sampling error of 400 images. Scores or votes this close count as tied, and the model has no
 # veto on a cluster with less than this share of the images.
 TIE_MARGIN = 0.05
+
+# Strangers.
+
+# A suspect is an outlier by the usual robust rule (Leys, Ley, Klein, Bernard and Licata, 2013).
+STRANGER_DEVIATIONS = 2.5
+# Its cosine to the nearest class also lacks this part of the usual one. Where classes are tight,
+# the first rule alone would suspect every unusual member.
+STRANGER_SHORTFALL = 1 / 3
+# Each round makes the centroids again, without the last round's suspects.
+STRANGER_ROUNDS = 3
+# In nats from a typical image to the limit, so that a typical one scores a quarter of a percent.
+STRANGER_SLOPE = 6.0
+# Targets without strangers have a few suspects too. From this share on, they are set aside.
+MANY_STRANGERS = 0.1
+# The groups of suspects that a report shows, and that a sheet asks about.
+MOST_GROUPS = 6
 
 # Spreading the user's labels.
 

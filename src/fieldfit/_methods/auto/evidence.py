@@ -43,6 +43,7 @@ class Evidence:
     separation: float = 0.0  # of the consensus, along the graph's edges
     variants: Annotated[float, Field(alias="readings")] = 0.0  # of the two that agree least
     halves: float = 0.0  # of all images and of random halves, labelled separately
+    names: float = 0.0  # of the consensus, and of the labels that a guide reads from the names
 
     @property
     def too_few(self) -> bool:
@@ -58,8 +59,16 @@ class Evidence:
         return not (self.too_few or self.one_class) and self.relevance < constants.RELEVANT_KAPPA
 
     @property
+    def confirmed(self) -> bool:
+        """Whether the classes' names and the clusters say the same."""
+        stable = min(self.names, self.cohesion, self.halves) >= constants.STABLE_KAPPA
+        return stable and not self.one_class
+
+    @property
     def strong(self) -> bool:
         """Whether the consensus can stand in for true labels, whatever the model's confidence."""
+        if self.confirmed:
+            return True
         clear = (
             self.separation >= constants.SEPARATED_KAPPA
             or self.cohesion >= constants.COHESIVE_KAPPA
@@ -68,10 +77,10 @@ class Evidence:
         return clear and stable and not self.unreliable and self.step() == "consensus"
 
     def step(self, informed: bool = False, least: DecisionThresholds = _DEFAULT) -> AdaptationStep:
-        """`informed`: source images or a prior say something that the model does not."""
+        """`informed`: source images, names or a prior say something that the model does not."""
         if self.too_few or self.one_class:
             return "keep"
-        if self.cohesion > self.relevance and self._supports_consensus(least):
+        if self.confirmed or (self.cohesion > self.relevance and self._supports_consensus(least)):
             return "consensus"
         if self.relevance >= least.relevant:
             return "smooth"

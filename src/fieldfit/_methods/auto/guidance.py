@@ -1,4 +1,4 @@
-"""What a guide adds: a second set of features, and class centroids from source images."""
+"""What a guide adds: more features, the classes' names, and centroids of source images."""
 
 import math
 
@@ -50,3 +50,30 @@ def with_source_centroids(
     share = probabilities[:, known].sum(1, keepdim=True)
     combined[:, known] = share * normalize(scores, p=1, eps=1e-300).float()
     return combined
+
+
+def name_alignment(features: Tensor, class_vectors: Tensor, shares: Tensor) -> float:
+    """How far the images spread along the differences between the names, in times of chance.
+
+    Names that say nothing point in arbitrary directions, and give about 1. Each name counts by its
+    class's share, so that those of absent classes do not.
+    """
+    images, names = normalize(features), class_vectors - shares @ class_vectors
+    images = images - images.mean(0)
+    spread = (images @ names.T).square().mean(0) @ shares
+    chance = images.square().mean() * (names.square().sum(1) @ shares)
+    return float((spread / chance.clamp(min=1e-20)).sqrt())
+
+
+def name_logits(features: Tensor, class_vectors: Tensor) -> Tensor:
+    """Some names suit all images better than others, but their classes may also be commoner.
+
+    So half of each name's mean is taken off, as the consensus does with the model's shares.
+    """
+    logits = normalize(features) @ class_vectors.T
+    return logits - logits.mean(0) / 2
+
+
+def with_names(probabilities: Tensor, logits: Tensor) -> Tensor:
+    """The product of the two opinions."""
+    return (probabilities.clamp(min=1e-30).log() + logits).softmax(1)

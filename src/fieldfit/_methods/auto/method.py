@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Annotated, Any, ClassVar
 
 import torch
 from pydantic import Field
 from torch import Tensor, nn
+from torch.nn.functional import normalize, one_hot
 
 from fieldfit._core.contracts import Batch, Embedding, Labeller, Outputs, Recipe, Setup, Targets
 from fieldfit._core.errors import InputError
@@ -14,7 +16,7 @@ from fieldfit._core.progress import log
 from fieldfit._core.task import SEGMENTATION, Stream
 from fieldfit._core.validation import dumped, validated
 from fieldfit._data.streams import ImageStream
-from fieldfit._features.guide import DEFAULT_GUIDE
+from fieldfit._features.guide import DEFAULT_GUIDE, Guide
 from fieldfit._methods.auto import constants
 from fieldfit._methods.auto.consensus import DEFAULT_VARIANT, Consensus
 from fieldfit._methods.auto.evidence import (
@@ -25,8 +27,16 @@ from fieldfit._methods.auto.evidence import (
     measure_with_tempering,
     tempered,
 )
-from fieldfit._methods.auto.guidance import guide_trust, joint_space, with_source_centroids
-from fieldfit._methods.auto.neighbours import originals, originals_in_blocks
+from fieldfit._methods.auto.guidance import (
+    guide_trust,
+    joint_space,
+    name_alignment,
+    name_logits,
+    with_names,
+    with_source_centroids,
+)
+from fieldfit._methods.auto.neighbours import cohen_kappa, originals, originals_in_blocks
+from fieldfit._methods.auto.strangers import Strangers, Told, find_strangers
 from fieldfit._methods.self_training import teacher
 from fieldfit._methods.shot import image_schedule
 from fieldfit._methods.terms import cross_entropy_term
@@ -69,6 +79,7 @@ class AutoState:
     variant: Annotated[str, Field(alias="reading")] = DEFAULT_VARIANT
     power: float = 1.0
     prior_used: bool | None = None
+    name_alignment: float | None = None  # of a guide that reads text
     evidence: Evidence | None = None
     # The distinct images that the evidence was measured on, and their consensus labels.
     reference: tuple[Tensor, Tensor] | None = None
@@ -76,6 +87,7 @@ class AutoState:
     initial: Annotated[Tensor, Field(alias="source")]
     originals: Tensor
     guide: Tensor | None = None
+    strangers: tuple[Tensor, Tensor, Tensor] | None = None  # the fields of `Strangers`
     labels: Tensor | None = None
     certainty: float | None = None
     # With the user's labels: the fields of their `LabelFit`, and the first round's pseudo-labels.
@@ -85,6 +97,16 @@ class AutoState:
     held_out: Tensor | None = None
     votes: Annotated[tuple[Tensor, Tensor] | None, Field(alias="witnesses")] = None
     test: Annotated[tuple[int, int, int] | None, Field(alias="trial")] = None
+
+    @property
+    def uses_names(self) -> bool:
+        return (self.name_alignment or 0) >= constants.TELLING_NAMES
+
+    @property
+    def set_aside(self) -> Tensor:
+        if self.strangers is None:
+            return torch.zeros(len(self.initial), dtype=torch.bool)
+        return Strangers(*self.strangers).set_aside
 
     def held_out_test(self, predicted: Tensor) -> HeldOutTest | None:
         """Its result at the end of the first round, or within that round the one on `predicted`."""
@@ -105,7 +127,7 @@ class AutoLabeller(Labeller):
     state: AutoState
 
     def __init__(self, guide: Embedding | None, prior: Prior | None) -> None:
-        self.guide, self.prior = guide, prior
+        self.guide, self.prior, self.told = guide, prior, Told()
         self._source: ImageStream | None = None
         self._seen: list[Outputs] = []
 
@@ -135,12 +157,20 @@ class AutoLabeller(Labeller):
         return logits, features, blocks
 
     def targets(self, batch: Batch) -> Targets:
-        labels, held_out = self.state.labels, self.state.held_out
-        assert labels is not None
+        """A stranger's target is uniform, as far as it is believed to be one."""
+        state, held_out = self.state, self.state.held_out
+        assert state.labels is not None
+        labels, classes = self._learnt(state.labels[batch.indices]), state.initial.shape[1]
+        if state.strangers is not None and (aside := state.set_aside[batch.indices]).any():
+            labels = labels if labels.ndim == 2 else one_hot(labels, classes).float()
+            doubt = aside * Strangers(*state.strangers).believed[batch.indices]
+            labels = labels.lerp(torch.full_like(labels, 1 / classes), doubt[:, None])
         if held_out is None:
-            return Targets(labels[batch.indices])
-        weights = torch.isin(batch.indices, held_out, invert=True).float()
-        return Targets(labels[batch.indices], weights)
+            return Targets(labels)
+        return Targets(labels, torch.isin(batch.indices, held_out, invert=True).float())
+
+    def _learnt(self, labels: Tensor) -> Tensor:
+        return labels
 
     @property
     def _declines(self) -> bool:
@@ -149,24 +179,38 @@ class AutoLabeller(Labeller):
     def _decide(self, features: Tensor, source: Tensor, blocks: Sequence[Tensor]) -> None:
         """Choose the step from the source model's probabilities, and make the first labels."""
         state = self.state = AutoState(initial=source, originals=torch.arange(len(source)))
-        first, prior = blocks[0], self.prior
+        first, prior, named = blocks[0], self.prior, None
         if len(source) >= constants.FEWEST_IMAGES:
-            self._run_guide(features, len(first))
+            named = self._run_guide(features, len(first))
         compared = features if state.guide is None else state.guide
         state.originals = originals_in_blocks(compared, blocks)
-        distinct = state.originals[first].unique()
+        state.strangers = find_strangers(
+            compared,
+            partial(self.space, features),
+            state.initial,
+            state.originals,
+            blocks,
+            self.told,
+            guided=state.guide is not None,
+            class_vectors=self._class_vectors if state.uses_names else None,
+        )
+        ordinary = ~state.set_aside
+        distinct = state.originals[first][ordinary[first] | ~ordinary[first].any()].unique()
         space, initial = self.space(features, distinct), state.initial[distinct]
         consensus = Consensus(space, initial) if len(distinct) > 2 else None
-        informed = self._source is not None
+        informed = self._source is not None or named is not None
         if prior is not None and consensus is not None and len(distinct) >= constants.FEWEST_IMAGES:
             state.prior_used = not consensus.contradicts(prior)
-            counts = source.argmax(1).bincount(minlength=source.shape[1]).numpy()
+            counts = source[ordinary].argmax(1).bincount(minlength=source.shape[1]).numpy()
             informed |= (
                 state.prior_used and distance_to_prior(counts, prior) >= constants.TIE_MARGIN
             )
         found = measure_with_tempering(space, source[distinct], self._used_prior, initial)
-        state.evidence, state.reference = found.evidence, (distinct, found.labels)
-        state.step, state.variant = found.evidence.step(informed), found.variant
+        evidence = found.evidence
+        if named is not None and not evidence.too_few:
+            evidence = replace(evidence, names=cohen_kappa(named[distinct], found.labels))
+        state.evidence, state.reference = evidence, (distinct, found.labels)
+        state.step, state.variant = evidence.step(informed), found.variant
         state.power, state.initial = found.power, tempered(state.initial, found.power)
         if consensus is None or state.step == "keep":
             return
@@ -177,18 +221,31 @@ class AutoLabeller(Labeller):
         state.held_out = distinct[:: constants.SAMPLED_ONE_IN]
         state.votes = labels[neighbours].mode(1).values, source[state.held_out].argmax(1)
 
-    def _run_guide(self, features: Tensor, block_size: int) -> None:
-        """It sees a sample first, and all images only if it is of use."""
+    def _run_guide(self, features: Tensor, block_size: int) -> Tensor | None:
+        """It sees a sample first, and all images only if it is of use.
+
+        If it goes by the classes' names, the labels that those alone give are returned.
+        """
         if self.guide is None:
-            return
+            return None
         state, source, count = self.state, self._source, len(features)
         sampled = min(block_size, max(constants.BLOCK, block_size) // constants.SAMPLED_ONE_IN)
         seen = self.guide(range(sampled))
+        names = self._class_vectors
         if len(kept := originals(seen).unique()) > 2:
             state.guide_trust = guide_trust(seen[kept], features[kept], state.initial[kept])
+            if names is not None:
+                state.name_alignment = name_alignment(
+                    seen[kept], names, state.initial[kept].mean(0)
+                )
         log.info("The guide's features get %.0f%% of the weight.", 100 * state.guide_trust)
-        if not state.guide_trust and source is None:
-            return
+        if names is not None and not state.uses_names:
+            log.warning(
+                "The classes' names tell the guide nothing about these images, so they are not "
+                "used. Give plain English words for what each class looks like in --describe."
+            )
+        if not (state.guide_trust or state.uses_names) and source is None:
+            return None
         rest = [self.guide(range(sampled, count))] if sampled < count else []
         state.guide = torch.cat([seen, *rest])
         if source is not None and source.labels is not None:
@@ -196,12 +253,19 @@ class AutoLabeller(Labeller):
             state.initial = with_source_centroids(
                 state.initial, state.guide, examples, source.labels
             )
+        if names is None or not state.uses_names:
+            return None
+        logits = name_logits(state.guide, names)
+        state.initial = with_names(state.initial, logits)
+        return logits.argmax(1)
 
     def _label(self, features: Tensor, blocks: Sequence[Tensor]) -> Tensor:
         """Set the pseudo-labels of all images, and give each one's class."""
-        state, prior, parts = self.state, self._used_prior, []
+        state, prior, ordinary = self.state, self._used_prior, ~self.state.set_aside
         veto = state.evidence is not None and state.evidence.allows_veto(prior)
-        for block in blocks:
+        soft = state.initial.clone()
+        for whole in blocks:
+            block, aside = whole[ordinary[whole]], whole[~ordinary[whole]]
             # Duplicates would fill each other's neighbourhoods, so each takes its original's label.
             distinct, copies = state.originals[block].unique(return_inverse=True)
             labels = state.initial[distinct]
@@ -212,14 +276,23 @@ class AutoLabeller(Labeller):
                 else:
                     labels = consensus.labels(prior, state.variant)
                     labels = consensus.with_veto(labels) if veto else labels
-            parts.append(labels[copies])
-        soft = state.labels = torch.cat(parts)
-        state.certainty = float(soft.amax(1).mean())
-        if prior is None:
-            return soft.argmax(1)
-        rectified = rectify_labels((soft.double() + 1e-9).log().numpy(), prior)
-        state.labels = torch.from_numpy(rectified.labels)
-        return state.labels
+            soft[block] = labels[copies]
+            if state.step == "consensus" and len(aside):  # which may have a class after all
+                space = self.space(features, torch.cat([distinct, aside]))
+                centroids = normalize(labels.T @ space[: len(distinct)])
+                nearness = constants.CONCENTRATION * space[len(distinct) :] @ centroids.T
+                soft[aside] = nearness.softmax(1)
+        state.labels, state.certainty = soft, float(soft[ordinary].amax(1).mean())
+        hard = soft.argmax(1)
+        if prior is not None:
+            rectified = rectify_labels((soft[ordinary].double() + 1e-9).log().numpy(), prior)
+            hard[ordinary] = torch.from_numpy(rectified.labels)
+            state.labels = hard
+        return hard
+
+    @property
+    def _class_vectors(self) -> Tensor | None:
+        return self.guide.class_vectors if isinstance(self.guide, Guide) else None
 
     @property
     def _used_prior(self) -> Prior | None:
@@ -232,7 +305,13 @@ class AutoLabeller(Labeller):
     def choices(self) -> dict[str, Any]:
         stored = self.state_dict()
         names = ("step", "guide_trust", "reading", "power", "certainty", "prior_used")
-        return {name: stored[name] for name in names if name in stored}
+        chosen = {name: stored[name] for name in names if name in stored}
+        if self.state.name_alignment is not None:
+            chosen |= {
+                "name_alignment": stored["name_alignment"],
+                "names_used": self.state.uses_names,
+            }
+        return chosen
 
     def state_dict(self) -> dict[str, Any]:
         return dumped(self.state)

@@ -64,19 +64,20 @@ def make_backbone(
     pretrained: bool,
     options: PreprocessingOptions,
     config: dict[str, Any] | None = None,
+    folder: Path | None = None,
     **shape: Any,
 ) -> Backbone:
     """`name` is timm's, a hub name or a folder; `shape` is passed on to timm."""
-    folder = None
     if config is None and hub.names_a_repository(name):
-        folder = hub.architecture_folder(name)
+        folder = folder or hub.architecture_folder(name)
         config = read_json(folder / CONFIG)
     with refusing(f"--arch {name} cannot be built", "Check --image-size, or choose another."):
         if config is None or "architecture" in config:
             return _timm(name, pretrained, options, config, folder, shape)
         if shape.get("features_only"):
             raise InputError(f"A segmenter's encoder comes from timm, and {name} does not.")
-        return _transformers(name, config, folder, pretrained)
+        network, own, stored = whole_transformer(name, config, folder, pretrained)
+        return Backbone(PooledTransformer(network, stored["blue_first"]), own, stored)
 
 
 def _whole_frame(own: Preprocessing) -> Preprocessing:
@@ -122,9 +123,10 @@ def _timm(
         raise hub.download_failure(repository or name, error) from error
 
 
-def _transformers(
+def whole_transformer(
     name: str, config: dict[str, Any], folder: Path | None, pretrained: bool
-) -> Backbone:
+) -> tuple[Any, Preprocessing, dict[str, Any]]:
+    """The network, its preprocessing, and the settings that build it again."""
     blue_first = config.pop("blue_first", False)
     with quiet_transformers() as transformers:
         settings = transformers.CONFIG_MAPPING[config["model_type"]].from_dict(dict(config))
@@ -145,9 +147,8 @@ def _transformers(
             refuse_misfits([missing, [], []], f"{name} lacks weights", "Choose another --arch.")
         else:
             network = transformers.AutoModel.from_config(settings, dtype=torch.float32)
-    blue_first = blue_first or swaps
-    stored = json.loads(settings.to_json_string()) | {"blue_first": blue_first}
-    return Backbone(PooledTransformer(network, blue_first), _whole_frame(own), stored)
+    stored = json.loads(settings.to_json_string()) | {"blue_first": blue_first or swaps}
+    return network, _whole_frame(own), stored
 
 
 class _Tokens(nn.Module):

@@ -26,6 +26,7 @@ from fieldfit._data.streams import FeatureStream, ImageStream
 from fieldfit._engine.inference import infer
 from fieldfit._features.frozen import frozen_features
 from fieldfit._methods.auto.constants import BLOCK
+from fieldfit._methods.auto.strangers import Strangers, Told
 from fieldfit._models.model import Model, Readout, device_of, readout_of
 from fieldfit._models.splitting import Split, separate_backbone
 from fieldfit._priors import Prior
@@ -34,6 +35,7 @@ from fieldfit._tasks.base import DECIMALS, BaseTask, Domain
 from fieldfit._tasks.classification.choosing import images_to_label
 from fieldfit._tasks.classification.evidence import assess_classifier
 from fieldfit._tasks.classification.label_evidence import assess_with_labels
+from fieldfit._tasks.classification.unknown import strangers_of
 
 _COLUMNS = ("label", "confidence", "uncertainty")
 
@@ -89,8 +91,11 @@ class ImageDomain(Domain):
             return found
         return assess_with_labels(run, run.known, found)
 
-    def to_label(self, run: Comparison) -> list[int]:
-        return images_to_label(run)
+    def strangers(self, run: Comparison) -> Strangers:
+        return strangers_of(run, Told(self.cache.blank, run.known))
+
+    def to_label(self, run: Comparison, groups: Sequence[Sequence[int]]) -> list[int]:
+        return images_to_label(run, groups)
 
     def labelled_stream(self, known: KnownLabels) -> Stream:
         stream: Any = copy.copy(self.stream)

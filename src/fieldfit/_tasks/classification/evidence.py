@@ -15,8 +15,8 @@ from fieldfit._methods.auto.neighbours import centred_unit, nearest, neighbourho
 from fieldfit._models.networks.building import BottleneckClassifier
 
 _CORRECTED = (
-    "The new labels therefore come from your prior or source images, and are only as right as "
-    "those are. A wrong prior does harm here."
+    "The new labels therefore come from your prior, source images or class names, and are only as "
+    "right as those are. A wrong prior does harm here."
 )
 _TRY_SOURCE = "Labelled training images often help here: give --source and a --guide."
 
@@ -30,7 +30,7 @@ def assess_classifier(run: Comparison, features: Tensor) -> Assessment:
     step = auto.step if auto else evidence.step(run.prior is not None)
     was, now = (side.labels[distinct] == consensus for side in (before, after))
 
-    consistency = None if evidence.too_few else _among_neighbours(centred_unit(features), run)
+    consistency = None if evidence.too_few else _among_neighbours(features, run)
     if consistency and evidence.unreliable and auto and auto.guide_trust:
         # An unreliable model's neighbours say less than those of the guide that made the labels.
         consistency = consistency._replace(shows_harm=False)
@@ -40,7 +40,7 @@ def assess_classifier(run: Comparison, features: Tensor) -> Assessment:
     source_accuracy = evidence.support if evidence.step() != "keep" else None
     if evidence.unreliable:
         source_accuracy = unreliable_accuracy(evidence, classes)
-    accuracy = expected_accuracy(1 - run.changed, run.certainty, len(after.labels))
+    accuracy = expected_accuracy(1 - run.changed, run.certainty, int(run.ordinary.sum()))
     if auto is None and evidence.unreliable:
         accuracy = min(accuracy, unreliable_accuracy(evidence, classes))
     elif auto and step == "smooth":  # few labels change, which is no sign that they are right
@@ -52,8 +52,11 @@ def assess_classifier(run: Comparison, features: Tensor) -> Assessment:
         verdict = replace(verdict, reasons=[*verdict.reasons, _CORRECTED])
 
     refusal = [str(doubt), *[_TRY_SOURCE] * evidence.unreliable] if step == "keep" else []
-    readouts = after.calibrated(accuracy), before.calibrated(source_accuracy)
-    shifted = features_moved(before.model.network, before.features)
+    readouts = (
+        after.calibrated(accuracy, run.ordinary),
+        before.calibrated(source_accuracy, run.ordinary),
+    )
+    shifted = features_moved(before.model.network, before.features[run.ordinary])
     return Assessment(verdict, *readouts, shifted, evidence, held_out, refusal)
 
 
@@ -68,9 +71,10 @@ def _evidence(
     return found.evidence, distinct, found.labels
 
 
-def _among_neighbours(space: Tensor, run: Comparison) -> Consistency:
-    old, new = run.before.labels[: len(space)], run.after.labels[: len(space)]
-    found = nearest(space, neighbourhood_size(new))
+def _among_neighbours(features: Tensor, run: Comparison) -> Consistency:
+    rows = run.ordinary[: len(features)].nonzero()[:, 0]
+    old, new = run.before.labels[rows], run.after.labels[rows]
+    found = nearest(centred_unit(features[rows]), neighbourhood_size(new))
     what = "Agreement between the labels of similar images, corrected for chance"
     return Consistency(what, found.kappa(old), found.kappa(new))
 
@@ -90,7 +94,7 @@ def doubt_of_target(evidence: Evidence) -> str | None:
             "leaves too few of the others to learn from. If that share is right, do nothing. If "
             "the class is less common here, say so in a prior."
         )
-    if evidence.unreliable:
+    if evidence.unreliable and not evidence.confirmed:
         return (
             "The source model is unreliable on these images: it often gives similar images "
             "different classes. Without labels, nothing shows which is right. Label some images in "

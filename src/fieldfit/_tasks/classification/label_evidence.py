@@ -56,6 +56,7 @@ def assess_with_labels(run: Comparison, known: KnownLabels, without: Assessment)
     predicted = spread.fit.left_out.argmax(1)
     test = held_out_test(known.labels, run.before.labels[known.indices], predicted)
     others = torch.isin(torch.arange(len(run.after.labels)), known.indices, invert=True)
+    others &= run.ordinary
     others |= not others.any()
     before, after = (
         float(spread.probabilities.gather(1, side.labels[:, None])[others].mean())

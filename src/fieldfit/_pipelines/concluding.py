@@ -1,0 +1,89 @@
+"""From a trained model to a run's result: its verdict, the guard, and the confidences."""
+
+import re
+from dataclasses import dataclass, replace
+from typing import Any
+
+from fieldfit._assess.abstention import abstaining
+from fieldfit._assess.verdict import (
+    UNCLEAR,
+    Comparison,
+    LabelFindings,
+    Predicted,
+    Verdict,
+    keeping_source,
+)
+from fieldfit._core.validation import dumped
+from fieldfit._features.guide import TEXT_GUIDE
+from fieldfit._methods.auto.method import AutoLabeller
+from fieldfit._methods.auto.strangers import Strangers, stranger_groups
+from fieldfit._models.model import with_readout
+from fieldfit._tasks.base import Domain
+from fieldfit._tasks.classification.unknown import run_space
+
+_TRY_NAMES = (
+    "If the classes' names say what they look like, a guide that reads them may do better: add "
+    f"--guide {TEXT_GUIDE} (813 MB, and three times as slow)."
+)
+
+
+@dataclass(frozen=True)
+class Result:
+    """`groups` holds the indices of suspected strangers that look alike."""
+
+    before: Predicted
+    after: Predicted
+    verdict: Verdict
+    choices: dict[str, Any]
+    to_label: list[str] | None
+    on_labels: LabelFindings | None
+    strangers: Strangers | None
+    groups: list[list[int]]
+
+
+def conclude(run: Comparison, target: Domain, guarded: bool, calibrates: bool) -> Result:
+    strangers, groups, aside = target.strangers(run), [], 0
+    if strangers is not None:
+        space, originals = run_space(run)
+        groups = stranger_groups(space, strangers.unknown, originals, target.cache.blank)
+        run, aside = replace(run, strangers=strangers), int(strangers.set_aside.sum())
+    found, chosen = target.assess(run), target.to_label(run, groups)
+    after, verdict, readout, kept = run.after, found.verdict, found.readout, None
+    choices = run.labeller.choices() if run.labeller else {}
+    if found.evidence is not None:
+        choices["evidence"] = dumped(found.evidence)
+    if found.held_out is not None:
+        choices["held_out"] = found.held_out._asdict()
+    if guarded:
+        kept = keeping_source(found, abstains=calibrates and aside > 0)
+        choices["kept_source"] = kept is not None
+        if kept is not None:
+            after, verdict, readout = run.before, kept, found.source_readout
+    if calibrates:
+        after = after._replace(model=with_readout(after.model, readout))
+    if strangers is not None and isinstance(run.labeller, AutoLabeller):
+        choices["set_aside"] = aside
+        if calibrates and (aside or kept is None):
+            after = abstaining(after, strangers.believed, run.ordinary)
+    if aside:
+        verdict = replace(verdict, warnings=[*verdict.warnings, _of_strangers(aside, run)])
+    if verdict.verdict == UNCLEAR and _names_may_help(run):
+        verdict = replace(verdict, reasons=[*verdict.reasons, _TRY_NAMES])
+    to_label = None if chosen is None else [target.cache.names[index] for index in chosen]
+    return Result(run.before, after, verdict, choices, to_label, found.on_labels, strangers, groups)
+
+
+def _names_may_help(run: Comparison) -> bool:
+    if not isinstance(run.labeller, AutoLabeller) or run.labeller.state.name_alignment is not None:
+        return False
+    evidence = run.labeller.state.evidence
+    worded = all(re.search(r"[^\W\d_]{2}", name) for name in run.after.model.classes)
+    return worded and evidence is not None and not (evidence.too_few or evidence.one_class)
+
+
+def _of_strangers(count: int, run: Comparison) -> str:
+    return (
+        f"{count} of the {len(run.after.labels)} images are blank or seem to show none of the "
+        "classes. They were left out of the class shares and the verdict. The report shows them. "
+        "If some do have a class, label those in label.html."
+    )
