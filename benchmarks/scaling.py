@@ -48,7 +48,9 @@ def scale_images(model: Path | str, folder: Path | str, fewest: int | str, *flag
     def cost(chosen: list[Path]) -> Cost:
         with tempfile.TemporaryDirectory() as scratch:
             listed = list_file(chosen, Path(scratch, "images.txt"))
-            return command_cost("adapt", model, listed, "--out", Path(scratch, "run"), *flags)
+            return command_cost(
+                "adapt", model, listed, "--out", Path(scratch, "run"), "--no-cache", *flags
+            )
 
     few, many = cost(files[: 10 * count : 10]), cost(files[: 10 * count])
     _print_times(f"{count:,} to {10 * count:,} images", few.cpu_seconds, many.cpu_seconds)

@@ -1,7 +1,7 @@
 """fieldfit beside the plain loop and beside the limit, on amazon→webcam, as ratios in one run.
 
 Without a GPU it takes ResNet-18 and counts CPU seconds, the loader's workers included. With one it
-takes ResNet-50 and the wall clock. Further words select among its parts: epoch, fast and scale.
+takes ResNet-50 and the wall clock. Further words select among its PARTS.
 """
 
 import os
@@ -16,16 +16,18 @@ import pandas as pd
 import torch
 from harness import Bench, accuracies, files_in
 from plain_loop import BATCH, adapt_plainly
+from repeated_work import guide_time, predicting, sample_accuracy, second_run
 from scaling import command_cost, scale_images, scale_search
 
 import fieldfit
 from fieldfit._cli.main import keep_freed_memory
 from fieldfit._core.progress import tracker
 from fieldfit._engine.devices import has_bfloat16
+from fieldfit._features.store import sharing_features
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 FAST_MODES = (["--method", "es"], ["--guide", "none"], [])
-PARTS = ("epoch", "fast", "scale")
+PARTS = ("epoch", "fast", "scale", "again", "predict", "guide", "sample")
 
 
 class Plain(NamedTuple):
@@ -78,7 +80,9 @@ def whole_network(model: Path, images: Path, out: Path, epochs: int, bfloat16: b
         return items
 
     token = tracker.set(note)
-    fieldfit.adapt(model, images, out=out, method="es", epochs=epochs, bfloat16=bfloat16)
+    fieldfit.adapt(
+        model, images, out=out, method="es", epochs=epochs, bfloat16=bfloat16, cache=False
+    )
     tracker.reset(token)
     epoch, whole = median(np.diff(starts)), clock() - started
     bare = min(earlier_limit, limit(model, count, bfloat16))
@@ -106,7 +110,9 @@ def compare_epochs(model: Path, images: Path, scratch: Path, epochs: int, plain:
 def compare_fast_modes(model: Path, images: Path, scratch: Path, plain: Plain) -> None:
     for index, flags in enumerate(FAST_MODES):
         out = scratch / f"fast-{index}"
-        cost = command_cost("adapt", model, images, "--out", out, "--freeze-backbone", *flags)
+        cost = command_cost(
+            "adapt", model, images, "--out", out, "--freeze-backbone", "--no-cache", *flags
+        )
         seconds = cost.cpu_seconds if DEVICE == "cpu" else cost.wall_seconds
         before, after = accuracy(out, "before"), accuracy(out)
         print("--freeze-backbone", *flags, f": {seconds:.0f} s, {after:.1f}% from {before:.1f}%")
@@ -129,6 +135,15 @@ def main() -> None:
                 compare_fast_modes(model, images, Path(scratch), plain)
             if "epoch" in parts:
                 compare_epochs(model, images, Path(scratch), epochs, plain)
+    if "again" in parts:
+        second_run(bench.model("amazon"), bench.images("webcam"))
+    if "predict" in parts:
+        predicting(bench.model("amazon"), bench.images("amazon"))
+    if "guide" in parts:
+        guide_time(bench.model("usps"), bench.images("mnist"))
+    if "sample" in parts:
+        with sharing_features(bench.work):
+            sample_accuracy(bench.model("webcam"), bench.images("amazon"))
     if "scale" in parts:
         scale_images(bench.model("usps"), bench.images("mnist"), 6000, "--epochs", "2")
         scale_search(10_000)

@@ -10,7 +10,7 @@ from PIL import Image
 from support import contents
 
 import fieldfit
-from fieldfit._data import cache
+from fieldfit._data import reading
 from fieldfit._tables import read_table
 from fieldfit.parts import Centroids, Recipe, Term
 
@@ -100,9 +100,9 @@ def test_numpy_integers_are_whole_numbers(digit_model, digits, tmp_path):
 
 
 def test_each_image_is_decoded_once(digit_model, digits, monkeypatch):
-    decoded, decode = [], cache.decode
+    decoded, decode = [], reading.decode
     monkeypatch.setattr(
-        cache, "decode", lambda item, *rest: decoded.append(item) or decode(item, *rest)
+        reading, "decode", lambda item, *rest: decoded.append(item) or decode(item, *rest)
     )
     fieldfit.adapt(digit_model, digits / "few", epochs=3)
     assert len(decoded) == len(set(decoded)) == 60

@@ -79,6 +79,7 @@ def adapt(
     labels: Any = None,
     only_classes: PathLike | Sequence[str] | None = None,
     calibrate: bool | None = None,
+    train: str | None = None,
     freeze_backbone: bool = False,
     bfloat16: bool = False,
     epochs: int | None = None,
@@ -104,9 +105,10 @@ def adapt(
     training. `labels` are true labels of some of `images`: a table with `path` and `label`, a dict
     from path to class, or a list of those. `only_classes` names the classes that these images can
     show, and the model loses its other outputs. Confidences are calibrated unless another method
-    is named; `calibrate` decides it either way. Features stay in the user's cache folder, unless
-    `cache` is false. Nothing else is kept without `out`. `load` describes the options that say how
-    to open the model.
+    is named; `calibrate` decides it either way. `train` is `"head"`, as with `freeze_backbone`,
+    `"last"` for the last stage too, or `"all"`, the default. Features stay in the user's cache
+    folder, unless `cache` is false. Nothing else is kept without `out`. `load` describes the
+    options that say how to open the model.
     """
     arguments, tables = {**locals(), **keywords}, [] if labels is None else several(labels)
     arguments["model"] = stored_at(model)
@@ -121,7 +123,9 @@ def adapt(
         calibrate,
         repeating_command(adapt, arguments),
         command_words(adapt, arguments | {"labels": None}, absolute=True),
-        TrainingOptions(epochs, batch_size, rate, optimiser, freeze_backbone, seed, bfloat16),
+        TrainingOptions(
+            epochs, batch_size, rate, optimiser, freeze_backbone, seed, bfloat16, train
+        ),
         InferenceOptions(device, batch_size, test_scales, test_flip),
         only_classes,
         describe,

@@ -60,6 +60,13 @@ def abstaining(side: Predicted, unknown: Tensor, ordinary: Tensor) -> Predicted:
     return Predicted(model, Outputs(logits, side.features))
 
 
+def chance_of_no_class(side: Predicted) -> Tensor:
+    """The share of the probability that is spread evenly. It is 0 unless the model abstains."""
+    readout, logits = readout_of(side.model), side.outputs.logits
+    none = logits.new_tensor(readout.gamma * logits.shape[1]).log()
+    return (none - readout.scaled(logits).logsumexp(1)).sigmoid()
+
+
 @torch.enable_grad()
 def fit_offset(
     features: Tensor, odds: Tensor, targets: Tensor, weights: Tensor, with_bias: bool

@@ -87,6 +87,7 @@ def adapt(
     source: str | None = None,
     labels: list[str] | None = None,
     only_classes: str | None = None,
+    train: str | None = None,
     calibrate: Annotated[bool | None, Parameter(negative="--no-calibrate")] = None,
     cache: Annotated[bool, Parameter(negative="--no-cache")] = True,
     require: Require = None,
@@ -118,6 +119,7 @@ def adapt(
             filled in. May be repeated.
         only_classes: The classes that this site can show, as a file or as NAME,NAME. The adapted
             model has these outputs alone.
+        train: head (as --freeze-backbone), last (the last stage too), or all. Default: all.
         calibrate: Calibrate the confidences. Default: on, unless --method names another method.
         cache: Keep the images' features in your cache folder, so that later runs are quick.
     """

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 DESCRIPTION = "fieldfit.json"
 _WEIGHTS_SUFFIXES = (".safetensors", ".pt", ".pth", ".ckpt", ".bin", ".tar", ".pkl")
+_TRAINED = ("head", "last", "all")
 _OPTIMISERS = ("mixed", "sgd", "adam")
 # By default a large set gets fewer epochs, and so about as many steps as a small one.
 _IMAGES_SEEN_BY_DEFAULT, _FEWEST_EPOCHS = 400_000, 4
@@ -159,8 +160,16 @@ class TrainingOptions:
     freeze_backbone: bool = False
     seed: int = 0
     bfloat16: bool = False
+    train: str | None = None
 
     def __post_init__(self) -> None:
+        train = str(self.train or ("head" if self.freeze_backbone else "all")).lower()
+        if train not in _TRAINED:
+            raise InputError(f"--train '{self.train}' is unknown. {suggestion(train, _TRAINED)}")
+        if self.freeze_backbone and train != "head":
+            raise InputError(f"--freeze-backbone is --train head. Drop it, or --train {train}.")
+        object.__setattr__(self, "train", train)
+        object.__setattr__(self, "freeze_backbone", train == "head")
         _check_count(self, "epochs", 1)
         _check_count(self, "batch_size", 1)
         _check_count(self, "seed", 0)

@@ -13,6 +13,7 @@ from fieldfit._engine.job import Job
 
 _FRAMES_AT_ONCE = 8
 _BATCHES_TO_MEASURE, _BATCHES_TO_WEIGH = 32, 4  # means over so many pixels have long settled
+_LEAST_SHIFT = 0.2
 _Watcher = Callable[[_BatchNorm, Tensor], None]
 
 
@@ -33,26 +34,44 @@ def prepare_statistics(job: Job) -> None:
             _move_towards_target(job, weight)
 
 
+@torch.no_grad()
+def refresh_if_shifted(job: Job) -> None:
+    """For a front that is then frozen. A few hundred images settle its statistics."""
+    assert job.target is not None
+    shift, variety = _shift_and_variety(job, 2)
+    import os
+
+    if os.environ.get("SHOW"):
+        print("shift", shift / variety)
+    if shift > _LEAST_SHIFT * variety:
+        _move_towards_target(job, 1.0, _BATCHES_TO_WEIGH)
+
+
 def _target_weight(job: Job) -> float:
     """Half of the part of the shift that the target's own variety does not explain.
 
     Statistics also move with what the frames show, and removing that does harm. A shift no
     larger than the differences between frames is taken to be of this kind.
     """
+    shift, variety = _shift_and_variety(job, _BATCHES_TO_WEIGH)
+    return (1 - variety / shift) / 2 if shift > variety else 0.0
+
+
+def _shift_and_variety(job: Job, batches: int) -> tuple[float, float]:
+    """Squared distances of the layers' means: the target's from the source's, and its images'."""
     means: dict[_BatchNorm, list[Tensor]] = defaultdict(list)
 
     def watch(norm: _BatchNorm, inputs: Tensor) -> None:
         mean, variance = _stored(norm)
         means[norm].append((inputs.mean(2) - mean) / (variance + norm.eps).sqrt())
 
-    _show_target(job, watch, _BATCHES_TO_WEIGH)
+    _show_target(job, watch, batches)
     layers = [torch.cat(frames) for frames in means.values()]
     shift = sum(float(layer.mean(0).square().mean()) for layer in layers)
-    variety = sum(float(layer.var(0).mean()) for layer in layers)
-    return (1 - variety / shift) / 2 if shift > variety else 0.0
+    return shift, sum(float(layer.var(0).mean()) for layer in layers)
 
 
-def _move_towards_target(job: Job, weight: float) -> None:
+def _move_towards_target(job: Job, weight: float, batches: int = _BATCHES_TO_MEASURE) -> None:
     """Each layer is measured behind layers that have moved already."""
     source: dict[_BatchNorm, Tensor] = {}
     seen: dict[_BatchNorm, list[Tensor]] = defaultdict(list)
@@ -64,7 +83,7 @@ def _move_towards_target(job: Job, weight: float) -> None:
         for stored, value in zip(_stored(norm), moved, strict=True):
             stored.copy_(value)
 
-    _show_target(job, watch, _BATCHES_TO_MEASURE)
+    _show_target(job, watch, batches)
 
 
 def _show_target(job: Job, watch: _Watcher, most_batches: int) -> None:

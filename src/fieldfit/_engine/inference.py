@@ -23,12 +23,16 @@ def infer(
     indices = range(len(stream)) if indices is None else indices
     passes = -(-len(indices) // task.batch_size)
     for batch, outputs in track(_in_turns(task, forward, stream, indices), title, passes):
-        if not outputs.logits.isfinite().all():
-            raise RunError(
-                "The model's outputs are not finite. If it was being trained, lower --rate; "
-                "otherwise its weights are damaged."
-            )
+        check_finite(outputs.logits)
         yield batch, outputs
+
+
+def check_finite(logits: Tensor) -> None:
+    if not logits.isfinite().all():
+        raise RunError(
+            "The model's outputs are not finite. If it was being trained, lower --rate; "
+            "otherwise its weights are damaged."
+        )
 
 
 def _in_turns(

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from fieldfit._core.contracts import Batch, Recipe, Targets
+from fieldfit._core.contracts import Batch, Outputs, Recipe, Targets
 from fieldfit._core.task import Stream, Task
 from fieldfit._data.augment import match_colours
 from fieldfit._engine.ranks import rank, reseed_ranks, share
@@ -29,7 +29,10 @@ class LabelledStream:
 
 @dataclass(frozen=True)
 class Job:
-    """`labelled` holds each labelled stream under the name of its view, such as `source`."""
+    """`labelled` holds each labelled stream under the name of its view, such as `source`.
+
+    `first_outputs`, if given, are the source model's on the whole target, for the first labels.
+    """
 
     learner: Learner
     task: Task
@@ -38,6 +41,7 @@ class Job:
     labelled: Mapping[str, LabelledStream]
     seed: int = 0
     bfloat16: bool = False
+    first_outputs: Outputs | None = None
 
     @property
     def epoch_length(self) -> int:

@@ -51,8 +51,8 @@ class Optimisers:
                 torch.optim.SGD(groups, momentum=0.9, nesterov=True, weight_decay=1e-3)
             )
         if by_adam:
-            on_gpu = next(learner.parameters()).is_cuda  # where each group would cost ten launches
-            self._all.append(torch.optim.Adam(by_adam, fused=on_gpu or None))
+            fuses = next(learner.parameters()).device.type in ("cpu", "cuda")
+            self._all.append(torch.optim.Adam(by_adam, fused=fuses or None))
 
     def step(self, loss: Any) -> None:
         loss.backward()

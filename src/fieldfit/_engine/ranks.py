@@ -135,7 +135,7 @@ def in_parallel(learner: Learner) -> Forward:
     if rank().total == 1:
         return learner
     # A user's network may have a second head, which no loss reads.
-    idle_layers = origin_of(learner.model).kind != BUILT_IN
+    idle_layers = origin_of(learner.model).kind != BUILT_IN or learner.skips_layers
     options: dict[str, Any] = {_BUFFERS_OPTION: False, "find_unused_parameters": idle_layers}
     wrapped = DistributedDataParallel(learner, **options)
 

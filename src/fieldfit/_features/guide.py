@@ -14,7 +14,7 @@ from fieldfit._core.errors import InputError, RunError
 from fieldfit._core.preprocessing import Preprocessing
 from fieldfit._core.progress import track
 from fieldfit._core.task import Stream, Task
-from fieldfit._data.cache import read_images
+from fieldfit._data.cache import ImageCache, read_images
 from fieldfit._data.listing import Listing
 from fieldfit._data.streams import ImageStream
 from fieldfit._engine.devices import has_bfloat16
@@ -79,7 +79,7 @@ class Guide:
         return Remembered(self.forward, lambda: weights_digest(images, precision))
 
 
-@dataclass(frozen=True)
+@dataclass
 class Guides:
     """Loads guides by name for one run, and lists them. It is the run's `Setup.embedding`."""
 
@@ -88,6 +88,7 @@ class Guides:
     target: Listing
     descriptions: Mapping[str, str] = field(default_factory=dict)
     loaded: dict[str, Guide] = field(default_factory=dict)
+    sample: ImageCache | None = None  # where the run takes only a part of the target
 
     def __call__(self, name: str) -> Guide:
         """The guide is loaded now, so that a wrong name is refused before any image is read."""
@@ -110,7 +111,8 @@ class Guides:
 
     def _target_stream(self) -> ImageStream:
         used = self.model.preprocessing
-        return ImageStream(read_images(self.target, used), used, device_of(self.model))
+        cache = read_images(self.target, used) if self.sample is None else self.sample
+        return ImageStream(cache, used, device_of(self.model))
 
 
 def _prompt(words: str) -> str:

@@ -15,12 +15,13 @@ from fieldfit._core.task import Forward
 from fieldfit._models.heads import apply_heads, assign_linear_form, linear_form, two_sided
 from fieldfit._models.model import BUILT_IN, Model, Readout, device_of, weights_digest
 from fieldfit._models.networks.building import BottleneckClassifier, is_digit_network
+from fieldfit._models.stages import LastStage
 
 LABEL_SMOOTHING = 0.1
 
 
 class Split(Enum):
-    """The point from which a network is trained."""
+    """The point from which a domain's stream starts. Stages have streams of their own."""
 
     INPUT = "input"
     FEATURES = "features"
@@ -102,6 +103,8 @@ def _rename_old_keys(_: nn.Module, state: dict[str, Tensor], *rest: object) -> N
 class Learner(nn.Module):
     """The whole network, on pixels."""
 
+    skips_layers = False
+
     def __init__(self, model: Model, normaliser: Normaliser | None = None) -> None:
         super().__init__()
         self.model = model
@@ -116,7 +119,9 @@ class Learner(nn.Module):
         return self.model(inputs)
 
     def forward(self, inputs: Tensor) -> Outputs:
-        outputs = self._run(inputs)
+        return self.normalised(self._run(inputs))
+
+    def normalised(self, outputs: Outputs) -> Outputs:
         return outputs if self.normaliser is None else self.normaliser(outputs)
 
     def part_of(self, parameter_name: str) -> Part:
@@ -135,6 +140,19 @@ class Learner(nn.Module):
         return replace(
             self.model, _readout=Readout(self.normaliser.temperature, gamma, centred=True)
         )
+
+
+class StageLearner(Learner):
+    """The last stage and all after it, on activations. No gradient reaches the front."""
+
+    skips_layers = True
+
+    def __init__(self, whole: Learner, stage: LastStage) -> None:
+        super().__init__(whole.model, whole.normaliser)
+        self._stage = stage
+
+    def _run(self, inputs: Tensor) -> Outputs:
+        return self._stage.rest(self.model, inputs)
 
 
 class NeckLearner(Learner):

@@ -19,9 +19,12 @@ from fieldfit._data.fitting import fit_frame, needed_side
 from fieldfit._data.listing import Listing
 from fieldfit._data.rasters import UnreadableImage
 from fieldfit._engine.ranks import rank
+from fieldfit._features.activations import VIEWS
 from fieldfit._features.guide import Guide
 from fieldfit._features.store import in_benchmark
 from fieldfit._models.model import Model, device_of
+from fieldfit._models.splitting import separate_backbone
+from fieldfit._models.stages import WANTED_SHARE, LastStage
 from fieldfit._tasks.base import BaseTask
 
 _TIMED_IMAGES, _TIMED_PIXELS = 4, 8 * 224 * 224
@@ -33,17 +36,18 @@ _LONG_SECONDS, _SLOW_READING_SECONDS = 300, 20
 
 @dataclass(frozen=True)
 class Forecast:
-    """In seconds. `frozen` is the time that --freeze-backbone would take, where it can serve."""
+    """In seconds. `quicker` is the time that the run would take with the `option`."""
 
     reading: float
     working: float
-    frozen: float | None = None
+    quicker: float | None = None
+    option: str = ""
 
     def announce(self) -> None:
         seconds = self.reading + self.working
         message = f"Expected time on this CPU: {_in_words(seconds)}."
-        if seconds > _LONG_SECONDS and self.frozen is not None and self.frozen < seconds / 2:
-            message += f" The fast mode, --freeze-backbone, would take {_in_words(self.frozen)}."
+        if seconds > _LONG_SECONDS and self.quicker is not None and self.quicker < 0.7 * seconds:
+            message += f" With {self.option}, it would be {_in_words(self.quicker)}."
         log.info("%s", message)
 
 
@@ -68,7 +72,10 @@ def forecast(
     recipe: Recipe,
     images: Listing,
     options: TrainingOptions,
+    learnt_from: int,
+    stage: LastStage | None = None,
 ) -> Forecast:
+    """It assumes that no features are in the cache. The run learns from some of the `images`."""
     count, schedule = len(images.names), recipe.schedule
     seconds_to_read, sample = _reading(model, images)
     reading, cost = count * seconds_to_read, task.cost(model, sample, count)
@@ -77,13 +84,13 @@ def forecast(
     def one_pass(
         network: Callable[[Tensor], object], channels: int, size: tuple[int, int]
     ) -> float:
-        return count / rank().total * _forward_seconds(network, channels, size)
+        return learnt_from / rank().total * _forward_seconds(network, channels, size)
 
     model.network.eval()
     # It is timed on a crop, which any segmenter accepts.
     own = one_pass(model, model.preprocessing.channels, cost.crop) / share_of_pixels
-    steps = schedule.epochs * math.ceil(count / schedule.batch_size)
-    fixed = _SECONDS_TO_FINISH + steps * _SECONDS_A_STEP
+    steps = schedule.epochs * math.ceil(learnt_from / schedule.batch_size)
+    fixed = _SECONDS_TO_FINISH + steps * _SECONDS_A_STEP + own * (count / learnt_from - 1)
     for guide in guides:
         seen = guide.preprocessing(max(sample.size if sample else cost.image))
         fixed += one_pass(guide.forward, seen.channels, seen.size)
@@ -93,8 +100,17 @@ def forecast(
     labelling = 1 if recipe.remembers else math.ceil(schedule.epochs / schedule.epochs_per_round)
     training = schedule.epochs * len(recipe.views) * _TRAINING_COST * min(1, share_of_pixels)
     training *= _BFLOAT16_SHARE if options.bfloat16 else 1
-    frozen = None if "--freeze-backbone" in task.unsupported else reading + fast
-    return Forecast(reading, fixed + (cost.other_passes + training + labelling) * own, frozen)
+
+    def from_share(share: float) -> float:
+        passes = share * (training + labelling) + (1 - share) * VIEWS
+        return fixed + (cost.other_passes + passes) * own
+
+    if stage is not None or "--train last" in task.unsupported:
+        return Forecast(reading, from_share(stage.share if stage else 1))
+    # A built-in model's neck was made to be adapted. Any other model needs its last stage for that.
+    if separate_backbone(model) is not None:
+        return Forecast(reading, from_share(1), reading + fast, "--train head")
+    return Forecast(reading, from_share(1), reading + from_share(WANTED_SHARE), "--train last")
 
 
 def _reading(model: Model, images: Listing) -> tuple[float, Image.Image | None]:

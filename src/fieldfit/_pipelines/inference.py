@@ -37,9 +37,7 @@ def evaluate(
 ) -> dict[str, Any]:
     model = load_model(request)
     task = place_model(model, inference)
-    [card] = task.read_labelled(model, task.list_labelled(images, model.classes, "val")).score(
-        model
-    )
+    card = task.evaluate(model, task.list_labelled(images, model.classes, "val"))
     if other := card.likelier_order():
         pairs = listed((f"'{true}' is called '{said}'" for true, said in other[1]), most=4)
         log.warning(
@@ -55,11 +53,11 @@ def evaluate(
 
 def uncertainty(request: ModelRequest, images: Listing, inference: InferenceOptions) -> DataFrame:
     model = load_model(request)
-    domain = place_model(model, inference).read(model, images)
-    parts = domain.by_image(model, partial(uncertainty_parts, readout=readout_of(model)))
+    measure = partial(uncertainty_parts, readout=readout_of(model))
+    names, parts = place_model(model, inference).by_image(model, images, measure)
     table = DataFrame(parts.numpy(), columns=PARTS)
-    table.insert(0, "path", domain.cache.names)
-    return table.iloc[domain.cache.listing_order()].reset_index(drop=True)
+    table.insert(0, "path", names)
+    return table
 
 
 def export(request: ModelRequest, path: Path, producer: str) -> None:

@@ -88,6 +88,14 @@ class BaseTask(Task, Protocol):
     def predict(self, model: Model, listing: Listing, options: PredictOptions) -> DataFrame:
         """The table of `predict`, with its files written."""
 
+    def evaluate(self, model: Model, labelled: Any) -> Scorecard:
+        """Like `predict`, it keeps no copy of the images."""
+
+    def by_image(
+        self, model: Model, listing: Listing, measure: Callable[[Tensor], Tensor]
+    ) -> tuple[list[str], Tensor]:
+        """Each image's name, and `measure` of its logits, or the mean of that over its pixels."""
+
     def deployed_logits(self, model: Model, forward: Forward, images: Tensor) -> Tensor:
         """The logits of an exported model."""
 
@@ -106,8 +114,9 @@ class Domain(Protocol):
     def outputs(self, model: Model, title: str = "Predicting") -> Outputs:
         """The rows of all images, or those of a sample of pixels."""
 
-    def by_image(self, model: Model, measure: Callable[[Tensor], Tensor]) -> Tensor:
-        """A row for each image: `measure` of its logits, or the mean over its pixels."""
+    def part(self, indices: Sequence[int]) -> "Domain":
+        """Some of a target's images. Only a task that takes a guide needs it."""
+        raise NotImplementedError
 
     def assess(self, run: Comparison) -> Assessment: ...
 

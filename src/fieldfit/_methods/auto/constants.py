@@ -116,6 +116,8 @@ LABELLED_GAIN_DEVIATIONS = 1.645
 # Images labelled together, which keeps time linear. With many classes, the second number for each.
 BLOCK = 5000
 BLOCK_PER_CLASS = 32
+# The most images that a guide sees. The adapted model labels the others.
+GUIDED_IMAGES = 8000
 # Images in one kernel matrix, beside the labelled ones.
 KERNEL_BLOCK = 2000
 # Random splits into halves, whose agreements are averaged.

@@ -1,6 +1,6 @@
 """The classification task: its defaults, its rows, and how it reads images."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
@@ -10,6 +10,7 @@ from pandas import DataFrame
 from PIL import Image
 from torch import Tensor
 
+from fieldfit._assess.metrics import Scorecard, score_rows
 from fieldfit._core.contracts import Batch, Outputs, Schedule, TaskDefaults
 from fieldfit._core.errors import InputError
 from fieldfit._core.options import InferenceOptions, PredictOptions
@@ -19,13 +20,14 @@ from fieldfit._data.listing import Listing
 from fieldfit._models.model import Model
 from fieldfit._models.splitting import LABEL_SMOOTHING, Split
 from fieldfit._tasks.base import BaseTask, Cost
-from fieldfit._tasks.classification.domain import ImageDomain, check_table_destination
+from fieldfit._tasks.classification.domain import ImageDomain
 from fieldfit._tasks.classification.labels import (
     LabelledImages,
     list_labelled,
     some_of_each,
     with_a_class,
 )
+from fieldfit._tasks.classification.predicting import measured, predict_images, streamed_logits
 from fieldfit._tasks.segmentation.layouts import holds_masks
 
 
@@ -97,8 +99,17 @@ class Classification(BaseTask):
         return replace(domain, labels=torch.from_numpy(labelled.labels[domain.cache.places]))
 
     def predict(self, model: Model, listing: Listing, options: PredictOptions) -> DataFrame:
-        check_table_destination(model, options)
-        return self.read(model, listing).write_predictions(model, options)
+        return predict_images(model, listing, self.batch_size, options)
+
+    def evaluate(self, model: Model, labelled: LabelledImages) -> Scorecard:
+        truth = torch.from_numpy(labelled.labels)
+        passes = streamed_logits(model, labelled.listing, self.batch_size, "Scoring")
+        return score_rows(((rows, truth[places]) for places, rows in passes), model, (), False)[0]
+
+    def by_image(
+        self, model: Model, listing: Listing, measure: Callable[[Tensor], Tensor]
+    ) -> tuple[list[str], Tensor]:
+        return measured(model, listing, self.batch_size, measure)
 
     def deployed_logits(self, model: Model, forward: Forward, images: Tensor) -> Tensor:
         return forward(images).logits

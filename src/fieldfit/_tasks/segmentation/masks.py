@@ -25,7 +25,8 @@ _CODES = 256
 class MaskCache:
     """The masks of the frames at `places`, checked, as indices into a model's `classes`.
 
-    `from_one` says that the model learnt from masks in which 0 is unlabelled.
+    `from_one` says that the model learnt from masks in which 0 is unlabelled. A cache that does
+    not `keep` the masks reads one whenever it is asked for.
     """
 
     def __init__(
@@ -35,16 +36,19 @@ class MaskCache:
         sizes: Sequence[tuple[int, int]],
         classes: Sequence[str],
         from_one: bool = False,
+        keep: bool = True,
     ) -> None:
         where, own = frames.listing.where, frames.classes or ClassList(tuple(classes))
         if from_one := from_one and own.values is None:
             own = _counted_from_one(own, [*classes, *frames.dropped])
-        self._store, self._legends, census = ArrayStore(np.uint8), [], Census()
+        self._store, self._legends, census = ArrayStore(np.uint8) if keep else None, [], Census()
+        self._paths, self._sizes = [frames.masks[place] for place in places], sizes
+        self._missized = frames.missized
         for index in track(range(len(places)), "Reading masks", len(places)):
-            path = frames.masks[places[index]]
-            mask = _read(path, sizes[index], path.stem in frames.missized)
-            self._store[index], legend, pixels = _coded(mask, path)
-            self._legends.append(census.add(path, legend, pixels))
+            codes, legend, pixels = self._decoded(index)
+            self._legends.append(census.add(self._paths[index], legend, pixels))
+            if self._store is not None:
+                self._store[index] = codes
         if from_one and any(shade.kind != "colour" for shade in census.pixels):
             log.warning(
                 f"{where}: the model's processor has do_reduce_labels, so the mask value 0 is "
@@ -76,7 +80,11 @@ class MaskCache:
         table = np.zeros(_CODES, np.uint8)
         for code, shade in self._legends[index]:
             table[code] = numbers[shade]
-        return table[self._store[index]]
+        return table[self._decoded(index)[0] if self._store is None else self._store[index]]
+
+    def _decoded(self, index: int) -> tuple[np.ndarray, Legend, list[int]]:
+        path = self._paths[index]
+        return _coded(_read(path, self._sizes[index], path.stem in self._missized), path)
 
 
 def _counted_from_one(own: ClassList, classes: Sequence[str]) -> ClassList:

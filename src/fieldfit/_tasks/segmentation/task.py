@@ -1,6 +1,6 @@
 """The segmentation task: its defaults, its rows of pixels, and how it reads frames."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -12,13 +12,14 @@ from PIL import Image
 from torch import Tensor
 from torch.nn.functional import interpolate, pad
 
+from fieldfit._assess.metrics import Scorecard
 from fieldfit._core.contracts import Batch, Outputs, Schedule, TaskDefaults
 from fieldfit._core.errors import InputError
 from fieldfit._core.options import InferenceOptions, PredictOptions
 from fieldfit._core.output_folder import OutputFolder
 from fieldfit._core.task import IGNORED, SEGMENTATION, Forward, Stream
 from fieldfit._data.augment import warp
-from fieldfit._data.cache import ArrayStore, read_images
+from fieldfit._data.cache import ArrayStore, ImageCache, read_images
 from fieldfit._data.fitting import fit_frame
 from fieldfit._data.listing import Listing
 from fieldfit._engine.ranks import rank
@@ -54,7 +55,7 @@ class Segmentation(BaseTask):
     smallest_batch = 1
     unsupported: ClassVar[Mapping[str, str]] = {
         option: f"{option} serves classification only. Drop it for a segmenter."
-        for option in ("--freeze-backbone", "--guide", "--labels", "--scores")
+        for option in ("--freeze-backbone", "--train last", "--guide", "--labels", "--scores")
     } | {
         "centroids": "this method serves classification, and the model is a segmenter. Use "
         "teacher, or with --source one of cbst, crst, cbst-ebm and crst-ebm."
@@ -116,16 +117,28 @@ class Segmentation(BaseTask):
     def read_labelled(
         self, model: Model, labelled: LabelledFrames, split: Split = Split.INPUT
     ) -> FrameDomain:
-        domain = self.read(model, labelled.listing)
-        places, sizes = domain.cache.places, domain.cache.full_sizes
-        masks = MaskCache(labelled, places, sizes, model.classes, origin_of(model).reduces_labels)
-        return replace(domain, labels=masks)
+        return _with_masks(self.read(model, labelled.listing), labelled, keep=True)
+
+    def _checked(self, model: Model, listing: Listing) -> FrameDomain:
+        """For a single pass. Decoding twice costs little beside the network, and saves the disk."""
+        return FrameDomain(self, ImageCache(listing, model.preprocessing, fit_frame, False), model)
+
+    def evaluate(self, model: Model, labelled: LabelledFrames) -> Scorecard:
+        domain = _with_masks(self._checked(model, labelled.listing), labelled, keep=False)
+        return domain.score(model)[0]
+
+    def by_image(
+        self, model: Model, listing: Listing, measure: Callable[[Tensor], Tensor]
+    ) -> tuple[list[str], Tensor]:
+        domain = self._checked(model, listing)
+        order = domain.cache.listing_order()
+        return [domain.cache.names[i] for i in order], domain.by_image(model, measure)[order]
 
     def predict(self, model: Model, listing: Listing, options: PredictOptions) -> DataFrame:
         if options.out is None or Path(options.out).suffix.lower() == ".csv":
             raise InputError("A segmenter gives a mask for each frame. Name a folder as --out.")
         with OutputFolder(options.out, overwrite=options.overwrite, inputs=options.inputs) as out:
-            domain = self.read(model, listing)
+            domain = self._checked(model, listing)
             out.begin()
             table = domain.table(
                 model, out.staging, None, options.uncertainty_maps, options.min_confidence
@@ -150,6 +163,14 @@ class Segmentation(BaseTask):
         # The verdict takes four passes over a sample, and then both models draw every mask.
         other = 4 * min(1, SAMPLED_FRAMES / images) + 2.5 * rank().total
         return Cost((height, width), used.window, other)
+
+
+def _with_masks(domain: FrameDomain, labelled: LabelledFrames, keep: bool) -> FrameDomain:
+    cache, classes, origin = domain.cache, domain.model.classes, origin_of(domain.model)
+    masks = MaskCache(
+        labelled, cache.places, cache.full_sizes, classes, origin.reduces_labels, keep
+    )
+    return replace(domain, labels=masks)
 
 
 class PixelBank:

@@ -1,0 +1,93 @@
+"""What each image costs only once: a second run, `predict`, and the guide on a large set."""
+
+import os
+import tempfile
+import time
+from pathlib import Path
+from unittest.mock import patch
+
+import numpy as np
+import pandas as pd
+import torch
+from harness import accuracies, files_in, list_file
+from scaling import command_cost
+
+import fieldfit
+from fieldfit._features.guide import DEFAULT_GUIDE, Guide
+from fieldfit._pipelines import planning
+
+IMAGES, BATCH = 700, 64
+
+
+def second_run(model: Path, images: Path) -> None:
+    """Whole commands, with a cache that starts empty."""
+    with tempfile.TemporaryDirectory() as name, patch.dict(os.environ, FIELDFIT_CACHE=name):
+        scratch, files = Path(name), files_in(images)
+        listed = list_file(
+            list(np.random.default_rng(0).permutation(files)[:IMAGES]), scratch / "list.txt"
+        )
+        command = "adapt", model, listed, "--train", "head", "--out"
+        first = command_cost(*command, scratch / "first").cpu_seconds
+        sheet = pd.read_csv(scratch / "first/to-label.csv")
+        sheet["label"] = [Path(path).parent.name for path in sheet["path"]]
+        sheet.to_csv(labels := scratch / "labels.csv", index=False)
+        second = command_cost(*command, scratch / "second", "--labels", labels).cpu_seconds
+    print(f"first run: {first:.0f} s; with 50 labels: {second:.0f} s, {second / first:.0%} of that")
+
+
+def predicting(model: Path, images: Path) -> None:
+    loaded, files = fieldfit.load(model), files_in(images)
+    network = loaded.network.eval().to(memory_format=torch.channels_last)
+    pixels = torch.randn(BATCH, 3, *loaded.preprocessing.size).to(memory_format=torch.channels_last)
+
+    @torch.no_grad()
+    def bare() -> float:
+        started = time.process_time()
+        for _ in range(4):
+            network(pixels)
+        return (time.process_time() - started) / (4 * BATCH)
+
+    bare()
+    earlier, started = bare(), time.process_time()
+    fieldfit.predict(loaded, images, device="cpu")
+    each, limit = (time.process_time() - started) / len(files), (earlier + bare()) / 2
+    print(f"predict: {1000 * each:.1f} ms an image, {limit / each:.0%} of the bare pass's speed")
+    with tempfile.TemporaryDirectory() as scratch:
+        for count in (len(files) // 10, len(files)):
+            listed, out = (
+                list_file(files[:count], Path(scratch, "list.txt")),
+                Path(scratch, f"{count}.csv"),
+            )
+            print(
+                f"  {count} images: {command_cost('predict', model, listed, '--out', out).mebibytes} MiB"
+            )
+
+
+def guide_time(model: Path, images: Path) -> None:
+    """The guide is never dropped here, so this is its greatest cost."""
+    seconds, forward = [], Guide.forward
+
+    def timed(guide: Guide, pixels: torch.Tensor) -> torch.Tensor:
+        started = time.process_time()
+        features = forward(guide, pixels)
+        seconds[-1] += time.process_time() - started
+        return features
+
+    files = list(np.random.default_rng(0).permutation(files_in(images)))
+    trusting = patch("fieldfit._methods.auto.method.guide_trust", lambda *_: 0.5)
+    with tempfile.TemporaryDirectory() as scratch, patch.object(Guide, "forward", timed), trusting:
+        for count in (5_000, 50_000):
+            seconds.append(0.0)
+            listed = list_file(files[:count], Path(scratch, "list.txt"))
+            fieldfit.adapt(model, listed, guide=DEFAULT_GUIDE, cache=False, epochs=1)
+    print("the guide at 5,000 and 50,000 images: {:.0f} s and {:.0f} s".format(*seconds))
+
+
+def sample_accuracy(model: Path, images: Path) -> None:
+    """No real set here is that large, so the sample shrinks instead."""
+    for sample in (len(files_in(images)), 2000, 1000, 630):
+        with patch.object(planning, "GUIDED_IMAGES", sample):
+            run = fieldfit.adapt(model, images, train="head")
+        print(
+            f"{images.parent.name}, a sample of {sample}: {accuracies(run.predictions)['after']:.1%}"
+        )

@@ -1,0 +1,186 @@
+"""Checking and reading the input of `adapt`, so that every refusal comes before the long work."""
+
+from dataclasses import dataclass
+from functools import partial
+
+from fieldfit._core.contracts import KnownLabels, Recipe, Setup
+from fieldfit._core.errors import InputError, listed
+from fieldfit._core.options import AdaptOptions, ModelRequest
+from fieldfit._core.progress import log
+from fieldfit._data.listing import Listing
+from fieldfit._features.guide import Guides
+from fieldfit._methods.auto.constants import BLOCK_PER_CLASS, GUIDED_IMAGES, LARGE_CLASS
+from fieldfit._methods.auto.method import AutoLabeller
+from fieldfit._methods.auto.strangers import Told
+from fieldfit._methods.labelled import VIEW, with_label_schedule, with_labels
+from fieldfit._methods.registry import make_recipe
+from fieldfit._models.cutting import cut_model
+from fieldfit._models.loading import load_model
+from fieldfit._models.model import Model
+from fieldfit._models.networks.building import is_digit_network
+from fieldfit._models.splitting import Split
+from fieldfit._models.stages import LastStage, last_stage
+from fieldfit._pipelines.forecast import announcing_time, forecast
+from fieldfit._pipelines.labelling import (
+    known_labels,
+    read_given_labels,
+)
+from fieldfit._pipelines.preparing import fitted_recipe, keep_pixel_range, with_stage_schedule
+from fieldfit._priors import Prior, read_prior
+from fieldfit._runs.record import RunSettings, training_settings
+from fieldfit._tables.class_names import chosen_classes
+from fieldfit._tables.descriptions import read_descriptions
+from fieldfit._tables.labels import Labels
+from fieldfit._tasks.base import BaseTask, Domain
+from fieldfit._tasks.registry import place_model
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The accepted input. Nothing slow has run yet but the reading of images.
+
+    The run learns from `target`, which is `whole` or a sample of it. `known` indexes `target`.
+    """
+
+    model: Model
+    split: Split
+    stage: LastStage | None
+    recipe: Recipe
+    prior: Prior | None
+    images: Listing
+    whole: Domain
+    target: Domain
+    source: Domain | None
+    known: KnownLabels | None
+    options: AdaptOptions
+    settings: RunSettings
+    descriptions: dict[str, str]
+
+
+def make_plan(request: ModelRequest, images: Listing, options: AdaptOptions) -> Plan:
+    model, split = load_model(request), Split.of(options.training)
+    all_classes = model.classes
+    if options.only_classes is not None:
+        kept = chosen_classes(options.only_classes, all_classes, "--only-classes")
+        model = cut_model(model, kept, request.name)
+    task = place_model(model, options.inference, split)
+    prior = stage = None
+    if options.training.train == "last":
+        task.check_supports("--train last")
+        stage = last_stage(model, request.name)
+    if options.prior is not None:
+        prior = read_prior(options.prior, model.classes, options.tolerance)
+
+    described = {} if options.describe is None else read_descriptions(options.describe, all_classes)
+    guides, frozen = Guides(model, task, images, described), split is not Split.INPUT
+    setup = Setup(task, model.classes, prior, is_digit_network(model), frozen, guides)
+    method = options.method or _default_method(task, options)
+    name, method_settings, recipe = make_recipe(method, setup, options.settings)
+    _check_source(name, recipe, task, options.source is not None, bool(guides.loaded))
+    guides.check_descriptions_are_read()
+    given = None
+    if options.labels:
+        task.check_supports("--labels")
+        given = read_given_labels(options.labels, images, request, model.classes)
+        recipe = with_label_schedule(recipe, frozen)
+    if stage is not None:
+        recipe = with_stage_schedule(recipe)
+    most = len(images.names)
+    if guides.loaded and isinstance(recipe.labeller, AutoLabeller):
+        most = min(most, max(GUIDED_IMAGES, BLOCK_PER_CLASS * len(model.classes)))
+    recipe = fitted_recipe(recipe, model, task, options.training, most)
+
+    labelled, trains_on_source = None, "source" in recipe.views
+    if options.source is not None:
+        per_class = None if trains_on_source else LARGE_CLASS
+        labelled = task.list_labelled(options.source, all_classes, "train", per_class)
+        if options.only_classes is not None:
+            labelled = labelled.only(model.classes, all_classes)
+    networks = list(guides.loaded.values())
+    estimate = partial(
+        forecast, model, task, networks, recipe, images, options.training, most, stage
+    )
+    with announcing_time(model, estimate):
+        source_split = split if trains_on_source else Split.INPUT  # a guide reads pixels
+        source = None if labelled is None else task.read_labelled(model, labelled, source_split)
+        whole = task.read(model, images, split)
+        keep_pixel_range(model, whole)
+        target = _sample(whole, most, given)
+        guides.sample = target.cache
+        if prior is not None:
+            target.check_prior(prior)
+    known = None if given is None else known_labels(given, target.cache)
+    if isinstance(recipe.labeller, AutoLabeller):
+        recipe.labeller.told = Told(target.cache.blank, known)
+    if known is not None and len(known.indices):
+        recipe = with_labels(recipe, known)
+    elif VIEW in recipe.views or (known is not None and not recipe.terms):
+        raise InputError(f"--method {name} needs --labels with at least one image of a class here.")
+
+    calibrates = options.method is None or name == "auto"
+    settings = RunSettings(
+        name,
+        method_settings,
+        list(guides.loaded),
+        None if prior is None else prior.to_json(),
+        training_settings(options.training, recipe.schedule),
+        calibrates if options.calibrate is None else options.calibrate,
+        options.inference.test_scales,
+        options.inference.test_flip,
+        model.preprocessing,
+    )
+    return Plan(
+        model,
+        split,
+        stage,
+        recipe,
+        prior,
+        images,
+        whole,
+        target,
+        source,
+        known,
+        options,
+        settings,
+        described,
+    )
+
+
+def _sample(whole: Domain, most: int, given: Labels | None) -> Domain:
+    """The first images, whose order is random, and any others that have a label."""
+    if len(whole.cache) <= most:
+        return whole
+    labelled = {} if given is None else given.classes
+    places = enumerate(whole.cache.places)
+    sample = whole.part([index for index, place in places if index < most or place in labelled])
+    log.info(f"Adapting to {len(sample.cache):,} random images. The new model labels the others.")
+    return sample
+
+
+def _default_method(task: BaseTask, options: AdaptOptions) -> str:
+    if options.source is None:
+        return "auto"
+    # With --source, any setting but the guide is one of crst-ebm's.
+    method = task.source_methods[0] if set(options.settings) <= {"guide"} else "crst-ebm"
+    if method != "auto":
+        log.info("Using crst-ebm, the default with --source for a segmenter or with --set.")
+    return method
+
+
+def _check_source(method: str, recipe: Recipe, task: BaseTask, given: bool, guided: bool) -> None:
+    if "source" in recipe.views and not given:
+        raise InputError(
+            f"--method {method} trains on the labelled source images too. Add --source, or use a "
+            f"method that needs none: {task.source_free_methods}."
+        )
+    if "source" in recipe.views or not given:
+        return
+    if method not in task.source_methods:
+        raise InputError(
+            f"--method {method} uses no source images. Drop --source, or use one of "
+            f"{listed(task.source_methods)}."
+        )
+    if not guided:
+        log.warning(
+            "Without a guide, auto has no use for --source. --method crst-ebm trains on it."
+        )

@@ -1,0 +1,42 @@
+import pandas as pd
+import pytest
+from support import accuracy
+
+import fieldfit
+from fieldfit._data.cache import ArrayStore
+from fieldfit._features.guide import Guide
+from fieldfit._pipelines import planning
+
+
+def test_the_guide_sees_a_sample_and_the_model_labels_the_rest(
+    digit_model, digits, guide, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(planning, "GUIDED_IMAGES", 400)
+    seen, forward = [], Guide.forward
+    monkeypatch.setattr(Guide, "forward", lambda own, x: seen.extend(x) or forward(own, x))
+    target = digits / "target"
+    labels = {
+        f"{n}/{file.name}": str(n) for n in range(10) for file in sorted(target.glob(f"{n}/*"))[:3]
+    }
+    run = fieldfit.adapt(
+        digit_model, target, out=tmp_path, guide=guide, labels=labels, cache=False, epochs=4
+    )
+    assert 400 < len([each for each in seen if each.any()]) <= 430
+    assert len(pd.read_csv(tmp_path / "labels.csv")) == 30
+    said = fieldfit.predict(run.model, target)
+    assert run.predictions[["path", "label"]].equals(said[["path", "label"]])
+    assert run.predictions["unknown"].between(0, 1).all()
+    assert accuracy(run) > accuracy(run, "source_label") + 0.15
+
+
+def test_predicting_and_scoring_store_no_image(
+    digit_model, digits, segmenter, scenes, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(ArrayStore, "__setitem__", lambda *_: pytest.fail("an image was stored"))
+    for model, images, out, count in (
+        (digit_model, digits / "few", "labels.csv", 60),
+        (segmenter, scenes / "dusk", "masks", 8),
+    ):
+        assert len(fieldfit.predict(model, images, out=tmp_path / out)) == count
+        assert len(fieldfit.uncertainty(model, images)) == count
+        assert fieldfit.evaluate(model, images)["accuracy"] > 0.1
