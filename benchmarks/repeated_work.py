@@ -58,9 +58,8 @@ def predicting(model: Path, images: Path) -> None:
                 list_file(files[:count], Path(scratch, "list.txt")),
                 Path(scratch, f"{count}.csv"),
             )
-            print(
-                f"  {count} images: {command_cost('predict', model, listed, '--out', out).mebibytes} MiB"
-            )
+            cost = command_cost("predict", model, listed, "--out", out)
+            print(f"  {count} images: {cost.mebibytes} MiB")
 
 
 def guide_time(model: Path, images: Path) -> None:
@@ -88,6 +87,4 @@ def sample_accuracy(model: Path, images: Path) -> None:
     for sample in (len(files_in(images)), 2000, 1000, 630):
         with patch.object(planning, "GUIDED_IMAGES", sample):
             run = fieldfit.adapt(model, images, train="head")
-        print(
-            f"{images.parent.name}, a sample of {sample}: {accuracies(run.predictions)['after']:.1%}"
-        )
+        print(f"a sample of {sample}: {accuracies(run.predictions)['after']:.1%}")

@@ -6,6 +6,7 @@ seconds of `adapt` with the guide's features in the cache. Those of the guide ar
 
 import time
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -62,7 +63,7 @@ def source_cell(bench: Bench, pair: str, seed: int) -> dict[str, float]:
 
 
 def mode_cell(bench: Bench, pair: str, seed: int, train: str, taught: bool = False) -> dict:
-    """With `taught`, it gets the 50 labels that a run asks for. Only fresh images are scored then."""
+    """If `taught`, it gets the 50 labels that a run asks for, and only fresh images are scored."""
     (model, target, fresh), recipes = materials(bench, pair, seed), []
 
     def watched(setup: Setup) -> Recipe:
@@ -88,7 +89,7 @@ def mode_cell(bench: Bench, pair: str, seed: int, train: str, taught: bool = Fal
 def main() -> None:
     bench = Bench(__doc__, seeds=1)
     for seed in range(bench.arguments.seeds):
-        for pair, taught in [*((pair, False) for pair in PAIRS), ("waste", True)]:
+        for pair, taught in [*product(PAIRS, [False]), *product(("waste", "sketch"), [True])]:
             source = bench.cell(f"parts {pair} {seed} source", source_cell, bench, pair, seed)
             name, given = f"parts {pair}{'+labels' * taught} {seed}", (bench, pair, seed)
             _, last, whole = (
@@ -97,12 +98,12 @@ def main() -> None:
             )
             if source and last and whole and whole["fresh"] > source["fresh"]:
                 kept = (last["fresh"] - source["fresh"]) / (whole["fresh"] - source["fresh"])
-                times = (last["seconds"], whole["seconds"])
-                cold = [seconds + source["guide_seconds"] for seconds in times]
-                print(
-                    f"  last keeps {kept:.0%} of the gain on fresh images, in "
-                    f"{times[0] / times[1]:.0%} of the time, or {cold[0] / cold[1]:.0%} with the guide"
+                warm, cold = (
+                    (last["seconds"] + guide) / (whole["seconds"] + guide)
+                    for guide in (0, source["guide_seconds"])
                 )
+                print(f"  last: {kept:.0%} of the gain on fresh images")
+                print(f"  {warm:.0%} of the time, or {cold:.0%} with the guide's")
 
 
 if __name__ == "__main__":

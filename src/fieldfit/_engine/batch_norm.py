@@ -13,7 +13,7 @@ from fieldfit._engine.job import Job
 
 _FRAMES_AT_ONCE = 8
 _BATCHES_TO_MEASURE, _BATCHES_TO_WEIGH = 32, 4  # means over so many pixels have long settled
-_LEAST_SHIFT = 0.2
+_LEAST_SHIFT = 0.5  # in standard deviations of the images: the usual bound for a medium effect
 _Watcher = Callable[[_BatchNorm, Tensor], None]
 
 
@@ -39,11 +39,7 @@ def refresh_if_shifted(job: Job) -> None:
     """For a front that is then frozen. A few hundred images settle its statistics."""
     assert job.target is not None
     shift, variety = _shift_and_variety(job, 2)
-    import os
-
-    if os.environ.get("SHOW"):
-        print("shift", shift / variety)
-    if shift > _LEAST_SHIFT * variety:
+    if shift > _LEAST_SHIFT**2 * variety:
         _move_towards_target(job, 1.0, _BATCHES_TO_WEIGH)
 
 

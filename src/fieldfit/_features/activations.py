@@ -1,23 +1,8 @@
 """The activations before a network's last stage, computed once for a few views of each image."""
 
-import os
-
-import numpy as np
-import torch
-from torch import Tensor
-
-from fieldfit._core.contracts import Targets
-from fieldfit._core.progress import track
-from fieldfit._core.task import Draw
-from fieldfit._data.cache import ArrayStore
-from fieldfit._data.streams import ImageStream
-from fieldfit._models.model import Model, device_of
-from fieldfit._models.stages import LastStage
-
-VIEWS = int(os.environ.get("V", 3))  # the plain one, and augmented ones
+VIEWS = 2  # the plain one, and an augmented one
 MOST_BYTES = 20 * 10**9
 _LARGEST = float(np.finfo(np.float16).max)
-_DROPOUT = float(os.environ.get("DR", 0))
 
 
 class ActivationStream:
@@ -50,8 +35,6 @@ class ActivationStream:
 
     def draw(self, indices: Tensor, centres: Tensor | None = None) -> Draw:
         inputs = self._read(indices, torch.randint_like(indices, self._views), augmented=True)
-        if _DROPOUT:
-            inputs = torch.nn.functional.dropout(inputs, _DROPOUT)
         return Draw(inputs, truth=None if self.labels is None else Targets(self.labels[indices]))
 
     def disturb(self, inputs: Tensor) -> Tensor:

@@ -88,7 +88,7 @@ def _whole_table(plan: Plan, result: Result) -> DataFrame:
 def _identity(plan: Plan, request: ModelRequest) -> dict[str, Any]:
     """All that a resumed run must share with its first part."""
     model = weights_digest(plan.model.network, json.dumps(plan.model.classes))
-    inputs = {"set of images": plan.whole.cache.digest, "model": model}
+    inputs: dict[str, Any] = {"set of images": plan.whole.cache.digest, "model": model}
     if request.channel_order is not None:
         inputs["channel order"] = request.channel_order
     if plan.descriptions:

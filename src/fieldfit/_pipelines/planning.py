@@ -10,7 +10,7 @@ from fieldfit._core.progress import log
 from fieldfit._data.listing import Listing
 from fieldfit._features.guide import Guides
 from fieldfit._methods.auto.constants import BLOCK_PER_CLASS, GUIDED_IMAGES, LARGE_CLASS
-from fieldfit._methods.auto.method import AutoLabeller
+from fieldfit._methods.auto.method import AutoLabeller, with_stage_schedule
 from fieldfit._methods.auto.strangers import Told
 from fieldfit._methods.labelled import VIEW, with_label_schedule, with_labels
 from fieldfit._methods.registry import make_recipe
@@ -25,7 +25,7 @@ from fieldfit._pipelines.labelling import (
     known_labels,
     read_given_labels,
 )
-from fieldfit._pipelines.preparing import fitted_recipe, keep_pixel_range, with_stage_schedule
+from fieldfit._pipelines.preparing import fitted_recipe, keep_pixel_range
 from fieldfit._priors import Prior, read_prior
 from fieldfit._runs.record import RunSettings, training_settings
 from fieldfit._tables.class_names import chosen_classes

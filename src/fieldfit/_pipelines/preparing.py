@@ -40,23 +40,6 @@ def fitted_recipe(
     return recipe
 
 
-def with_stage_schedule(recipe: Recipe) -> Recipe:
-    """A last stage alone learns in fewer epochs, of smaller and larger steps."""
-    import os
-
-    e = lambda k, d: type(d)(os.environ.get(k, d))
-    return replace(
-        recipe,
-        schedule=replace(
-            recipe.schedule,
-            epochs=e("EP", 9),
-            batch_size=e("BS", 32),
-            rate=e("LR", 0.03),
-            epochs_per_round=e("ER", 3),
-        ),
-    )
-
-
 def keep_pixel_range(model: Model, images: Domain) -> None:
     """So that one dark image is later read as it would be among these."""
     model.preprocessing = replace(model.preprocessing, pixel_range=images.cache.pixel_range)

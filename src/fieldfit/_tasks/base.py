@@ -116,7 +116,7 @@ class Domain(Protocol):
 
     def part(self, indices: Sequence[int]) -> "Domain":
         """Some of a target's images. Only a task that takes a guide needs it."""
-        raise NotImplementedError
+        raise InputError(self.task.unsupported["--guide"])
 
     def assess(self, run: Comparison) -> Assessment: ...
 

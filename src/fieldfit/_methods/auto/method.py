@@ -55,6 +55,14 @@ def auto(setup: Setup, *, guide: str | None = None) -> Recipe:
     return Recipe(labeller, [cross_entropy_term(1.0)], schedule=schedule, guarded=True)
 
 
+def with_stage_schedule(recipe: Recipe) -> Recipe:
+    """A last stage on a frozen front bears larger steps, and so needs fewer epochs."""
+    if not isinstance(recipe.labeller, AutoLabeller):
+        return recipe
+    quick = replace(recipe.schedule, epochs=6, epochs_per_round=2, batch_size=32, rate=0.1)
+    return replace(recipe, schedule=quick)
+
+
 def _guide(setup: Setup, name: str | None) -> Embedding | None:
     """The digit networks take none unless it is named: their images are too small for it."""
     assert setup.embedding is not None

@@ -190,7 +190,7 @@ def hybrid_backbone(
     if not vit_name:
         raise refusal
     stored = config or {"cnn": None, "vit": None}
-    shape = {"features_only": True, "out_indices": (-1,)}
+    shape: dict[str, Any] = {"features_only": True, "out_indices": (-1,)}
     cnn = make_backbone(cnn_name, pretrained, options, stored["cnn"], **shape)
     vit = make_backbone(vit_name, pretrained, options, stored["vit"])
     if (vit.config or {}).get("model_type") != "vit":
