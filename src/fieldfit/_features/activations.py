@@ -1,5 +1,17 @@
 """The activations before a network's last stage, computed once for a few views of each image."""
 
+import numpy as np
+import torch
+from torch import Tensor
+
+from fieldfit._core.contracts import Targets
+from fieldfit._core.progress import track
+from fieldfit._core.task import Draw
+from fieldfit._data.cache import ArrayStore
+from fieldfit._data.streams import ImageStream
+from fieldfit._models.model import Model, device_of
+from fieldfit._models.stages import LastStage
+
 VIEWS = 2  # the plain one, and an augmented one
 MOST_BYTES = 20 * 10**9
 _LARGEST = float(np.finfo(np.float16).max)
@@ -41,17 +53,12 @@ class ActivationStream:
         return torch.nn.functional.dropout(inputs, 0.2)
 
     def _read(self, indices: Tensor, views: Tensor, augmented: bool) -> Tensor:
-        rows, beyond = {}, indices[indices >= self._stored]
-        if len(beyond):
-            rows = dict(zip(beyond.tolist(), self._computed(beyond, augmented).cpu(), strict=True))
-        batch = torch.stack(
-            [
-                rows[index]
-                if index in rows
-                else torch.from_numpy(self._store[index * self._views + view])
-                for index, view in zip(indices.tolist(), views.tolist(), strict=True)
-            ]
-        )
+        stored, rows = indices < self._stored, dict[int, Tensor]()
+        for index, view in zip(indices[stored].tolist(), views[stored].tolist(), strict=True):
+            rows[index] = torch.from_numpy(self._store[index * self._views + view])
+        if len(beyond := indices[~stored]):
+            rows.update(zip(beyond.tolist(), self._computed(beyond, augmented).cpu(), strict=True))
+        batch = torch.stack([rows[index] for index in indices.tolist()])
         return batch.to(device_of(self._model)).float()
 
     @torch.no_grad()
