@@ -62,8 +62,8 @@ def predicting(model: Path, images: Path) -> None:
             print(f"  {count} images: {cost.mebibytes} MiB")
 
 
-def guide_time(model: Path, images: Path) -> None:
-    """The guide is never dropped here, so this is its greatest cost."""
+def guide_time() -> None:
+    """On small random images. The guide is never dropped here, so this is its greatest cost."""
     seconds, forward = [], Guide.forward
 
     def timed(guide: Guide, pixels: torch.Tensor) -> torch.Tensor:
@@ -72,13 +72,14 @@ def guide_time(model: Path, images: Path) -> None:
         seconds[-1] += time.process_time() - started
         return features
 
-    files = list(np.random.default_rng(0).permutation(files_in(images)))
+    images = np.random.default_rng(0).integers(256, size=(50_000, 10, 10, 3), dtype=np.uint8)
+    network = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(300, 10))
+    model = fieldfit.load(network, image_size=10)
     trusting = patch("fieldfit._methods.auto.method.guide_trust", lambda *_: 0.5)
-    with tempfile.TemporaryDirectory() as scratch, patch.object(Guide, "forward", timed), trusting:
+    with patch.object(Guide, "forward", timed), trusting:
         for count in (5_000, 50_000):
             seconds.append(0.0)
-            listed = list_file(files[:count], Path(scratch, "list.txt"))
-            fieldfit.adapt(model, listed, guide=DEFAULT_GUIDE, cache=False, epochs=1)
+            fieldfit.adapt(model, images[:count], guide=DEFAULT_GUIDE, cache=False, epochs=1)
     print("the guide at 5,000 and 50,000 images: {:.0f} s and {:.0f} s".format(*seconds))
 
 

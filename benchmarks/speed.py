@@ -140,7 +140,7 @@ def main() -> None:
     if "predict" in parts:
         predicting(bench.model("amazon"), bench.images("amazon"))
     if "guide" in parts:
-        guide_time(bench.model("usps"), bench.images("mnist"))
+        guide_time()
     if "sample" in parts:
         with sharing_features(bench.work):
             sample_accuracy(bench.model("webcam"), bench.images("amazon"))

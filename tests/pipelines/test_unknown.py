@@ -53,7 +53,7 @@ def test_blank_frames_are_set_aside_shown_and_asked_about(taught):
     assert json.loads((run.path / "run.json").read_text())["choices"]["set_aside"] == 10
     assert "none/dark" in (run.path / "to-label.csv").read_text()
     assert "Images that may show no class" in (run.path / "report.html").read_text()
-    assert run.warnings[-1].startswith("10 of the")
+    assert "images, 10 are blank. They" in run.warnings[-1]
 
 
 def test_labels_of_none_make_the_model_abstain_on_fresh_images(taught, mixed):
@@ -112,6 +112,14 @@ def test_noise_does_not_hide_a_blank_and_faint_scenes_are_not_blank():
     vivid = np.asarray(tiny.photo(224, 224))
     assert blank_among([contrast(each) for each in (vivid, night, speck, vivid)]) == [1]
     assert blank_among([3, 5, 4, 7, 12]) == []
+    assert blank_among([0, 1, 0]) == [0, 1, 2]
+
+
+def test_a_folder_of_blank_frames_is_called_that(digit_model):
+    frames = np.repeat(np.uint8([0, 255]), 30)[:, None, None] + np.zeros((28, 28), np.uint8)
+    run = fieldfit.adapt(digit_model, frames)
+    assert "Of the 60 images, 60 are blank" in run.warnings[-1]
+    assert run.predictions["confidence"].max() < 0.5
 
 
 @pytest.mark.parametrize(

@@ -138,6 +138,8 @@ def evaluated(scores: dict[str, Any], model: str) -> None:
     columns = ("min_confidence", "coverage", "accuracy")
     kept = ([_percent(point[column]) for column in columns] for point in scores["coverage"])
     _table([["Confidence from", "Coverage", "Accuracy"], *kept])
+    if "none" in scores:
+        print("Only this last table counts the images of no class, as errors.")
     _next("export", model, "--onnx", "model.onnx")
 
 

@@ -25,7 +25,8 @@ def listed(names: Iterable[object], most: int = 8) -> str:
 def suggestion(name: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest known name, or else lists them."""
     by_folded = {candidate.casefold(): candidate for candidate in known}
-    nearest = difflib.get_close_matches(name.casefold(), by_folded, n=1)
+    ending = [each for each in by_folded if each.endswith(f" {name.casefold()}")]
+    nearest = ending or difflib.get_close_matches(name.casefold(), by_folded, n=1)
     if nearest:
         return f"Did you mean '{by_folded[nearest[0]]}'?"
     return f"Choose from: {listed(by_folded.values(), most=12)}."

@@ -167,7 +167,7 @@ class TrainingOptions:
         if train not in _TRAINED:
             raise InputError(f"--train '{self.train}' is unknown. {suggestion(train, _TRAINED)}")
         if self.freeze_backbone and train != "head":
-            raise InputError(f"--freeze-backbone is --train head. Drop it, or --train {train}.")
+            raise InputError(f"--freeze-backbone is --train head, not {train}. Give only one.")
         object.__setattr__(self, "train", train)
         object.__setattr__(self, "freeze_backbone", train == "head")
         _check_count(self, "epochs", 1)
@@ -181,7 +181,7 @@ class TrainingOptions:
         if self.bfloat16 and self.freeze_backbone:
             raise InputError(
                 "--bfloat16 speeds up the backbone's training, and --freeze-backbone leaves that "
-                "out. Drop --bfloat16."
+                "out, as does --train head. Drop --bfloat16."
             )
 
     def applied_to(self, schedule: "Schedule", images: int) -> "Schedule":

@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image
 
 _CELLS = 16  # along a side; each cell's mean is free of sensor noise
-_MOST_CONTRAST = 8  # of 255
+_ROUNDING, _MOST_CONTRAST = 2, 8  # of 255
 _FAINTER = 8  # than the set's vivid images, so that a set of faint images has no blank one
 
 
@@ -18,7 +18,7 @@ def contrast(pixels: np.ndarray) -> int:
 
 
 def blank_among(contrasts: Sequence[int]) -> list[int]:
-    most = min(_MOST_CONTRAST, np.quantile(contrasts, 0.9) / _FAINTER)
+    most = np.clip(np.quantile(contrasts, 0.9) / _FAINTER, _ROUNDING, _MOST_CONTRAST)
     return [index for index, each in enumerate(contrasts) if each < most]
 
 

@@ -1,6 +1,7 @@
 """From a trained model to a run's result: its verdict, the guard, and the confidences."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,6 +16,7 @@ from fieldfit._assess.verdict import (
 )
 from fieldfit._core.validation import dumped
 from fieldfit._features.guide import TEXT_GUIDE
+from fieldfit._methods.auto.constants import MANY_STRANGERS
 from fieldfit._methods.auto.method import AutoLabeller
 from fieldfit._methods.auto.strangers import Strangers, stranger_groups
 from fieldfit._models.model import with_readout
@@ -42,11 +44,12 @@ class Result:
 
 
 def conclude(run: Comparison, target: Domain, guarded: bool, calibrates: bool) -> Result:
-    strangers, groups, aside = target.strangers(run), [], 0
+    strangers, groups, aside, suspected = target.strangers(run), [], 0, False
     if strangers is not None:
         space, originals = run_space(run)
         groups = stranger_groups(space, strangers.unknown, originals, target.cache.blank)
         run, aside = replace(run, strangers=strangers), int(strangers.set_aside.sum())
+        suspected = aside > 0 or bool((strangers.believed > 0.5).double().mean() >= MANY_STRANGERS)
     found, chosen = target.assess(run), target.to_label(run, groups)
     after, verdict, readout, kept = run.after, found.verdict, found.readout, None
     choices = run.labeller.choices() if run.labeller else {}
@@ -55,7 +58,7 @@ def conclude(run: Comparison, target: Domain, guarded: bool, calibrates: bool) -
     if found.held_out is not None:
         choices["held_out"] = found.held_out._asdict()
     if guarded:
-        kept = keeping_source(found, abstains=calibrates and aside > 0)
+        kept = keeping_source(found, abstains=calibrates and suspected)
         choices["kept_source"] = kept is not None
         if kept is not None:
             after, verdict, readout = run.before, kept, found.source_readout
@@ -63,10 +66,11 @@ def conclude(run: Comparison, target: Domain, guarded: bool, calibrates: bool) -
         after = after._replace(model=with_readout(after.model, readout))
     if strangers is not None and isinstance(run.labeller, AutoLabeller):
         choices["set_aside"] = aside
-        if calibrates and (aside or kept is None):
+        if calibrates and (suspected or kept is None):
             after = abstaining(after, strangers.believed, run.ordinary)
-    if aside:
-        verdict = replace(verdict, warnings=[*verdict.warnings, _of_strangers(aside, run)])
+    if strangers is not None:
+        warnings = _of_strangers(strangers, target.cache.blank)
+        verdict = replace(verdict, warnings=[*verdict.warnings, *warnings])
     if verdict.verdict == UNCLEAR and _names_may_help(run):
         verdict = replace(verdict, reasons=[*verdict.reasons, _TRY_NAMES])
     to_label = None if chosen is None else [target.cache.names[index] for index in chosen]
@@ -81,9 +85,15 @@ def _names_may_help(run: Comparison) -> bool:
     return worded and evidence is not None and not (evidence.too_few or evidence.one_class)
 
 
-def _of_strangers(count: int, run: Comparison) -> str:
-    return (
-        f"{count} of the {len(run.after.labels)} images are blank or seem to show none of the "
-        "classes. They were left out of the class shares and the verdict. The report shows them. "
-        "If some do have a class, label those in label.html."
-    )
+def _of_strangers(strangers: Strangers, blank: Sequence[int]) -> list[str]:
+    blanks, total = int((strangers.unknown[list(blank)] > 0.5).sum()), len(strangers.unknown)
+    if not (aside := int(strangers.set_aside.sum())):
+        taught = f"{blanks} of the {total} images are blank, and this method treats them as others."
+        return [taught] * bool(blanks)
+    kinds = [f"{blanks} are blank"] * bool(blanks)
+    kinds += [f"{aside - blanks} seem to show none of the classes"] * (aside > blanks)
+    return [
+        f"Of the {total} images, {' and '.join(kinds)}. They count neither as images to learn the "
+        "classes from nor in the verdict. The report shows them. If some do have a class, label "
+        "those in label.html."
+    ]

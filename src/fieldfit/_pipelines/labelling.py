@@ -30,7 +30,7 @@ def read_given_labels(
     files = [] if images.root is None else [str(images.root / name) for name in images.names]
     given = read_teaching_labels(tables, images.names, classes, images.where, files)
     if set(given.classes.values()) == {NO_CLASS}:
-        log.warning("No label names a class, so this run learns nothing from them.")
+        log.warning("No label names a class, so this run learns only what is none. Label more.")
     earlier = Path(request.name, LABELS_FILE)
     if earlier.is_file() and earlier.with_name("run.json").is_file():
         log.warning(

@@ -28,7 +28,8 @@ _MOST_MOVES = 6
 def write_run_page(file: Path, facts: RunFacts) -> None:
     masks, both = facts.masks, (facts.before, facts.after)
     unit = "image" if masks is None else "pixel"
-    changed = facts.before.labels != facts.after.labels if masks is None else masks.changed
+    moved = (facts.before.labels != facts.after.labels)[facts.ordinary]
+    changed = moved if masks is None else masks.changed
     write_page(
         file,
         "run.html",

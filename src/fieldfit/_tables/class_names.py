@@ -46,7 +46,7 @@ def chosen_classes(given: PathLike | Sequence[str], classes: Sequence[str], flag
     elif isinstance(given, str) and ("," in given or _candidates(given, classes)):
         names = _split(given, classes)
     elif isinstance(given, str | os.PathLike):
-        raise InputError(f"{flag} {given} is not a file. Give one, or names with commas between.")
+        raise InputError(f"{flag} '{given}' is not a file. Give one, or names with commas between.")
     else:
         names = list(map(str, given))
     chosen = []

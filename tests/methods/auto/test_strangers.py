@@ -98,3 +98,16 @@ def test_names_rescue_a_guessing_model_and_arbitrary_ones_change_nothing(caplog)
     assert not arbitrary.choices()["names_used"]
     assert targets(arbitrary).equal(targets(settled(features, logits, Fixed(features))[0]))
     assert "--describe" in caplog.text
+
+
+def test_names_that_belong_to_other_classes_are_not_used(caplog):
+    truth, centres, features, logits = world(4)
+    swapped, _ = settled(features, logits, Fixed(features, 20 * normalize(centres[[1, 0, 2, 3]])))
+    assert targets(swapped).argmax(1).equal(truth)
+    assert "fit other classes" in caplog.text
+
+
+def test_labels_of_none_alone_make_no_stranger_of_a_class():
+    truth, _, features, logits = world(6)
+    found = settled(features, logits, Fixed(features), Told(labels=known(classless=[4, 10, 16])))[1]
+    assert not found.set_aside[truth < CLASSES].any()

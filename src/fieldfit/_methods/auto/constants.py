@@ -78,8 +78,11 @@ STRANGER_SHORTFALL = 1 / 3
 STRANGER_ROUNDS = 3
 # In nats from a typical image to the limit, so that a typical one scores a quarter of a percent.
 STRANGER_SLOPE = 6.0
-# Targets without strangers have a few suspects too. From this share on, they are set aside.
-MANY_STRANGERS = 0.1
+# Targets without strangers have suspects too: clusters that the model mislabels, which only the
+# consensus can repair. So none is set aside until this share of the images is this far out.
+MANY_STRANGERS, CERTAIN_STRANGER = 0.1, 0.99
+# Typical images that stand in for the labels of a class that has none.
+ANCHORS = 3
 # The groups of suspects that a report shows, and that a sheet asks about.
 MOST_GROUPS = 6
 

@@ -3,12 +3,13 @@
 import math
 
 import torch
+from scipy.optimize import linear_sum_assignment
 from torch import Tensor
 from torch.nn.functional import normalize
 
 from fieldfit._methods.auto.consensus import Consensus
-from fieldfit._methods.auto.constants import CONCENTRATION, GUIDE_ODDS, SHARPNESS
-from fieldfit._methods.auto.neighbours import centred_unit
+from fieldfit._methods.auto.constants import CONCENTRATION, GUIDE_ODDS, LEAST_GAIN, SHARPNESS
+from fieldfit._methods.auto.neighbours import centred_unit, cohen_kappa
 
 
 def guide_trust(guide: Tensor, own: Tensor, probabilities: Tensor) -> float:
@@ -77,3 +78,12 @@ def name_logits(features: Tensor, class_vectors: Tensor) -> Tensor:
 def with_names(probabilities: Tensor, logits: Tensor) -> Tensor:
     """The product of the two opinions."""
     return (probabilities.clamp(min=1e-30).log() + logits).softmax(1)
+
+
+def names_contradict(named: Tensor, predicted: Tensor) -> bool:
+    """Whether the two opinions would agree far better if the names went to other classes."""
+    used, numbered = torch.stack([named, predicted]).unique(return_inverse=True)
+    count = len(used)
+    table = (numbered[0] * count + numbered[1]).bincount(minlength=count**2).view(count, count)
+    renamed = used[linear_sum_assignment(table.numpy(), maximize=True)[1]][numbered[0]]
+    return cohen_kappa(renamed, predicted) - cohen_kappa(named, predicted) > LEAST_GAIN

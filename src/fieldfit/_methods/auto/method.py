@@ -8,7 +8,7 @@ from typing import Annotated, Any, ClassVar
 import torch
 from pydantic import Field
 from torch import Tensor, nn
-from torch.nn.functional import normalize, one_hot
+from torch.nn.functional import one_hot
 
 from fieldfit._core.contracts import Batch, Embedding, Labeller, Outputs, Recipe, Setup, Targets
 from fieldfit._core.errors import InputError
@@ -32,6 +32,7 @@ from fieldfit._methods.auto.guidance import (
     joint_space,
     name_alignment,
     name_logits,
+    names_contradict,
     with_names,
     with_source_centroids,
 )
@@ -88,6 +89,7 @@ class AutoState:
     power: float = 1.0
     prior_used: bool | None = None
     name_alignment: float | None = None  # of a guide that reads text
+    uses_names: bool = False
     evidence: Evidence | None = None
     # The distinct images that the evidence was measured on, and their consensus labels.
     reference: tuple[Tensor, Tensor] | None = None
@@ -105,10 +107,6 @@ class AutoState:
     held_out: Tensor | None = None
     votes: Annotated[tuple[Tensor, Tensor] | None, Field(alias="witnesses")] = None
     test: Annotated[tuple[int, int, int] | None, Field(alias="trial")] = None
-
-    @property
-    def uses_names(self) -> bool:
-        return (self.name_alignment or 0) >= constants.TELLING_NAMES
 
     @property
     def set_aside(self) -> Tensor:
@@ -243,15 +241,8 @@ class AutoLabeller(Labeller):
         if len(kept := originals(seen).unique()) > 2:
             state.guide_trust = guide_trust(seen[kept], features[kept], state.initial[kept])
             if names is not None:
-                state.name_alignment = name_alignment(
-                    seen[kept], names, state.initial[kept].mean(0)
-                )
+                self._judge_names(seen[kept], names, state.initial[kept])
         log.info("The guide's features get %.0f%% of the weight.", 100 * state.guide_trust)
-        if names is not None and not state.uses_names:
-            log.warning(
-                "The classes' names tell the guide nothing about these images, so they are not "
-                "used. Give plain English words for what each class looks like in --describe."
-            )
         if not (state.guide_trust or state.uses_names) and source is None:
             return None
         rest = [self.guide(range(sampled, count))] if sampled < count else []
@@ -267,29 +258,29 @@ class AutoLabeller(Labeller):
         state.initial = with_names(state.initial, logits)
         return logits.argmax(1)
 
+    def _judge_names(self, features: Tensor, names: Tensor, source: Tensor) -> None:
+        state, fault = self.state, None
+        state.name_alignment = name_alignment(features, names, source.mean(0))
+        if state.name_alignment < constants.TELLING_NAMES:
+            fault = "tell the guide nothing about these images"
+        elif names_contradict(name_logits(features, names).argmax(1), source.argmax(1)):
+            fault = "fit other classes of the model better than their own"
+        state.uses_names = fault is None
+        if fault:
+            log.warning(
+                f"The words for the classes {fault}, so they are not used. Check that the names, "
+                "or --describe, say in plain English what each class looks like."
+            )
+
     def _label(self, features: Tensor, blocks: Sequence[Tensor]) -> Tensor:
         """Set the pseudo-labels of all images, and give each one's class."""
         state, prior, ordinary = self.state, self._used_prior, ~self.state.set_aside
-        veto = state.evidence is not None and state.evidence.allows_veto(prior)
         soft = state.initial.clone()
-        for whole in blocks:
-            block, aside = whole[ordinary[whole]], whole[~ordinary[whole]]
-            # Duplicates would fill each other's neighbourhoods, so each takes its original's label.
-            distinct, copies = state.originals[block].unique(return_inverse=True)
-            labels = state.initial[distinct]
-            if state.step != "correct" and len(distinct) > 2:
-                consensus = Consensus(self.space(features, distinct), labels)
-                if state.step == "smooth":
-                    labels = consensus.smoothed()
-                else:
-                    labels = consensus.labels(prior, state.variant)
-                    labels = consensus.with_veto(labels) if veto else labels
-            soft[block] = labels[copies]
-            if state.step == "consensus" and len(aside):  # which may have a class after all
-                space = self.space(features, torch.cat([distinct, aside]))
-                centroids = normalize(labels.T @ space[: len(distinct)])
-                nearness = constants.CONCENTRATION * space[len(distinct) :] @ centroids.T
-                soft[aside] = nearness.softmax(1)
+        for block in blocks:
+            # Those that are set aside may have a class after all, so they get the likeliest one.
+            parts = [block, block[ordinary[block]]] if not ordinary[block].all() else [block]
+            for part in parts:
+                soft[part] = self._labels_of(features, part, prior if part is parts[-1] else None)
         state.labels, state.certainty = soft, float(soft[ordinary].amax(1).mean())
         hard = soft.argmax(1)
         if prior is not None:
@@ -297,6 +288,19 @@ class AutoLabeller(Labeller):
             hard[ordinary] = torch.from_numpy(rectified.labels)
             state.labels = hard
         return hard
+
+    def _labels_of(self, features: Tensor, block: Tensor, prior: Prior | None) -> Tensor:
+        """Duplicates would fill each other's neighbourhoods, so each takes its original's label."""
+        state = self.state
+        distinct, copies = state.originals[block].unique(return_inverse=True)
+        if state.step == "correct" or len(distinct) <= 2:
+            return state.initial[distinct][copies]
+        consensus = Consensus(self.space(features, distinct), state.initial[distinct])
+        if state.step == "smooth":
+            return consensus.smoothed()[copies]
+        labels = consensus.labels(prior, state.variant)
+        veto = state.evidence is not None and state.evidence.allows_veto(prior)
+        return (consensus.with_veto(labels) if veto else labels)[copies]
 
     @property
     def _class_vectors(self) -> Tensor | None:

@@ -62,11 +62,11 @@ def find_strangers(
             unknown[distinct] = unknown_scores(
                 features[distinct], probabilities[distinct], class_vectors
             )
-    suspects = unknown[originals[~blank].unique()] > 0.5
-    many = guided and bool(suspects.float().mean() >= constants.MANY_STRANGERS)
+    certain = unknown[originals[~blank].unique()] > constants.CERTAIN_STRANGER
+    many = guided and bool(certain.float().mean() >= constants.MANY_STRANGERS)
     unknown, labels = unknown[originals].maximum(blank), told.labels
     if labels is not None and (len(labels.classless) or (guided and len(labels.indices))):
-        unknown = _spread(space, unknown, originals, labels).maximum(blank)
+        unknown = _spread(space, unknown, originals, labels, probabilities.argmax(1)).maximum(blank)
         guided, many = True, many or len(labels.classless) > 0
     believed = unknown if guided else blank.float()
     return Strangers(unknown, believed, unknown > 0.5 if many else blank)
@@ -101,19 +101,37 @@ def unknown_scores(
     return (constants.STRANGER_SLOPE * (shortfall - 1)).sigmoid()
 
 
-def _spread(space: Space, unknown: Tensor, originals: Tensor, labels: KnownLabels) -> Tensor:
+def _spread(
+    space: Space, unknown: Tensor, originals: Tensor, labels: KnownLabels, predicted: Tensor
+) -> Tensor:
     """The user's labels, as two classes: some class, and none."""
-    indices = torch.cat([labels.indices, labels.classless])
-    is_none = (torch.arange(len(indices)) >= len(labels.indices)).long()
-    two = labels._replace(indices=indices, labels=is_none)
+    given = torch.cat([labels.indices, labels.classless])
+    signs = torch.cat([-torch.ones(len(labels.indices)), torch.ones(len(labels.classless))])
     # The scores rank the images well, but only labels can show where the strangers begin.
     odds, shifts = unknown.logit(1e-6), constants.STRANGER_SLOPE * torch.linspace(-1.5, 1.5, 61)
-    likelihoods = logsigmoid((2 * is_none - 1) * (odds[indices] + shifts[:, None])).sum(1)
+    likelihoods = logsigmoid(signs * (odds[given] + shifts[:, None])).sum(1)
     posterior = (likelihoods - 2 * (shifts / constants.STRANGER_SLOPE).square()).softmax(0)
-    unknown = (odds + posterior @ shifts).sigmoid()
+    shift = float(posterior @ shifts)
+    # A few labels of `none` say little of that, unless those of classes stand against them.
+    shift = min(shift, max(shift, 0) * len(labels.indices) / constants.FEWEST_LABELS_TO_DOUBT)
+    # For the same reason, a class that has no label yet is held by its most typical images.
+    unlabelled = originals.unique()[~torch.isin(originals.unique(), originals[given])]
+    by_score = unlabelled[unknown[unlabelled].argsort(stable=True)]
+    by_score = (
+        by_score[unknown[by_score] <= unknown[by_score].median()] if len(by_score) else by_score
+    )
+    lacking = predicted[by_score].unique()
+    anchors = [
+        by_score[predicted[by_score] == label][: constants.ANCHORS]
+        for label in lacking[~torch.isin(lacking, labels.labels)][: constants.LARGE_CLASS]
+    ]
+    indices = torch.cat([given, *anchors])
+    two = labels._replace(indices=indices, labels=torch.isin(indices, labels.classless).long())
+    unknown = (odds + shift).sigmoid()
     initial = torch.stack([1 - unknown, unknown], dim=1)
     # A kind of stranger often has a single label, which leaving it out would always doubt.
     noise = torch.full([len(indices)], constants.LABEL_NOISE)
+    noise[len(given) :] = constants.CHOICE_NOISE
     trusting = LabelFit(1.0, noise, constants.STRANGER_SLOPE, initial[indices], False)
     return spread_labels(space, initial, originals, two, trusting).probabilities[:, 1]
 

@@ -8,17 +8,17 @@ from torch import Tensor, nn
 
 from fieldfit._assess.confidence import consensus_accuracy, expected_accuracy, unreliable_accuracy
 from fieldfit._assess.verdict import Assessment, Comparison, Consistency, Predicted, judge
-from fieldfit._methods.auto.constants import FEWEST_IMAGES, LEAST_GAIN, NEGLIGIBLE_SHIFT
+from fieldfit._methods.auto.constants import FEWEST_IMAGES, LEAST_GAIN, NEGLIGIBLE_SHIFT, TIE_MARGIN
 from fieldfit._methods.auto.evidence import Evidence, HeldOutTest, measure_evidence
 from fieldfit._methods.auto.method import AutoLabeller, AutoState
 from fieldfit._methods.auto.neighbours import centred_unit, nearest, neighbourhood_size, originals
 from fieldfit._models.networks.building import BottleneckClassifier
 
 _CORRECTED = (
-    "The new labels therefore come from your prior, source images or class names, and are only as "
-    "right as those are. A wrong prior does harm here."
+    "The new labels therefore come from {}, and are only as right as that is. A mistake there does "
+    "harm."
 )
-_TRY_SOURCE = "Labelled training images often help here: give --source and a --guide."
+_TRY_SOURCE = "Labelled training images often help here: give --source, which needs a guide."
 
 
 def assess_classifier(run: Comparison, features: Tensor) -> Assessment:
@@ -33,7 +33,10 @@ def assess_classifier(run: Comparison, features: Tensor) -> Assessment:
     consistency = None if evidence.too_few else _among_neighbours(features, run)
     if consistency and evidence.unreliable and auto and auto.guide_trust:
         # An unreliable model's neighbours say less than those of the guide that made the labels.
-        consistency = consistency._replace(shows_harm=False)
+        # But wrong names are consistent to the guide, so only these can show a clear fall.
+        fall = consistency.before - consistency.after
+        unconfirmed = auto.uses_names and not evidence.confirmed
+        consistency = consistency._replace(shows_harm=unconfirmed and fall > TIE_MARGIN)
     doubt = doubt_of_target(evidence) or doubt_of_gain(was, now, held_out)
     verdict = judge(run, consistency, doubt)
 
@@ -49,7 +52,8 @@ def assess_classifier(run: Comparison, features: Tensor) -> Assessment:
         accuracy = consensus_accuracy(evidence, auto.certainty or 0)
     elif auto and step == "correct":
         accuracy = max(auto.certainty or 0, source_accuracy or 0)
-        verdict = replace(verdict, reasons=[*verdict.reasons, _CORRECTED])
+        told = "the wording of the classes" if auto.uses_names else "your prior or --source"
+        verdict = replace(verdict, reasons=[*verdict.reasons, _CORRECTED.format(told)])
 
     refusal = [str(doubt), *[_TRY_SOURCE] * evidence.unreliable] if step == "keep" else []
     readouts = (
