@@ -13,7 +13,7 @@ from fieldfit._engine.history import Checkpoint
 from fieldfit._features import guide as guides
 from fieldfit._methods.auto.evidence import Evidence
 from fieldfit._models.model import device_of
-from fieldfit._pipelines import adapt
+from fieldfit._pipelines import concluding
 
 digits, digit_model, scenes, segmenter, guide, scratch = map(Path, sys.argv[1:])
 few, day, dusk = digits / "few", scenes / "day", scenes / "dusk"
@@ -33,12 +33,13 @@ RUNS = [
     (module, few, {"method": "shot", "freeze_backbone": True, **own}),
     (digit_model, few, {"labels": labels, "prior": {"0": {"max": 0.2}}}),
     (digit_model, few, {"labels": labels, "method": "shot"}),
+    (digit_model, few, {"train": "last", "method": "shot"}),
     (segmenter, dusk, {}),
     (segmenter, dusk, {"settings": {"spatial_prior": True}, **self_training}),
 ]
-save, keeping_source = Checkpoint.save, adapt.keeping_source
+save, keeping_source = Checkpoint.save, concluding.keeping_source
 # The guard runs, but a returned source model would make the comparison empty.
-adapt.keeping_source = lambda *evidence: keeping_source(*evidence) and None
+concluding.keeping_source = lambda *given, **more: keeping_source(*given, **more) and None
 Evidence.step = lambda *_: "consensus"
 # Some CPUs would run the guide in 16 bits, which reorders the neighbours of a random one.
 guides.has_bfloat16 = lambda device: False

@@ -68,7 +68,8 @@ def test_a_run_is_a_model_and_predict_agrees_with_it(digit_model, digits, tmp_pa
     )
     assert json.loads((tmp_path / "run/run.json").read_text())["settings"]["method"] == "auto"
     source, adapted = fieldfit.load(digit_model).network, run.model.network
-    assert torch.equal(source.head.weight, adapted.head.weight)
+    heads = source.head.weight, adapted.head.weight  # which differ only in their common offset
+    torch.testing.assert_close(*(weight - weight.mean(0) for weight in heads))
     assert torch.equal(source.backbone[0].weight, adapted.backbone[0].weight) == frozen
 
 

@@ -16,6 +16,7 @@ from fieldfit._core.contracts import Outputs
 from fieldfit._core.preprocessing import Preprocessing
 from fieldfit._data.cache import ImageCache
 from fieldfit._models.model import Model
+from fieldfit._pipelines.concluding import Result
 from fieldfit._pipelines.run_report import write_run_report
 from fieldfit._tasks.classification.domain import ImageDomain
 from fieldfit._tasks.segmentation.domain import FrameDomain
@@ -43,7 +44,8 @@ def report(folder, domain, **columns):
     model = Model(nn.Identity(), CLASSES, Preprocessing())
     side = Predicted(model, Outputs(torch.eye(3)[list(GreyCache.places)]))
     table = DataFrame({"path": sorted(GreyCache.names), **columns})
-    write_run_report(folder, domain, side, side, table, record(), None)
+    result = Result(side, side, None, {}, None, None, None, [])
+    write_run_report(folder, domain, result, table, record(), None)
     return parsed(folder / "report.html")
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from statistics import median
@@ -54,7 +55,8 @@ class Guide:
     def forward(self, pixels: Tensor) -> Tensor:
         size = _AT_ONCE_ON_A_CPU if pixels.device.type == "cpu" else len(pixels)
         # Features that only rank neighbours can afford 16 bits, which triples the speed.
-        with torch.autocast(pixels.device.type, torch.bfloat16, has_bfloat16(pixels.device)):
+        halved = has_bfloat16(pixels.device)
+        with torch.autocast(pixels.device.type, torch.bfloat16) if halved else nullcontext():
             return torch.cat([self.encoders.images(part).float() for part in pixels.split(size)])
 
     @cached_property

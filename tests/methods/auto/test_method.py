@@ -55,6 +55,6 @@ def test_the_guide_sees_the_source_images_with_their_labels(
         return answers
 
     monkeypatch.setattr("fieldfit._methods.auto.method.with_source_centroids", spy)
-    monkeypatch.setattr("fieldfit._pipelines.adapt.LARGE_CLASS", 8)
+    monkeypatch.setattr("fieldfit._pipelines.planning.LARGE_CLASS", 8)
     fieldfit.adapt(digit_model, digits / "few", source=digits / "source", guide=guide, epochs=1)
     assert seen == [(60, 80, [8] * 10)]
