@@ -73,8 +73,8 @@ def guide_time() -> None:
         return features
 
     images = np.random.default_rng(0).integers(256, size=(50_000, 10, 10, 3), dtype=np.uint8)
-    network = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(300, 10))
-    model = fieldfit.load(network, image_size=10)
+    layers = torch.nn.Conv2d(3, 3, 1), torch.nn.Flatten(), torch.nn.Linear(300, 10)
+    model = fieldfit.load(torch.nn.Sequential(*layers), image_size=10)
     trusting = patch("fieldfit._methods.auto.method.guide_trust", lambda *_: 0.5)
     with patch.object(Guide, "forward", timed), trusting:
         for count in (5_000, 50_000):
