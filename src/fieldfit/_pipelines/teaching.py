@@ -34,10 +34,11 @@ def train(plan: Plan, before: Predicted, checkpoint: Path | None) -> tuple[Predi
         labelled[VIEW] = LabelledStream(stream, plan.known.indices, False, IMAGES_IN_A_BATCH)
     learner = make_learner(copy.deepcopy(plan.model), plan.split, before.outputs)
     job = Job(learner, target.task, recipe, target.stream, labelled, options.seed, options.bfloat16)
-    if isinstance(recipe.labeller, AutoLabeller):  # which starts from the source model as it is
+    # `auto` starts from the source model as it is, which cached activations no longer give.
+    if isinstance(recipe.labeller, AutoLabeller) or plan.stage is not None:
         job = replace(job, first_outputs=before.outputs)
     if plan.stage is not None:
-        job = _from_activations(replace(job, first_outputs=before.outputs), plan.stage, plan.model)
+        job = _from_activations(job, plan.stage, plan.model)
     history = fit(job, checkpoint)
     if recipe.schedule.epochs and not history:  # the labeller decided against training
         return before, history

@@ -277,10 +277,10 @@ class AutoLabeller(Labeller):
         state, prior, ordinary = self.state, self._used_prior, ~self.state.set_aside
         soft = state.initial.clone()
         for block in blocks:
-            # Those that are set aside may have a class after all, so they get the likeliest one.
-            parts = [block, block[ordinary[block]]] if not ordinary[block].all() else [block]
-            for part in parts:
-                soft[part] = self._labels_of(features, part, prior if part is parts[-1] else None)
+            kept = block[ordinary[block]]
+            if len(kept) < len(block):  # the others may have a class after all
+                soft[block] = self._labels_of(features, block, None)
+            soft[kept] = self._labels_of(features, kept, prior)
         state.labels, state.certainty = soft, float(soft[ordinary].amax(1).mean())
         hard = soft.argmax(1)
         if prior is not None:

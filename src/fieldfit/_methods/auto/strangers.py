@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
-from sklearn.cluster import AgglomerativeClustering
 from torch import Tensor
 from torch.nn.functional import logsigmoid, normalize, one_hot
 
@@ -115,7 +114,8 @@ def _spread(
     # A few labels of `none` say little of that, unless those of classes stand against them.
     shift = min(shift, max(shift, 0) * len(labels.indices) / constants.FEWEST_LABELS_TO_DOUBT)
     # For the same reason, a class that has no label yet is held by its most typical images.
-    unlabelled = originals.unique()[~torch.isin(originals.unique(), originals[given])]
+    distinct = originals.unique()
+    unlabelled = distinct[~torch.isin(distinct, originals[given])]
     by_score = unlabelled[unknown[unlabelled].argsort(stable=True)]
     by_score = (
         by_score[unknown[by_score] <= unknown[by_score].median()] if len(by_score) else by_score
@@ -153,6 +153,8 @@ def stranger_groups(
 def _alike(space: Space, suspects: Tensor, originals: Tensor) -> list[list[int]]:
     if len(suspects) < 2:
         return [_with_copies(suspects, originals)]
+    from sklearn.cluster import AgglomerativeClustering  # which `predict` should not wait for
+
     features = space(torch.cat([suspects, originals.unique()[: constants.KERNEL_BLOCK]]))
     features = features[: len(suspects)]  # centred on the whole target
     count = min(constants.MOST_GROUPS, round((len(suspects) / 2) ** 0.5))
