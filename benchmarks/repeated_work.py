@@ -3,6 +3,7 @@
 import os
 import tempfile
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from unittest.mock import patch
 
@@ -83,9 +84,9 @@ def guide_time() -> None:
     print("the guide at 5,000 and 50,000 images: {:.0f} s and {:.0f} s".format(*seconds))
 
 
-def sample_accuracy(model: Path, images: Path) -> None:
-    """No real set here is that large, so the sample shrinks instead."""
-    for sample in (len(files_in(images)), 2000, 1000, 630):
+def sample_accuracy(model: Path, images: Path, samples: Sequence[int], **options: object) -> None:
+    """The accuracy on all `images`, when the guide sees a sample of them."""
+    for sample in samples:
         with patch.object(planning, "GUIDED_IMAGES", sample):
-            run = fieldfit.adapt(model, images, train="head")
-        print(f"a sample of {sample}: {accuracies(run.predictions)['after']:.1%}")
+            run = fieldfit.adapt(model, images, guide=DEFAULT_GUIDE, **options)
+        print(f"a sample of {sample}: {accuracies(run.predictions)['after']:.2%}", flush=True)

@@ -5,6 +5,7 @@ takes ResNet-50 and the wall clock. Further words select among its PARTS.
 """
 
 import os
+import random
 import tempfile
 import time
 from pathlib import Path
@@ -14,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 import torch
-from harness import Bench, accuracies, files_in
+from harness import Bench, accuracies, files_in, list_file
 from plain_loop import BATCH, adapt_plainly
 from repeated_work import guide_time, predicting, sample_accuracy, second_run
 from scaling import command_cost, scale_images, scale_search
@@ -24,10 +25,11 @@ from fieldfit._cli.main import keep_freed_memory
 from fieldfit._core.progress import tracker
 from fieldfit._engine.devices import has_bfloat16
 from fieldfit._features.store import sharing_features
+from fieldfit._methods.auto.constants import GUIDED_IMAGES
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 FAST_MODES = (["--method", "es"], ["--guide", "none"], [])
-PARTS = ("epoch", "fast", "scale", "again", "predict", "guide", "sample")
+PARTS = ("epoch", "fast", "scale", "again", "predict", "guide", "sample", "limit")
 
 
 class Plain(NamedTuple):
@@ -143,7 +145,13 @@ def main() -> None:
         guide_time()
     if "sample" in parts:
         with sharing_features(bench.work):
-            sample_accuracy(bench.model("webcam"), bench.images("amazon"))
+            sizes = 2817, 2000, 1000, 630
+            sample_accuracy(bench.model("webcam"), bench.images("amazon"), sizes, train="head")
+    if "limit" in parts:
+        files = random.Random(0).sample(files_in(bench.images("mnist")), 50_000)
+        listed = list_file(files, bench.work / "lists/mnist-50000.txt")
+        with sharing_features(bench.work):
+            sample_accuracy(bench.model("usps"), listed, (GUIDED_IMAGES, len(files)))
     if "scale" in parts:
         scale_images(bench.model("usps"), bench.images("mnist"), 6000, "--epochs", "2")
         scale_search(10_000)

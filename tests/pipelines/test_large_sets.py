@@ -1,6 +1,9 @@
+import shutil
+
+import numpy as np
 import pandas as pd
 import pytest
-from support import accuracy
+from support import accuracy, save
 
 import fieldfit
 from fieldfit._data.cache import ArrayStore
@@ -27,6 +30,21 @@ def test_the_guide_sees_a_sample_and_the_model_labels_the_rest(
     assert run.predictions[["path", "label"]].equals(said[["path", "label"]])
     assert run.predictions["unknown"].between(0, 1).all()
     assert accuracy(run) > accuracy(run, "source_label") + 0.15
+
+
+@pytest.mark.parametrize("label", ["none", "0"])
+def test_a_label_says_whether_blank_frames_beyond_the_sample_have_a_class(
+    digit_model, digits, guide, tmp_path, monkeypatch, label
+):
+    monkeypatch.setattr(planning, "GUIDED_IMAGES", 200)
+    shutil.copytree(digits / "target", tmp_path / "target")
+    for grey in range(20):
+        save(tmp_path / f"target/dark/{grey}.png", np.full((28, 28), grey, np.uint8))
+    labels = {"dark/0.png": label, f"1/{next(digits.glob('target/1/*')).name}": "1"}
+    options = {"guide": guide, "labels": labels, "epochs": 1, "calibrate": False}
+    table = fieldfit.adapt(digit_model, tmp_path / "target", **options).predictions
+    without_class = table["unknown"][table["path"].str.startswith("dark")] == 1
+    assert without_class.mean() == 1 if label == "none" else without_class.mean() < 0.5
 
 
 def test_predicting_and_scoring_store_no_image(

@@ -59,7 +59,7 @@ def bench(
     budgets = [labels] if isinstance(labels, Integral) else _several(labels)
     if not all(isinstance(each, Integral) and 0 < int(each) <= MOST_LABELS for each in budgets):
         raise InputError(f"--labels is {listed(budgets)}. Give counts from 1 to {MOST_LABELS:,}.")
-    check_writable(cache / "features.db")
+    check_writable(cache / "any file")
 
     from fieldfit._bench.materials import Materials
     from fieldfit._bench.protocol import Protocol, check_rows, choose_rows

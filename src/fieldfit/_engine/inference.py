@@ -52,6 +52,15 @@ def _in_turns(
         yield from chain.from_iterable(from_all(results))
 
 
+def in_batches(
+    outputs: Outputs, size: int, device: torch.device | None = None
+) -> Iterator[tuple[Batch, Outputs]]:
+    """Outputs on all images, as a pass would give them."""
+    for indices in torch.arange(len(outputs.logits)).split(size):
+        features = None if outputs.features is None else outputs.features[indices].to(device)
+        yield Batch(indices), Outputs(outputs.logits[indices].to(device), features)
+
+
 class MemoryBank:
     """It stays empty for pixels, and behind dropout, whose outputs are too noisy to label by."""
 
@@ -75,8 +84,7 @@ class MemoryBank:
             self._columns[name][indices] = rows.detach().cpu()
 
     def replay(self) -> Iterator[tuple[Batch, Outputs]]:
-        for indices in torch.arange(self._count).split(self._batch_size):
-            yield Batch(indices), Outputs(**{k: rows[indices] for k, rows in self._columns.items()})
+        return in_batches(Outputs(**self._columns), self._batch_size)
 
     def state_dict(self) -> dict[str, Tensor]:
         return self._columns

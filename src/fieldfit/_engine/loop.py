@@ -1,17 +1,17 @@
 """Label the target with the model fixed, then train with the labels fixed."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import torch
 
-from fieldfit._core.contracts import Batch, Labeller, Outputs, Step, Targets
+from fieldfit._core.contracts import Batch, Labeller, Step, Targets
 from fieldfit._core.progress import track
 from fieldfit._core.task import Forward
 from fieldfit._engine.batch_norm import normalising, prepare_statistics
 from fieldfit._engine.devices import in_bfloat16, seeded
 from fieldfit._engine.history import Checkpoint, EpochRecord, History
-from fieldfit._engine.inference import MemoryBank, infer
+from fieldfit._engine.inference import MemoryBank, in_batches, infer
 from fieldfit._engine.job import Job, draw_batches
 from fieldfit._engine.optimisers import Optimisers
 from fieldfit._engine.ranks import in_parallel, whole_step
@@ -69,18 +69,12 @@ def relabel(job: Job, labeller: Labeller, memory: MemoryBank, round_index: int) 
     remembered = memory and judge is job.learner
     rows = memory.replay() if remembered else infer(job.task, judge, job.target, "Labelling")
     if round_index == 0 and job.first_outputs is not None:
-        rows = _in_batches(job, job.first_outputs)
+        device, size = device_of(job.learner.model), job.task.batch_size
+        first = in_batches(job.first_outputs, size, device)
+        rows = ((batch, job.learner.normalised(outputs)) for batch, outputs in first)
     for batch, outputs in rows:
         labeller.watch(batch, outputs)
     labeller.settle(round_index)
-
-
-def _in_batches(job: Job, outputs: Outputs) -> Iterator[tuple[Batch, Outputs]]:
-    device = device_of(job.learner.model)
-    for indices in torch.arange(len(outputs.logits)).split(job.task.batch_size):
-        logits, features = (None if rows is None else rows[indices].to(device) for rows in outputs)
-        assert logits is not None
-        yield Batch(indices), job.learner.normalised(Outputs(logits, features))
 
 
 def forward(job: Job, network: Forward, batch: Batch, truth: Mapping[str, Targets]) -> Step:

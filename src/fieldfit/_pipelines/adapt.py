@@ -21,6 +21,7 @@ from fieldfit._data.listing import Listing
 from fieldfit._engine.devices import explaining_memory_errors
 from fieldfit._engine.history import Diverged, History
 from fieldfit._engine.ranks import leave_group
+from fieldfit._methods.auto.strangers import Told
 from fieldfit._models.model import readout_of, weights_digest
 from fieldfit._models.storage import save_model
 from fieldfit._pipelines.concluding import Result, conclude
@@ -78,7 +79,8 @@ def _whole_table(plan: Plan, result: Result) -> DataFrame:
     if result.after.outputs is not result.before.outputs:
         after = after._replace(outputs=plan.whole.outputs(after.model))
     unknown, indices = chance_of_no_class(after), {place: i for i, place in enumerate(cache.places)}
-    unknown[cache.blank] = 1
+    if Told(sample.blank, plan.known).blanks_have_no_class:
+        unknown[cache.blank] = 1
     assert result.strangers is not None
     unknown[[indices[place] for place in sample.places]] = result.strangers.unknown
     table = plan.whole.run_table(before, after, None)

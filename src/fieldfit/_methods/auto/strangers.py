@@ -33,11 +33,15 @@ class Told(NamedTuple):
     blank: Sequence[int] = ()
     labels: KnownLabels | None = None
 
-    def blank_mask(self, count: int) -> Tensor:
+    @property
+    def blanks_have_no_class(self) -> bool:
         """If the user gave a blank frame a class, such frames are a class here."""
+        return self.labels is None or set(self.blank).isdisjoint(self.labels.indices.tolist())
+
+    def blank_mask(self, count: int) -> Tensor:
         marked = torch.zeros(count, dtype=torch.bool)
-        marked[list(self.blank)] = True
-        return marked & (self.labels is None or not marked[self.labels.indices].any())
+        marked[list(self.blank)] = self.blanks_have_no_class
+        return marked
 
 
 def find_strangers(
