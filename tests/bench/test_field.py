@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 import pytest
 import timm
-from support import save
+from support import save, write_scenes
 
 import fieldfit
 from fieldfit._bench import domains, running
@@ -164,3 +164,23 @@ def test_the_open_office_has_ten_shared_classes_and_the_last_eleven_others(tmp_p
     assert shared.classes[:2] == ("back_pack", "bike")
     assert [name.split("/")[0] for name in shared.listing.names] == list(shared.classes)
     assert unknown.listing.names == [f"{name}/a.png" for name in others[10:]]
+
+
+def test_a_pair_with_masks_stands_beside_one_with_classes(
+    pair, digit_model, segmenter, scenes, tmp_path
+):
+    shutil.rmtree(pair / "Source")
+    shutil.copytree(digit_model, pair / "model")
+    write_scenes(pair.with_name("dusk") / "target", 16, seed=1, light=(0.5, 0.35, 0.3))
+    shutil.copytree(segmenter, pair.with_name("dusk") / "model")
+    options = {"data": pair.parent, "seeds": [0], "epochs": 1, "methods": ["shot", "bn"]}
+    table = fieldfit.bench("field", out=tmp_path / "table", labels=[5], **options)
+    figures = table.set_index(["task", "method", "metric"])["mean"]
+    assert set(table.query("task == 'dusk-own'")["method"]) == {"source", "bn", "bn, 5 labels"}
+    assert (
+        figures["dusk-own", "bn", "fresh_miou"] > figures["dusk-own", "source", "fresh_miou"] + 10
+    )
+    assert figures["mean", "bn", "miou"] == figures["dusk-own", "bn", "miou"]
+    assert figures["mean", "shot", "accuracy"] == figures["line b-own", "shot", "accuracy"]
+    frozen = fieldfit.bench("field", out=tmp_path / "frozen", freeze_backbone=True, **options)
+    assert set(frozen["task"]) == {"line b-own", "mean"}

@@ -94,7 +94,7 @@ def test_the_papers_recipe_from_gta5_to_cityscapes(tmp_path):
     [
         ({"method": "es"}, "--method es: this method serves classification"),
         ({"method": "crst"}, "Add --source.*needs none: auto, teacher"),
-        ({"guide": "facebook/dinov2-small"}, "--guide serves classification only"),
+        ({"labels": {"images/00.png": "sky"}}, "path of a folder of masks"),
         ({"freeze_backbone": True}, "serves classification only"),
     ],
 )

@@ -103,8 +103,9 @@ def adapt(
     pretrained model that helps `auto` to label, or is `"none"`. If it reads text, `describe` gives
     better words than the classes' names, as a file or a dict. `source` holds labelled images from
     training. `labels` are true labels of some of `images`: a table with `path` and `label`, a dict
-    from path to class, or a list of those. `only_classes` names the classes that these images can
-    show, and the model loses its other outputs. Confidences are calibrated unless another method
+    from path to class, or a list of those. A segmenter takes a folder of masks, or an export of
+    CVAT or Label Studio. `only_classes` names the classes that these images can show, and the model
+    loses its other outputs. Confidences are calibrated unless another method
     is named; `calibrate` decides it either way. `train` is `"head"`, as with `freeze_backbone`,
     `"last"` for the last stage too, or `"all"`, the default. Features stay in the user's cache
     folder, unless `cache` is false. Nothing else is kept without `out`. `load` describes the

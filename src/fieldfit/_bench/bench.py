@@ -62,7 +62,7 @@ def bench(
     check_writable(cache / "any file")
 
     from fieldfit._bench.materials import Materials
-    from fieldfit._bench.protocol import Protocol, check_rows, choose_rows
+    from fieldfit._bench.protocol import Protocol, choose_rows, served_rows, served_tasks
     from fieldfit._bench.running import (
         check_unchanged,
         claimed,
@@ -75,14 +75,16 @@ def bench(
     protocol = Protocol(
         suite, arch, freeze_backbone, own_schedule, source_epochs, epochs, own.scores_fresh
     )
-    methods, priors = _several(methods) or own.methods, _several(priors) or own.priors
+    chosen = served_tasks(protocol, chosen)
+    usual = dict.fromkeys(m for task in chosen for m in task.methods or own.methods)
+    methods, priors = _several(methods) or list(usual), _several(priors) or own.priors
     rows = choose_rows(methods, priors, own.gamma, ablations, sweeps, sorted(map(int, budgets)))
-    check_rows(protocol, chosen, rows)
+    served = served_rows(protocol, chosen, rows)
     protocol = continued(out, protocol)
     materials = Materials(protocol, chosen, data, cache, device)
     check_unchanged(out, {task.name: materials.digest(task) for task in chosen})
     with claimed(out, protocol):
-        diverged = fill_cells(out, materials, chosen, rows, seeds, overwrite)
+        diverged = fill_cells(out, materials, chosen, served, seeds, overwrite)
         table = write_results(out, protocol)
     if diverged:
         raise RunError(f"The table in {out} is written, but lacks these: {listed(diverged, 3)}")

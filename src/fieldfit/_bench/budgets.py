@@ -1,35 +1,73 @@
 """A user with a budget of labels, played by the target's true labels."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
 
+from fieldfit._bench.domains import Cut
 from fieldfit._runs.run import Run, asked_paths
 from fieldfit._tables.labels import NO_CLASS, no_class_word
 from fieldfit._tasks.classification.labels import LabelledImages
+from fieldfit._tasks.segmentation.layouts import LabelledFrames, list_frames
 
 
 class Rounds:
     """One method on one target. Budgets share their runs, as a user's rounds would."""
 
+    def __init__(self, adapting: Callable[..., Run], names: Sequence[str]) -> None:
+        self._adapting, self._names, self._runs = adapting, names, dict[int, Run]()
+
+    def asked(self, budget: int) -> list[str]:
+        """What the runs ask for, in order. At least half of the images are left to score."""
+        budget, paths = min(budget, len(self._names) // 2), list[str]()
+        while len(paths) < budget and (further := asked_paths(self.run(paths))):
+            paths += further[: budget - len(paths)]
+        return paths
+
+    def run(self, paths: Sequence[str]) -> Run:
+        if len(paths) not in self._runs:
+            self._runs[len(paths)] = self._adapting(labels=self._labels(paths) if paths else None)
+        return self._runs[len(paths)]
+
+    def _labels(self, paths: Sequence[str]) -> Any:
+        raise NotImplementedError
+
+    def changes(self, paths: Sequence[str]) -> dict[str, float]:
+        """Figures on the images that got no label, where the runs' tables give them."""
+        return {}
+
+
+class _ImageRounds(Rounds):
     def __init__(self, adapting: Callable[..., Run], target: LabelledImages) -> None:
-        self._adapting, self._runs = adapting, dict[int, Run]()
+        super().__init__(adapting, target.listing.names)
         self._none = no_class_word(target.classes)
         classes = (self._none if k == NO_CLASS else target.classes[k] for k in target.labels)
         self._truth = dict(zip(target.listing.names, classes, strict=True))
 
-    def labels(self, budget: int) -> dict[str, str]:
-        """Those that the runs ask for, in order. At least half of the images are left to score."""
-        budget, labels = min(budget, len(self._truth) // 2), dict[str, str]()
-        while len(labels) < budget and (asked := asked_paths(self.run(labels))):
-            labels |= {path: self._truth[path] for path in asked[: budget - len(labels)]}
-        return labels
+    def _labels(self, paths: Sequence[str]) -> dict[str, str]:
+        return {path: self._truth[path] for path in paths}
 
-    def run(self, labels: Mapping[str, str]) -> Run:
-        if len(labels) not in self._runs:
-            self._runs[len(labels)] = self._adapting(labels=labels or None)
-        return self._runs[len(labels)]
+    def changes(self, paths: Sequence[str]) -> dict[str, float]:
+        def accuracy(run: Run, column: str = "label") -> float:
+            table = run.predictions[~run.predictions["path"].isin(paths)]
+            truth = table["path"].map(self._truth)
+            return float((table[column] == truth)[truth != self._none].mean())
 
-    def accuracy(self, run: Run, labels: Mapping[str, str], column: str = "label") -> float:
-        """On the images that have a class and got no label."""
-        table = run.predictions[~run.predictions["path"].isin(list(labels))]
-        truth = table["path"].map(self._truth)
-        return float((table[column] == truth)[truth != self._none].mean())
+        run = self.run(paths)
+        gain = accuracy(run) - accuracy(self.run([]))
+        return {"source_accuracy": accuracy(run, "source_label"), "gain": gain}
+
+
+class _FrameRounds(Rounds):
+    def __init__(self, adapting: Callable[..., Run], target: LabelledFrames) -> None:
+        super().__init__(adapting, target.listing.names)
+        self._target = target
+
+    def _labels(self, paths: Sequence[str]) -> LabelledFrames:
+        return self._target.part([self._names.index(path) for path in paths])
+
+
+def rounds_on(target: Cut, adapting: Callable[..., Run]) -> Rounds:
+    if isinstance(target, LabelledImages):
+        return _ImageRounds(adapting, target)
+    return _FrameRounds(adapting, list_frames(target) if isinstance(target, Path) else target)

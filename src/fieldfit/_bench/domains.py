@@ -9,9 +9,11 @@ from fieldfit._core.errors import InputError
 from fieldfit._data.listing import list_images, listing_of
 from fieldfit._tables import read_text
 from fieldfit._tasks.classification.labels import LabelledImages, list_labelled
+from fieldfit._tasks.segmentation.layouts import LabelledFrames, holds_masks, list_frames
 
 # A segmenter's domain stays a folder, which `train` and `adapt` read for themselves.
 Dataset = LabelledImages | Path
+Cut = Dataset | LabelledFrames  # or some of its frames
 Reader = Callable[[Path, str], Dataset | None]
 _DIGITS = tuple("0123456789")
 _SHARED_WITH_CALTECH = (
@@ -61,8 +63,11 @@ def stress_domain(data: Path, name: str) -> LabelledImages | None:
     return LabelledImages(list_images(images), labels, _DIGITS)
 
 
-def pair_side(data: Path, name: str) -> LabelledImages:
+def pair_side(data: Path, name: str) -> Dataset:
     """`name` leads from `data` to a pair's `source`, `target` or `target-unknown`."""
+    if holds_masks(data / name):
+        list_frames(data / name)  # so that a missing mask is refused before any training
+        return data / name
     if name.lower().endswith("target-unknown"):
         listing = list_images(data / name)
         return LabelledImages(listing, np.zeros(len(listing.names), int), ("unknown",))

@@ -7,12 +7,18 @@ from pathlib import Path
 
 from fieldfit._api.models import load
 from fieldfit._api.training import train
-from fieldfit._bench.budgets import Rounds
-from fieldfit._bench.domains import Dataset
+from fieldfit._bench.budgets import Rounds, rounds_on
+from fieldfit._bench.domains import Cut, Dataset
 from fieldfit._bench.pairs import folder_digest
 from fieldfit._bench.plain import fine_tune
 from fieldfit._bench.protocol import Protocol
-from fieldfit._bench.shapes import adapted_and_fresh, in_classes, shaped, with_unknown
+from fieldfit._bench.shapes import (
+    adapted_and_fresh,
+    adapted_and_fresh_frames,
+    in_classes,
+    shaped,
+    with_unknown,
+)
 from fieldfit._bench.suites import SUITES, Task
 from fieldfit._core.errors import InputError, listed
 from fieldfit._core.options import DESCRIPTION
@@ -38,7 +44,7 @@ class Materials:
         # A user's pairs change, and may share all of their names, so contents tell them apart.
         folders = {name for task in tasks for name in _folders(task)} if not suite.tasks else ()
         self._digests = {name: folder_digest(data / name) for name in folders}
-        self._last_cut: dict[tuple[str, int], tuple[Dataset, Dataset | None]] = {}
+        self._last_cut: dict[tuple[str, int], tuple[Cut, Cut | None]] = {}
         self._last_model: dict[Path, Model] = {}
         self._last_rounds: dict[object, Rounds] = {}
 
@@ -53,13 +59,13 @@ class Materials:
             return domain
         return shaped(domain, "kept", seed)
 
-    def target(self, task: Task, seed: int) -> Dataset:
+    def target(self, task: Task, seed: int) -> Cut:
         return self._cut(task, seed)[0]
 
-    def fresh(self, task: Task, seed: int) -> Dataset | None:
+    def fresh(self, task: Task, seed: int) -> Cut | None:
         return self._cut(task, seed)[1]
 
-    def test(self, task: Task, seed: int) -> Dataset:
+    def test(self, task: Task, seed: int) -> Cut:
         return self._domains[task.name][task.test] if task.test else self.target(task, seed)
 
     def source_model(self, task: Task, seed: int) -> Model:
@@ -72,8 +78,7 @@ class Materials:
     def rounds(self, task: Task, seed: int, row: object, adapting: Callable[..., Run]) -> Rounds:
         if (key := (task.name, seed, row)) not in self._last_rounds:
             target = self.target(task, seed)
-            assert isinstance(target, LabelledImages)
-            self._last_rounds = {key: Rounds(adapting, target)}
+            self._last_rounds = {key: rounds_on(target, adapting)}
         return self._last_rounds[key]
 
     def _trained(self, task: Task, seed: int) -> Path:
@@ -93,11 +98,14 @@ class Materials:
                 train(images, out=folder, resume=folder.exists(), device=self.device, **options)
         return folder
 
-    def _cut(self, task: Task, seed: int) -> tuple[Dataset, Dataset | None]:
+    def _cut(self, task: Task, seed: int) -> tuple[Cut, Cut | None]:
         domain = self._domains[task.name][task.target]
-        if isinstance(domain, Path):
+        if isinstance(domain, Path) and not self.protocol.scores_fresh:
             return domain, None
         if (key := (task.name, seed)) not in self._last_cut:
+            if isinstance(domain, Path):
+                self._last_cut = {key: adapted_and_fresh_frames(domain, seed)}
+                return self._last_cut[key]
             target, fresh = adapted_and_fresh(domain, task.shape, seed, self.protocol.scores_fresh)
             if isinstance(
                 unknown := self._domains[task.name].get(str(task.unknown)), LabelledImages

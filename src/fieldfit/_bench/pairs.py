@@ -5,11 +5,11 @@ import os
 from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 from fieldfit._bench.suites import MEAN, SUITES, Task, with_plain_twins
 from fieldfit._core.errors import InputError, listed
-from fieldfit._core.progress import log
 from fieldfit._data.folders import search
 from fieldfit._tasks.segmentation.layouts import holds_masks
 
@@ -19,7 +19,7 @@ _PARTS = ("source", "target", "model", "target-unknown")
 def pair_tasks(data: Path) -> list[Task]:
     tasks = [task for pair, parts in _pairs(data).items() for task in _tasks(data, pair, parts)]
     if not tasks:
-        raise InputError(f"{data} holds no pair for a classifier. {SUITES['field'].origin}")
+        raise InputError(f"{data} holds no pair. {SUITES['field'].origin}")
     uses = Counter([MEAN, *(task.name.lower() for task in tasks)])
     if clashing := [name for name, count in uses.items() if count > 1]:
         raise InputError(
@@ -31,11 +31,17 @@ def pair_tasks(data: Path) -> list[Task]:
 def folder_digest(folder: Path) -> str:
     """Of the names and contents of a folder's images, or of a model's files."""
     digest, is_model = hashlib.sha256(), folder.name.lower() == "model"
-    for file in sorted(folder.glob("[!.]*.*")) if is_model else search(folder).images:
+    for file in sorted(folder.glob("[!.]*.*")) if is_model else _images_and_masks(folder):
         digest.update(os.fsencode(file.relative_to(folder)))
         with suppress(OSError), file.open("rb") as opened:  # the reader reports what it skips
             digest.update(hashlib.file_digest(opened, "sha256").digest())
     return digest.hexdigest()[:16]
+
+
+def _images_and_masks(folder: Path) -> list[Path]:
+    found = search(folder)
+    masks = [[each] if each.is_file() else search(each).images for each in found.masks]
+    return [*found.images, *chain.from_iterable(masks if holds_masks(folder) else ())]
 
 
 def _pairs(data: Path) -> dict[Path, dict[str, str]]:
@@ -59,11 +65,13 @@ def _tasks(data: Path, pair: Path, parts: dict[str, str]) -> list[Task]:
         raise InputError(f"{pair} has no folder {missing}. {SUITES['field'].origin}")
     name, source, target = pair.resolve().name, parts.get("source"), parts["target"]
     if holds_masks(data / target):
-        log.warning("%s is left out: it holds masks, and this suite serves classifiers.", pair)
-        return []
-    tasks = [] if source is None else with_plain_twins(Task(name, source, target))
+        usual = Task(name, source, target, arch="fpn", methods=("bn", "auto"))
+        tasks = [] if source is None else [usual]
+    else:
+        usual = Task(name, source, target)
+        tasks = [] if source is None else with_plain_twins(usual)
     if "model" in parts:
-        tasks.append(Task(f"{name}-own", source, target, own_model=parts["model"]))
-    if unknown := parts.get("target-unknown"):
+        tasks.append(replace(usual, name=f"{name}-own", own_model=parts["model"]))
+    if (unknown := parts.get("target-unknown")) and not usual.arch:
         tasks += [replace(task, name=f"{task.name}-unknown", unknown=unknown) for task in tasks]
     return tasks

@@ -122,14 +122,16 @@ def _budgets(file: Path, table: DataFrame) -> None:
     )
     for place, task in enumerate(tasks, start=1):
         axes = figure.add_subplot(-(-len(tasks) // columns), columns, place, title=task)
-        axes.set(xlabel="Labels", ylabel="Accuracy, %")
+        by_iou = rows["metric"][rows["task"] == task].eq("miou").any()
+        score, title = ("miou", "mIoU, %") if by_iou else ("accuracy", "Accuracy, %")
+        axes.set(xlabel="Labels", ylabel=title)
         for colour, ((name, prior), own) in enumerate(
             rows[rows["task"] == task].groupby(["plain", "prior"])
         ):
             name += "" if prior == "none" else f", oracle {prior}"
             for metric, line, images in (
-                ("accuracy", "-o", "unlabelled"),
-                ("fresh_accuracy", "--s", "fresh"),
+                (score, "-o", "unlabelled"),
+                (f"fresh_{score}", "--s", "fresh"),
             ):
                 if len(curve := own[own["metric"] == metric]):
                     points = curve["budget"], curve["mean"], curve["spread"].fillna(0)

@@ -126,9 +126,8 @@ class Protocol:
     def follows_papers(self) -> bool:
         return not (self.own_schedule or self.freeze_backbone)
 
-    @property
-    def task(self) -> BaseTask:
-        return TASKS[task_of(SUITES[self.suite].arch)]()
+    def kind(self, task: Task) -> BaseTask:
+        return TASKS[task_of(task.arch or SUITES[self.suite].arch)]()
 
     def training(self, task: Task) -> dict[str, Any]:
         suite = SUITES[self.suite]
@@ -167,19 +166,52 @@ class Protocol:
         return options | shortened | {"freeze_backbone": frozen}
 
 
-def check_rows(protocol: Protocol, tasks: Sequence[Task], rows: Sequence[Row]) -> None:
-    """Write each row's recipe once, so that a method's refusal comes before any training."""
-    if not protocol.task.serves(protocol.training(tasks[0])["arch"]):
-        raise InputError(f"--arch {protocol.arch} does not serve {protocol.suite}. Leave it out.")
-    if any(row.budget for row in rows):
-        protocol.task.check_supports("--labels")
+def served_tasks(protocol: Protocol, tasks: Sequence[Task]) -> list[Task]:
+    """Of a user's pairs, some may need a classifier and some a segmenter."""
+    refusals = {}
+    for task in tasks:
+        try:
+            if protocol.freeze_backbone:
+                protocol.kind(task).check_supports("--freeze-backbone")
+            if not protocol.kind(task).serves(protocol.training(task)["arch"]):
+                served = task.name if not SUITES[protocol.suite].tasks else protocol.suite
+                raise InputError(f"--arch {protocol.arch} does not serve {served}. Leave it out.")
+        except InputError as error:
+            refusals[task.name] = error
+    if len(refusals) == len(tasks):
+        raise refusals[tasks[0].name]
+    for name, refusal in refusals.items():
+        log.warning("%s is left out: %s", name, refusal)
+    return [task for task in tasks if task.name not in refusals]
+
+
+def served_rows(
+    protocol: Protocol, tasks: Sequence[Task], rows: Sequence[Row]
+) -> dict[str, list[Row]]:
+    """The rows of each task. Recipes are written now, so a refusal comes before any training."""
+    served = {task.name: [rows[0]] for task in tasks}
     for row in rows[1:]:
-        lacking = [task.name for task in tasks if task.source is None]
-        if takes_source(protocol, row, tasks[0]) and lacking:
+        refusals, lacking = {}, []
+        for task in tasks:
+            try:
+                needs_source = takes_source(protocol, row, task)
+                if row.with_source and row.method not in protocol.kind(task).source_methods:
+                    raise InputError(f"{row.label} serves classifiers only.")
+            except InputError as error:
+                refusals[task.name] = error
+                continue
+            served[task.name].append(row)
+            lacking += [task.name] * (needs_source and task.source is None)
+        if len(refusals) == len(tasks):
+            raise refusals[tasks[0].name]
+        if lacking:
             raise InputError(
                 f"{row.label} needs source images, and {listed(lacking)} has none. Add a folder "
                 "source, or choose other --tasks."
             )
+        if refusals:
+            log.warning("%s does not serve %s, and is left out there.", row.name, listed(refusals))
+    return served
 
 
 def takes_source(protocol: Protocol, row: Row, task: Task) -> bool:
@@ -190,6 +222,6 @@ def _trial_recipe(protocol: Protocol, row: Row, task: Task) -> Recipe:
     """The row's recipe, for a made-up model of two classes."""
     prior = None if row.prior == NO_PRIOR else read_prior({"a": 0.5}, ("a", "b"), 0.1)
     setup = Setup(
-        protocol.task, ("a", "b"), prior, embedding=lambda name: lambda *_: torch.empty(0)
+        protocol.kind(task), ("a", "b"), prior, embedding=lambda name: lambda *_: torch.empty(0)
     )
     return make_recipe(row.method, setup, protocol.adapting(row, task)["settings"])[2]

@@ -15,7 +15,7 @@ from filelock import FileLock, Timeout
 from pandas import DataFrame
 
 from fieldfit._api.training import adapt
-from fieldfit._bench.domains import Dataset
+from fieldfit._bench.domains import Cut
 from fieldfit._bench.materials import Materials
 from fieldfit._bench.plots import draw_plots, is_main_row
 from fieldfit._bench.protocol import NO_PRIOR, SOURCE, Protocol, Row, takes_source
@@ -45,12 +45,13 @@ def fill_cells(
     out: Path,
     materials: Materials,
     tasks: Sequence[Task],
-    rows: Sequence[Row],
+    rows: Mapping[str, Sequence[Row]],
     seeds: Sequence[int],
     overwrite: bool,
 ) -> list[str]:
     """A cell that diverges does not hold up the others. Their messages are returned."""
-    cells, diverged = list(product(seeds, tasks, rows)), []
+    cells = [(seed, task, row) for seed, task in product(seeds, tasks) for row in rows[task.name]]
+    diverged = []
     materials.cache.mkdir(parents=True, exist_ok=True)
     with sharing_features(materials.cache):
         for done, (seed, task, row) in enumerate(cells, start=1):
@@ -60,12 +61,13 @@ def fill_cells(
             name = f"{task.name}, {row.name}, oracle prior {row.prior}, seed {seed}"
             first = (task, seed) == (tasks[0], min(seeds))
             pictured = first and not task.unknown and is_main_row(row.name, row.prior)
+            shares = any(each.budget for each in rows[task.name])
             try:
-                write_json(file, cell := measure(materials, task, row, seed, pictured))
+                write_json(file, cell := measure(materials, task, row, seed, pictured, shares))
             except Diverged as error:
                 diverged.append(f"{name}: {error}")
                 continue
-            score = 100 * cell[materials.protocol.task.metric[0]]
+            score = 100 * cell[materials.protocol.kind(task).metric[0]]
             log.info("Cell %d of %d: %s: %.1f%%", done, len(cells), name, score)
     return diverged
 
@@ -82,9 +84,9 @@ def write_results(out: Path, protocol: Protocol) -> DataFrame:
 
 
 def measure(
-    materials: Materials, task: Task, row: Row, seed: int, pictured: bool
+    materials: Materials, task: Task, row: Row, seed: int, pictured: bool, shares: bool
 ) -> dict[str, Any]:
-    """With `pictured`, the cell also keeps a t-SNE of its features."""
+    """With `pictured`, the cell keeps a t-SNE. A row that `shares` its runs has budgets too."""
     model = materials.source_model(task, seed)
     cell: dict[str, Any] = {
         "task": task.name,
@@ -94,11 +96,11 @@ def measure(
     }
     if digest := materials.digest(task):
         cell["digest"] = digest
-    gamma, labels = SUITES[materials.protocol.suite].gamma, dict[str, str]()
+    gamma, labels = SUITES[materials.protocol.suite].gamma, list[str]()
     if row.method != SOURCE:
         target, options = materials.target(task, seed), materials.protocol.adapting(row, task)
         if row.prior != NO_PRIOR:
-            kind, counts = materials.protocol.task, wrong_counts(len(model.classes), seed)
+            kind, counts = materials.protocol.kind(task), wrong_counts(len(model.classes), seed)
             if not task.wrong_prior:
                 labelled = kind.list_labelled(target, model.classes, "train")
                 counts = kind.read_labelled(model, labelled).class_counts()
@@ -107,24 +109,22 @@ def measure(
             options["source"] = materials.source(task, seed)
         images = target if isinstance(target, Path) else target.listing  # which holds no label
         adapting = partial(adapt, model, images, seed=seed, device=materials.device, **options)
-        if row.budget:
-            rounds = materials.rounds(task, seed, (row.label, row.prior), adapting)
-            labels = rounds.labels(row.budget)
+        rounds = materials.rounds(task, seed, (row.label, row.prior), adapting) if shares else None
+        labels = rounds.asked(row.budget) if rounds else []
         started = time.perf_counter()
-        run = rounds.run(labels) if row.budget else adapting()
+        run = rounds.run(labels) if rounds else adapting()
         cell |= {"seconds": time.perf_counter() - started, "verdict": run.verdict}
         if row.budget:
             cell |= {"budget": row.budget, "labels": len(labels)}
-        if row.budget and not task.test:  # the other rows score more images
-            cell["source_accuracy"] = rounds.accuracy(run, labels, "source_label")
-            cell["gain"] = rounds.accuracy(run, labels) - rounds.accuracy(rounds.run({}), labels)
+        if rounds and row.budget and not task.test:  # the other rows score more images
+            cell |= rounds.changes(labels)
         model, gamma = run.model, float(options["settings"].get("gamma", gamma))
     split = Split.FEATURES if materials.protocol.frozen(task) else Split.INPUT
     scores = partial(_scores, materials, model, split, gamma)
     if (fresh := materials.fresh(task, seed)) is not None:
         unseen = scores(fresh, pictured=False)
         cell |= {"fresh_accuracy": unseen["accuracy"], "fresh_ece": unseen["ece_own"]}
-        cell |= {f"fresh_{name}": unseen[name] for name in _OPEN_SET if name in unseen}
+        cell |= {f"fresh_{name}": unseen[name] for name in (*_OPEN_SET, "miou") if name in unseen}
     return cell | scores(materials.test(task, seed), pictured, () if task.test else labels)
 
 
@@ -133,7 +133,7 @@ def _scores(
     model: Model,
     split: Split,
     gamma: float,
-    test: Dataset,
+    test: Cut,
     pictured: bool,
     taught: Container[str] = (),
 ) -> dict[str, Any]:

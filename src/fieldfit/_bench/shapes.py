@@ -1,9 +1,11 @@
 """Hard targets, cut from a labelled domain, and the priors that its labels give."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 
+from fieldfit._bench.domains import Cut
 from fieldfit._bench.suites import UNSHIFTED_SHAPES
 from fieldfit._core.errors import InputError, suggestion
 from fieldfit._data.decoding import decode
@@ -11,6 +13,7 @@ from fieldfit._data.listing import Listing
 from fieldfit._tables.class_names import match_class
 from fieldfit._tables.labels import NO_CLASS
 from fieldfit._tasks.classification.labels import LabelledImages, subset
+from fieldfit._tasks.segmentation.layouts import list_frames
 
 _SKEW, _WRONG_SKEW, _FEW = 20, 10, 100
 _HELD_OUT = 0.3
@@ -47,6 +50,13 @@ def adapted_and_fresh(
         domain, target = target, shaped(target, "kept", seed)
         fresh = _places(domain, "held-out", seed)
     return target, subset(domain, fresh) if len(fresh) else None
+
+
+def adapted_and_fresh_frames(folder: Path, seed: int) -> tuple[Cut, Cut | None]:
+    frames = list_frames(folder)
+    order = np.random.default_rng(seed).permutation(len(frames.masks)).tolist()
+    fresh = int(_HELD_OUT * len(order))
+    return frames.part(sorted(order[fresh:])), frames.part(sorted(order[:fresh])) if fresh else None
 
 
 def with_unknown(known: LabelledImages, unknown: LabelledImages) -> LabelledImages:

@@ -33,6 +33,7 @@ class Task:
     plain: bool = False
     own_model: str | None = None
     unknown: str | None = None
+    methods: Sequence[str] = ()  # in place of the suite's
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,12 @@ class Suite:
     scores_fresh: bool = False
 
 
-_CRST_SETTINGS = {"statistics": "source", "match_colours": False, "epochs_per_round": 2}
+_CRST_SETTINGS = {
+    "statistics": "source",
+    "match_colours": False,
+    "epochs_per_round": 2,
+    "energy": "paper",
+}
 _PAPERS_RESNET, _SMALL_RESNET = "resnet50.tv_in1k", "resnet18.a1_in1k"
 _OFFICE = "Office-31 is at https://faculty.cc.gatech.edu/~judy/domainadapt/."
 _SELF_TRAINING = ("bn", "auto", "cbst", "cbst-ebm", "crst", "crst-ebm")
@@ -180,7 +186,7 @@ SUITES = {
         (),  # its tasks are the pairs that lie in --data
         domains.pair_side,
         "It needs folders NAME/source and NAME/target, each with one folder of images for each "
-        "class. A model in NAME/model may stand in for NAME/source.",
+        "class, or with images/ and masks/. A model in NAME/model may stand in for NAME/source.",
         _SMALL_RESNET,
         ("shot", "auto"),
         priors=("none",),

@@ -1,14 +1,15 @@
 """From cells to means and spreads over seeds, beside the published figures."""
 
+import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from importlib.resources import files
 from typing import Any
 
 import pandas as pd
 from pandas import DataFrame
 
-from fieldfit._assess.verdict import BETTER
+from fieldfit._assess.verdict import BETTER, WORSE
 from fieldfit._bench.protocol import NO_PRIOR, SOURCE, Protocol
 from fieldfit._bench.suites import MEAN, SUITES
 from fieldfit._methods.registry import METHODS
@@ -16,6 +17,7 @@ from fieldfit._methods.registry import METHODS
 _ROW = ["method", "prior"]
 _PERCENTAGES = {
     "miou": "mIoU",
+    "fresh_miou": "mIoU on fresh frames",
     "accuracy": "Accuracy",
     "fresh_accuracy": "Accuracy on fresh images",
     "balanced_accuracy": "Per-class accuracy",
@@ -44,9 +46,14 @@ def summarise(cells: Sequence[Mapping[str, Any]], suite: str) -> DataFrame:
     long.loc[~long["metric"].isin(list(_OTHERS)), "value"] *= 100
     names = [task.name for task in SUITES[suite].tasks] or sorted(set(wide["task"]))
     tasks = [name for name in names if name in set(wide["task"])]
-    by_seed = long.groupby([*_ROW, "seed", "metric"])["value"].agg(value="mean", tasks="size")
-    means = by_seed[by_seed["tasks"] == len(tasks)].reset_index().assign(task=MEAN)
-    groups = pd.concat([long, means]).groupby([*_ROW, "task", "metric"])["value"]
+    segmented = set(long["task"][long["metric"].eq("miou")])
+    of_masks = long["metric"].str.contains("iou")
+    # Accuracies of pixels and of images make no mean together.
+    means = [
+        _means(long[of_masks], segmented),
+        _means(long[~of_masks], {*tasks} - segmented or tasks),
+    ]
+    groups = pd.concat([long, *means]).groupby([*_ROW, "task", "metric"])["value"]
     table = groups.agg(mean="mean", spread="std", seeds="size").reset_index()
     table = table.merge(_published(suite, tasks), how="left")
     places = {name: place for place, name in enumerate([SOURCE, *METHODS, *tasks, MEAN])}
@@ -57,6 +64,12 @@ def summarise(cells: Sequence[Mapping[str, Any]], suite: str) -> DataFrame:
     order = ["first", "plain", "guided", "sigma", "budget", "last"]
     columns = [*_ROW, "task", "metric", "mean", "spread", "seeds", "published"]
     return table.sort_values(order, kind="stable")[columns].reset_index(drop=True)
+
+
+def _means(long: DataFrame, tasks: Collection[str]) -> DataFrame:
+    rows = long[long["task"].isin(tasks)].groupby([*_ROW, "seed", "metric"])["value"]
+    by_seed = rows.agg(value="mean", tasks="size")
+    return by_seed[by_seed["tasks"] == len(tasks)].reset_index().assign(task=MEAN)
 
 
 def split_budgets(methods: pd.Series) -> DataFrame:
@@ -86,6 +99,8 @@ def markdown(table: DataFrame, cells: Sequence[Mapping[str, Any]], protocol: Pro
         notes.append(" A row with labels scores only the images that got none.")
     if table["task"].str.endswith("-plain").any():
         notes.append(" A `-plain` task starts from a model that was fine-tuned without fieldfit.")
+    if SUITES[protocol.suite].scores_fresh and table["metric"].eq("miou").any():
+        notes.append(" A pair with masks has a segmenter, and its accuracy is that of pixels.")
     parts = [
         f"# {protocol.suite}",
         f"Backbone: {frozen}{_text(protocol.arch or SUITES[protocol.suite].arch)}. Schedule: "
@@ -107,7 +122,7 @@ def markdown(table: DataFrame, cells: Sequence[Mapping[str, Any]], protocol: Pro
         "p is the softmax, q the calibrated softmax, and own the read-out that the run returns.",
         _grid(rest.assign(metric=rest["metric"].map(_OTHERS)), "metric", digits=3),
     ]
-    if verdicts := _verdicts(cells, protocol.task.metric[0]):
+    if verdicts := _verdicts(cells):
         parts += [
             "## Harm, and the verdict",
             "A run is one task with one seed. Its change is in points from its source model; where "
@@ -117,26 +132,32 @@ def markdown(table: DataFrame, cells: Sequence[Mapping[str, Any]], protocol: Pro
     return "\n\n".join(parts) + "\n"
 
 
-def _verdicts(cells: Sequence[Mapping[str, Any]], metric: str) -> str:
-    runs = DataFrame(list(cells)).set_index(["task", "seed"])
-    if "verdict" not in runs:
+def _verdicts(cells: Sequence[Mapping[str, Any]]) -> str:
+    def score(cell: Mapping[str, Any], prefix: str = "") -> float:
+        return 100 * cell.get(f"{prefix}miou", cell.get(f"{prefix}accuracy", math.nan))
+
+    sources = {(cell["task"], cell["seed"]): cell for cell in cells if cell["method"] == SOURCE}
+    rows = []
+    for cell in (cell for cell in cells if "verdict" in cell):
+        source = sources.get((cell["task"], cell["seed"]), {})
+        # With labels, both classifiers are scored on the other images.
+        before = score(cell, "source_") if "source_accuracy" in cell else score(source)
+        fresh = score(cell, "fresh_") - score(source, "fresh_")
+        rows.append({**cell, "change": score(cell) - before, "fresh": fresh})
+    if not rows:
         return ""
-    scores = [name for name in (metric, f"fresh_{metric}") if name in runs]
-    source, runs = runs[runs["method"] == SOURCE], runs[runs["method"] != SOURCE]
-    changes = 100 * (runs[scores] - source[scores].reindex(runs.index).to_numpy())
-    if "source_accuracy" in runs:  # with labels, both models are scored on the other images
-        changes[metric] = (
-            (100 * (runs[metric] - runs["source_accuracy"]))
-            .where(runs["source_accuracy"].notna(), changes[metric].to_numpy())
-            .to_numpy()
-        )
-    runs = runs.assign(change=changes.iloc[:, 0], worst=changes.min(axis=1))
     lines = [["Method", "Oracle prior", "Runs", "Worst change", "`better`, of runs that lost"]]
-    lines[0].append(f"`better`, of runs that gained {_LARGE_GAIN} or more")
-    for (method, prior), own in runs.groupby(_ROW):
-        groups = own[own["change"] < 0], own[own["change"].round(6) >= _LARGE_GAIN]
-        counts = (f"{(each['verdict'] == BETTER).sum()} of {len(each)}" for each in groups)
-        lines.append([_text(method), prior, str(len(own)), f"{own['worst'].min():+.1f}", *counts])
+    lines[0] += [
+        f"`better`, of runs that gained {_LARGE_GAIN} or more",
+        "`worse`, of runs that gained",
+    ]
+    for (method, prior), own in DataFrame(rows).groupby(_ROW):
+        change, worst = own["change"].round(6), own[["change", "fresh"]].min(axis=None)
+        groups = (change < 0, BETTER), (change >= _LARGE_GAIN, BETTER), (change > 0, WORSE)
+        counts = (
+            f"{(own['verdict'][runs] == said).sum()} of {runs.sum()}" for runs, said in groups
+        )
+        lines.append([_text(method), prior, str(len(own)), f"{worst:+.1f}", *counts])
     return _table(lines)
 
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fieldfit._check.estimate import estimate_change, labels_to_settle
-from fieldfit._check.masks import find_masks, mask_folder, score_masks
+from fieldfit._check.masks import score_masks
 from fieldfit._check.sample import Sample
 from fieldfit._core.errors import InputError, listed
 from fieldfit._core.progress import log
@@ -15,6 +15,7 @@ from fieldfit._core.task import CLASSIFICATION, SEGMENTATION
 from fieldfit._tables import Table, read_table
 from fieldfit._tables.cells import fold
 from fieldfit._tables.labels import Names, class_of, no_class_word, read_labels
+from fieldfit._tasks.segmentation.annotation.finding import DrawnMasks
 
 
 class _Labelled(NamedTuple):
@@ -85,17 +86,14 @@ def _from_table(file: Path, sample: Sample) -> _Labelled:
     )
 
 
-def _from_masks(folder: Path, sample: Sample) -> _Labelled:
-    if not folder.is_dir():
-        raise InputError(
-            f"{folder} is no folder, and {sample.folder} segments frames. Give a folder with a "
-            f"mask for each frame in {sample.folder / 'to-check.csv'}."
-        )
-    folder = mask_folder(folder, sample)
-    masks = find_masks(folder, sample)
-    rows = _random_rows(masks, set(masks), folder, sample)
-    shares = score_masks(folder, {row: masks[row] for row in rows}, sample)
-    return _Labelled(dict.fromkeys(rows), shares, len(masks) - len(rows))
+def _from_masks(source: Path, sample: Sample) -> _Labelled:
+    paths = sample.predictions["path"].tolist()
+    drawn = DrawnMasks(source, paths + sample.taught, sample.classes, sample.folder)
+    masks = {row: file for row, file in drawn.files.items() if row < len(paths)}
+    _leave_out_taught(len(drawn.files) - len(masks), bool(masks), source, sample)
+    rows = _random_rows(masks, set(masks), source, sample)
+    shares = score_masks(drawn.of(rows), rows, sample)
+    return _Labelled(dict.fromkeys(rows), shares, len(drawn.files) - len(rows))
 
 
 _READERS = {CLASSIFICATION: ("images", _from_table), SEGMENTATION: ("frames", _from_masks)}

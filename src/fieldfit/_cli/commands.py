@@ -116,7 +116,8 @@ def adapt(
         source: The labelled source images, one folder for each class. auto learns the classes
             from up to 100 of each, and cbst and crst train on all.
         labels: A table with path and label for some of the images, such as a run's to-label.csv,
-            filled in. May be repeated.
+            filled in. For a segmenter, a folder of masks, or an export of CVAT or Label Studio.
+            May be repeated.
         only_classes: The classes that this site can show, as a file or as NAME,NAME. The adapted
             model has these outputs alone.
         train: head (as --freeze-backbone), last (the last stage too), or all. Default: all.
@@ -203,7 +204,7 @@ def check(
 
     Args:
         run: The run folder.
-        labels: Its to-check.csv, filled in, or for a segmenter a folder of masks of those frames.
+        labels: Its to-check.csv, filled in, or for a segmenter the masks of those frames.
         more: Write a new file with this many further images to label.
         json: Print JSON, with rates as fractions.
     """

@@ -38,7 +38,9 @@ _WORDS = {
     "images": _Words(
         "accuracy", "repaired", "broke", "label", "labels.csv", "more or corrected --labels"
     ),
-    "frames": _Words("pixel accuracy", "improved", "worsened", "mask", "MASKS", "--source"),
+    "frames": _Words(
+        "pixel accuracy", "improved", "worsened", "mask", "MASKS", "--labels or --source"
+    ),
 }
 
 
@@ -87,7 +89,8 @@ def _after_images(table: "DataFrame", out: str) -> tuple[str, str, list[object]]
 
 
 def _after_frames(table: "DataFrame", out: str) -> tuple[str, str, list[object]]:
-    advice = "To be sure, draw masks for the frames in to-check.csv."
+    advice = "To teach the model, correct the masks in to-label/. To check it, draw those of "
+    advice += "to-check.csv."
     return f"{table['changed'].mean():.1%} of the pixels", advice, ["check", out, "MASKS"]
 
 

@@ -14,12 +14,15 @@ from fieldfit._core.errors import InputError, listed, suggestion
 from fieldfit._core.task import Stream, Task
 
 if TYPE_CHECKING:
+    from numpy import ndarray
+
     from fieldfit._priors import Prior
 
 Part = Literal["backbone", "neck", "head"]
 View = Literal["target", "strong", "source", "labelled"]
 Optimiser = Literal["mixed", "sgd", "adam"]
 Statistics = Literal["batch", "fresh", "blended", "source"]
+EnergyForm = Literal["bounded", "paper"]
 TARGET_VIEWS = ("target", "strong")  # they take pseudo-labels, and all others true labels
 
 
@@ -42,16 +45,23 @@ class Targets:
         return Targets(self.labels.to(like.device), weights)
 
 
+class Masks(Protocol):
+    def __getitem__(self, index: int, /) -> "ndarray":
+        """A frame's classes as H × W bytes, with 255 where it has no label."""
+
+
 class KnownLabels(NamedTuple):
     """The user's labels of some target images, by index.
 
     The `classless` images show none of the classes. The `skipped` ones were listed without a label.
+    Frames have `masks` in place of `labels`.
     """
 
     indices: Tensor
     labels: Tensor
     classless: Tensor
     skipped: Tensor
+    masks: Masks | None = None
 
 
 @dataclass(frozen=True)
@@ -92,6 +102,7 @@ class Labeller:
     """
 
     stores_labels = False
+    _watches = True  # or else it makes its labels in `start`, and no pass is spent on it
 
     @property
     def _declines(self) -> bool:
@@ -155,6 +166,11 @@ class Term:
 def inverse_decay(progress: float) -> float:
     """The schedule of the SHOT family."""
     return float((1 + 10 * progress) ** -0.75)
+
+
+def polynomial_decay(progress: float) -> float:
+    """DeepLab's schedule, after a short warm-up for Adam."""
+    return float(min(1, 0.1 + progress / 0.03) * (1 - progress) ** 0.9)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -221,10 +237,12 @@ class TaskDefaults:
 
     supervised: Schedule
     label_smoothing: float
+    fine_tuning: Schedule  # on a few labels alone
     # CBST and CRST, which train on the source too.
     self_training: Schedule
     self_training_statistics: Statistics
     matches_colours: bool
+    energy: EnergyForm
     # The averaged teacher, which has no source.
     teacher_batch_size: int
     teacher_statistics: Statistics

@@ -7,7 +7,7 @@ it as finished last. `.fieldfit` lists what was written, so that nothing else is
 import hashlib
 import os
 import shutil
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from itertools import takewhile
 from pathlib import Path
@@ -27,6 +27,15 @@ _MARKERS = ("fieldfit.json", "run.json")
 
 def is_output_folder(folder: Path) -> bool:
     return any(os.access(folder / name, os.F_OK) for name in (_MANIFEST, _PARTIAL))
+
+
+def unedited_outputs(files: Sequence[Path]) -> set[Path]:
+    """Those of the files, which share a folder of results if any, that fieldfit wrote so."""
+    above = files[0].resolve().parents
+    if (root := next((each for each in above if (each / _MANIFEST).is_file()), None)) is None:
+        return set()
+    written = {root / name: own for name, own in read_json(root / _MANIFEST)["files"].items()}
+    return {f for f in files if f.resolve() in written and written[f.resolve()] == _digest(f)}
 
 
 class OutputFolder:

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Annotated, Any, ClassVar, Literal, get_args
 
 from annotated_types import Ge, Gt, Interval
@@ -45,6 +45,8 @@ class Preprocessing:
     # Segmenters only: the training crop, and the number that an input's sides must divide by.
     window: _Size = (256, 256)
     side_multiple: _Positive = 1
+    # Segmenters only: the factor by which frames are resized after all else.
+    scale: Annotated[float, Interval(ge=1 / 16, le=16)] = 1.0
     # Black and white in files of more than 8 bits. None leaves them to each set of images.
     pixel_range: PixelRange | None = None
 
@@ -63,6 +65,11 @@ class Preprocessing:
         return height, width
 
 
+def stored_form(preprocessing: Preprocessing) -> dict[str, Any]:
+    """A `scale` of 1 is left out, as in the releases that had none."""
+    return {name: v for name, v in asdict(preprocessing).items() if (name, v) != ("scale", 1)}
+
+
 @dataclass(frozen=True)
 class PreprocessingOptions:
     """What the user asked for in place of a model's own preprocessing; None keeps the model's."""
@@ -77,7 +84,7 @@ class PreprocessingOptions:
     def applied_to(self, base: Preprocessing) -> Preprocessing:
         changes: dict[str, Any] = {}
         if self.image_size is not None:
-            changes["size"] = _size(self.image_size)
+            changes |= {"size": _size(self.image_size), "scale": 1.0}
             if base.resize == "none":
                 changes["resize"] = "squash"
         if self.resize is not None:

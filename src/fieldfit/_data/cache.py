@@ -122,7 +122,7 @@ class ImageCache:
 
 
 def read_images(listing: Listing, preprocessing: Preprocessing, fit: Fit = fit_image) -> ImageCache:
-    asked = replace(preprocessing, augment=())
+    asked = replace(preprocessing, augment=(), scale=1.0)
     if (asked, fit) not in listing.decoded:
         cache = listing.decoded[asked, fit] = ImageCache(listing, preprocessing, fit)
         listing.decoded[replace(asked, pixel_range=cache.pixel_range), fit] = cache

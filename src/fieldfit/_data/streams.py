@@ -47,6 +47,10 @@ class ImageStream:
             return self
         return _ReadAgain(self._cache, other, self._device)
 
+    def read_again(self, index: int, other: Preprocessing) -> Tensor:
+        """One image, as a batch for another network."""
+        return to_pixels(np.stack(self._cache.read_again([index], other)), self._device)
+
     def _pixels(self, indices: Tensor) -> Tensor:
         return to_pixels(np.stack([self._cache[i] for i in indices.tolist()]), self._device)
 

@@ -35,6 +35,12 @@ def prepare_statistics(job: Job) -> None:
 
 
 @torch.no_grad()
+def refresh(job: Job, batches: int) -> None:
+    if len(job.target or ()) > 1:
+        _move_towards_target(job, 1.0, batches)
+
+
+@torch.no_grad()
 def refresh_if_shifted(job: Job) -> None:
     """For a front that is then frozen. A few hundred images settle its statistics."""
     assert job.target is not None

@@ -65,6 +65,8 @@ def fit(
 @torch.no_grad()
 def relabel(job: Job, labeller: Labeller, memory: MemoryBank, round_index: int) -> None:
     assert job.target is not None
+    if not labeller._watches:  # noqa: SLF001
+        return
     judge = labeller.judge(job.learner).eval()
     remembered = memory and judge is job.learner
     rows = memory.replay() if remembered else infer(job.task, judge, job.target, "Labelling")

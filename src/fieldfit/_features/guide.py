@@ -1,8 +1,9 @@
 """A second, pretrained model that only helps to label. It sees the whole image, in colour."""
 
+import math
 import re
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from statistics import median
@@ -26,6 +27,7 @@ from fieldfit._models.networks.encoders import Encoders, load_encoders
 DEFAULT_GUIDE = "facebook/dinov2-small"
 TEXT_GUIDE = "google/siglip-base-patch16-224"
 _MOST_ENLARGEMENT = 4  # tiny images gain nothing from more, and cost its square
+_MOST_PATCHES = 1024  # of a frame, since the cost of attention grows with their square
 _AT_ONCE_ON_A_CPU = 8  # a transformer's larger batches fall out of the processor's cache
 
 
@@ -54,10 +56,39 @@ class Guide:
 
     def forward(self, pixels: Tensor) -> Tensor:
         size = _AT_ONCE_ON_A_CPU if pixels.device.type == "cpu" else len(pixels)
-        # Features that only rank neighbours can afford 16 bits, which triples the speed.
-        halved = has_bfloat16(pixels.device)
-        with torch.autocast(pixels.device.type, torch.bfloat16) if halved else nullcontext():
+        with _halved(pixels.device):
             return torch.cat([self.encoders.images(part).float() for part in pixels.split(size)])
+
+    def frame_size(self, size: tuple[int, int]) -> tuple[int, int]:
+        """The size at which it sees a frame: about the frame's own, in whole patches."""
+        patch, side = self.encoders.patch, math.sqrt(math.prod(size))
+        assert patch is not None
+        least = min(max(self.encoders.preprocessing.size), _MOST_ENLARGEMENT * side)
+        factor = min(max(side, least), _MOST_PATCHES**0.5 * patch) / side
+        height, width = (min(max(1, round(n * factor / patch)), _MOST_PATCHES) for n in size)
+        return height * patch, width * patch
+
+    @torch.no_grad()
+    def patches(self, index: int) -> Tensor:
+        """The features of one of the target's frames, as features × rows × columns."""
+        height, width = self.frame_size(self._frames.full_sizes[index])
+        whole = replace(self.encoders.preprocessing, resize="squash", crop_share=1.0)
+        pixels = self._frames.read_again(index, replace(whole, size=(height, width)))
+        patch = self.encoders.patch or 1
+        rows = self._remembered_patches(pixels).view(height // patch, width // patch, -1)
+        return rows.permute(2, 0, 1).cpu()
+
+    @cached_property
+    def _remembered_patches(self) -> Remembered:
+        def flat(pixels: Tensor) -> Tensor:
+            with _halved(pixels.device):
+                return self.encoders.images.patches(pixels).float().flatten(1)
+
+        return Remembered(flat, lambda: f"patches of {self._digest()}")
+
+    @cached_property
+    def _frames(self) -> ImageStream:
+        return self.target()
 
     @cached_property
     @torch.no_grad()
@@ -76,9 +107,11 @@ class Guide:
 
     @cached_property
     def _remembered(self) -> Remembered:
+        return Remembered(self.forward, self._digest)
+
+    def _digest(self) -> str:
         images = self.encoders.images
-        precision = f"bfloat16: {has_bfloat16(next(images.parameters()).device)}"
-        return Remembered(self.forward, lambda: weights_digest(images, precision))
+        return weights_digest(images, f"bfloat16: {has_bfloat16(next(images.parameters()).device)}")
 
 
 @dataclass
@@ -115,6 +148,11 @@ class Guides:
         used = self.model.preprocessing
         cache = read_images(self.target, used) if self.sample is None else self.sample
         return ImageStream(cache, used, device_of(self.model))
+
+
+def _halved(device: torch.device) -> AbstractContextManager[object]:
+    """Features that only rank neighbours can afford 16 bits, which triples the speed."""
+    return torch.autocast(device.type, torch.bfloat16) if has_bfloat16(device) else nullcontext()
 
 
 def _prompt(words: str) -> str:

@@ -11,16 +11,17 @@ from fieldfit._methods.auto.consensus import balanced
 from fieldfit._methods.auto.evidence import tempered
 from fieldfit._methods.auto.method import AutoLabeller
 from fieldfit._methods.auto.spreading import LabelFit, spread_labels
+from fieldfit._methods.pixels.method import PixelLabeller
 from fieldfit._methods.terms import cross_entropy_term
 from fieldfit._priors import Prior
 
 VIEW, IMAGES_IN_A_BATCH = "labelled", 16
 
 
-def with_label_schedule(recipe: Recipe, frozen: bool) -> Recipe:
-    """The method's defaults, made fit to learn labels."""
+def with_label_schedule(recipe: Recipe, frozen: bool, usual: Schedule) -> Recipe:
+    """The method's defaults, made fit to learn labels. One that does not train takes `usual`."""
     if not recipe.schedule.epochs:
-        return replace(recipe, schedule=Schedule())
+        return replace(recipe, schedule=usual)
     if not isinstance(recipe.labeller, AutoLabeller):
         return recipe
     # Labels can overturn whole classes, so the model has further to move.
@@ -35,6 +36,8 @@ def with_labels(recipe: Recipe, known: KnownLabels) -> Recipe:
     """`auto` spreads them. Any other method gets them as one more term."""
     if isinstance(recipe.labeller, AutoLabeller):
         return replace(recipe, labeller=SpreadingLabeller(recipe.labeller, known))
+    if isinstance(recipe.labeller, PixelLabeller):
+        recipe.labeller.known = known
     if VIEW in recipe.views:
         return recipe
     return replace(recipe, terms=[*recipe.terms, cross_entropy_term(1.0, VIEW)])

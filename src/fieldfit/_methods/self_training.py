@@ -8,12 +8,18 @@ from typing import Annotated, Literal
 
 from annotated_types import Ge
 
-from fieldfit._core.contracts import Recipe, Schedule, Setup, Statistics
+from fieldfit._core.contracts import EnergyForm, Recipe, Schedule, Setup, Statistics
 from fieldfit._core.errors import InputError
 from fieldfit._core.validation import Fraction, Weight
 from fieldfit._losses import mrent, mrkld, mrl2
 from fieldfit._methods.teacher import Teacher
-from fieldfit._methods.terms import cross_entropy_term, energy_term, evidential_term, labelled_term
+from fieldfit._methods.terms import (
+    bounded_energy_term,
+    cross_entropy_term,
+    energy_term,
+    evidential_term,
+    labelled_term,
+)
 from fieldfit._methods.thresholds import RisingShare, Thresholds
 
 ENERGY_WEIGHT = 0.1
@@ -28,6 +34,7 @@ def self_training(
     regulariser: Literal["none", "mrkld", "mrent", "mrl2", "lrent"] = "none",
     regulariser_weight: Weight | None = None,
     alpha: Weight = 0.0,
+    energy: EnergyForm | None = None,
     share: Fraction = 0.2,
     share_step: Fraction = 0.05,
     most_share: Fraction = 0.5,
@@ -44,7 +51,8 @@ def self_training(
         weight = usual if regulariser_weight is None else regulariser_weight
         terms.append(labelled_term(regulariser, weight, lambda logits, _: loss(logits)))
     if alpha:
-        terms.append(energy_term(alpha))
+        bounded = (energy or setup.task.defaults.energy) == "bounded"
+        terms.append((bounded_energy_term if bounded else energy_term)(alpha))
     softness = (regulariser_weight or _LRENT_WEIGHT) if regulariser == "lrent" else 0.0
     rising = RisingShare(share, share_step, most_share)
     labeller = Thresholds(setup, rising, softness=softness, spatial_prior=spatial_prior)

@@ -91,3 +91,16 @@ def information_term(weight: float, gamma: float = 0.0) -> Term:
 def energy_term(weight: float) -> Term:
     """Over all target rows, labelled or not."""
     return Term("energy", weight, lambda step: energy(step.outputs["target"].logits).mean())
+
+
+def bounded_energy_term(weight: float) -> Term:
+    """The target's mean energy, as far as it lies above the source's in the same step.
+
+    It is never negative, and an amount that is added to all logits does not change it.
+    """
+
+    def loss(step: Step) -> Tensor:
+        target, source = (energy(step.outputs[view].logits).mean() for view in ("target", "source"))
+        return (target - source).relu()
+
+    return Term("energy", weight, loss, ("target", "source"))

@@ -77,7 +77,7 @@ def _metadata(model: Model) -> dict[str, str]:
         "interpolation": used.interpolation,
         "mean": used.mean,
         "std": used.std,
-    }
+    } | ({} if used.scale == 1 else {"scale": used.scale})
     return {
         "task": model.task,
         "classes": json.dumps(model.classes),

@@ -12,7 +12,7 @@ from torch import nn
 from fieldfit._core.errors import InputError, refusing
 from fieldfit._core.files import read_json, read_versioned, write_json
 from fieldfit._core.options import DESCRIPTION, ModelRequest
-from fieldfit._core.preprocessing import Preprocessing, PreprocessingOptions
+from fieldfit._core.preprocessing import Preprocessing, PreprocessingOptions, stored_form
 from fieldfit._core.progress import log
 from fieldfit._core.validation import validated
 from fieldfit._models.completing import check_resize, complete
@@ -86,7 +86,8 @@ def save_model(model: Model, folder: Path) -> None:
     values |= {"heads": model._heads, "classes": model.classes, "blue_first": origin.blue_first}
     values |= {"preprocessing": model.preprocessing, "readout": model._readout}
     values["reduces_labels"] = origin.reduces_labels
-    write_json(folder / DESCRIPTION, asdict(_Description(**values)))
+    content = asdict(_Description(**values)) | {"preprocessing": stored_form(model.preprocessing)}
+    write_json(folder / DESCRIPTION, content)
 
 
 def open_library_folder(folder: Path, request: ModelRequest, library: str = "") -> RawModel:

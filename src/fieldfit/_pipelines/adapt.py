@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
@@ -11,12 +11,14 @@ from typing import Any
 from pandas import DataFrame
 
 from fieldfit._assess.abstention import chance_of_no_class
-from fieldfit._assess.verdict import Comparison, Predicted
+from fieldfit._assess.verdict import Comparison, LabelFindings, Predicted
 from fieldfit._check.sample import draw_check_sample
+from fieldfit._core.contracts import KnownLabels
 from fieldfit._core.files import write_json
 from fieldfit._core.options import AdaptOptions, ModelRequest
 from fieldfit._core.output_folder import OutputFolder
 from fieldfit._core.progress import log
+from fieldfit._data.cache import ImageCache
 from fieldfit._data.listing import Listing
 from fieldfit._engine.devices import explaining_memory_errors
 from fieldfit._engine.history import Diverged, History
@@ -25,19 +27,13 @@ from fieldfit._methods.auto.strangers import Told
 from fieldfit._models.model import readout_of, weights_digest
 from fieldfit._models.storage import save_model
 from fieldfit._pipelines.concluding import Result, conclude
-from fieldfit._pipelines.labelling import (
-    LABELS_FILE,
-    labels_record,
-    used_labels,
-    write_labelling_page,
-)
 from fieldfit._pipelines.planning import Plan, make_plan
 from fieldfit._pipelines.preparing import begin
 from fieldfit._pipelines.teaching import train
 from fieldfit._runs.record import RunRecord, versions
 from fieldfit._runs.run import Run, read_run
 from fieldfit._tables import write_table
-from fieldfit._tasks.base import DECIMALS
+from fieldfit._tasks.base import DECIMALS, LABELS_FILE, Asked
 
 
 @explaining_memory_errors()
@@ -98,8 +94,11 @@ def _identity(plan: Plan, request: ModelRequest) -> dict[str, Any]:
     if plan.source is not None:
         inputs["source set"] = plan.source.cache.digest + plan.source.labels_digest
     if plan.known is not None:
-        labels = repr([column.tolist() for column in plan.known[:3]])
-        inputs["set of labels"] = hashlib.sha256(labels.encode()).hexdigest()
+        digest = hashlib.sha256(repr([column.tolist() for column in plan.known[:3]]).encode())
+        if (masks := plan.known.masks) is not None:
+            for index in plan.known.indices.tolist():
+                digest.update(masks[index].tobytes())
+        inputs["set of labels"] = digest.hexdigest()
     return plan.settings.to_json(flat=True) | inputs
 
 
@@ -112,9 +111,9 @@ def _write(
     write_table(table, folder / "predictions.csv")
     taught, labels = [], None
     if known is not None:
-        write_table(used := used_labels(known, cache, model.classes), folder / LABELS_FILE)
-        taught = used["path"][used["label"] != ""].tolist()
-        labels = labels_record(known, result.on_labels, cache, model.classes)
+        plan.target.store_labels(folder, known)
+        taught = sorted(cache.names[i] for i in [*known.indices, *known.classless])
+        labels = _labels_record(known, result.on_labels, cache, model.classes)
     to_check, design = draw_check_sample(table, model.task, plan.options.training.seed, taught)
     write_table(to_check, folder / "to-check.csv")
     record = RunRecord(
@@ -131,15 +130,29 @@ def _write(
         labels=labels,
     ).to_json()
     write_json(folder / "run.json", record)
-    if result.to_label is not None:
-        write_table(DataFrame({"path": result.to_label, "label": ""}), folder / "to-label.csv")
-        with _optional("label.html"):
-            sheets = result.to_label, to_check["path"].tolist(), plan.options.next_command
-            write_labelling_page(folder / "label.html", plan.images, model, *sheets)
+    write_table(DataFrame({"path": result.to_label, "label": ""}), folder / "to-label.csv")
+    with _optional("The files for labelling"):
+        sheets = result.to_label, to_check["path"].tolist(), plan.options.next_command
+        plan.target.write_labelling_files(folder, model, Asked(plan.images, *sheets))
     with _optional("The report"):
         from fieldfit._pipelines.run_report import write_run_report
 
         write_run_report(folder, plan.target, result, rows, record, plan.prior)
+
+
+def _labels_record(
+    known: KnownLabels, found: LabelFindings | None, cache: ImageCache, classes: Sequence[str]
+) -> dict[str, Any]:
+    """The part of run.json that is about the labels."""
+    record: dict[str, Any] = {"used": len(known.indices), "none": len(known.classless)}
+    if found is not None:
+        given = dict(zip(known.indices.tolist(), known.labels.tolist(), strict=True))
+        record["left_out"] = found.test._asdict()
+        record["doubted"] = [
+            {"path": cache.names[index], "label": classes[given[index]], "likelier": classes[other]}
+            for index, other in found.doubted
+        ]
+    return record
 
 
 @contextmanager

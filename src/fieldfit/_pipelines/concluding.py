@@ -23,6 +23,10 @@ from fieldfit._models.model import with_readout
 from fieldfit._tasks.base import Domain
 from fieldfit._tasks.classification.unknown import run_space
 
+_RESCALED = (
+    "The adapted model takes frames at {:g} times their size. fieldfit resizes them. Any other "
+    "program that runs the model must do so too."
+)
 _TRY_NAMES = (
     "If the classes' names say what they look like, a guide that reads them may do better: add "
     f"--guide {TEXT_GUIDE} (813 MB, and three times as slow)."
@@ -37,7 +41,7 @@ class Result:
     after: Predicted
     verdict: Verdict
     choices: dict[str, Any]
-    to_label: list[str] | None
+    to_label: list[str]
     on_labels: LabelFindings | None
     strangers: Strangers | None
     groups: list[list[int]]
@@ -71,9 +75,12 @@ def conclude(run: Comparison, target: Domain, guarded: bool, calibrates: bool) -
     if strangers is not None:
         warnings = _of_strangers(strangers, target.cache.blank)
         verdict = replace(verdict, warnings=[*verdict.warnings, *warnings])
+    if (scale := after.model.preprocessing.scale) != run.before.model.preprocessing.scale:
+        choices["scale"] = scale
+        verdict = replace(verdict, warnings=[*verdict.warnings, _RESCALED.format(scale)])
     if verdict.verdict == UNCLEAR and _names_may_help(run):
         verdict = replace(verdict, reasons=[*verdict.reasons, _TRY_NAMES])
-    to_label = None if chosen is None else [target.cache.names[index] for index in chosen]
+    to_label = [target.cache.names[index] for index in chosen]
     return Result(run.before, after, verdict, choices, to_label, found.on_labels, strangers, groups)
 
 

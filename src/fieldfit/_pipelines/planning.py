@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
 from fieldfit._core.contracts import KnownLabels, Recipe, Setup
 from fieldfit._core.errors import InputError, listed
@@ -13,6 +14,7 @@ from fieldfit._methods.auto.constants import BLOCK_PER_CLASS, GUIDED_IMAGES, LAR
 from fieldfit._methods.auto.method import AutoLabeller, with_stage_schedule
 from fieldfit._methods.auto.strangers import Told
 from fieldfit._methods.labelled import VIEW, with_label_schedule, with_labels
+from fieldfit._methods.pixels.method import with_pixel_schedule
 from fieldfit._methods.registry import make_recipe
 from fieldfit._models.cutting import cut_model
 from fieldfit._models.loading import load_model
@@ -21,17 +23,12 @@ from fieldfit._models.networks.building import is_digit_network
 from fieldfit._models.splitting import Split
 from fieldfit._models.stages import LastStage, last_stage
 from fieldfit._pipelines.forecast import announcing_time, forecast
-from fieldfit._pipelines.labelling import (
-    known_labels,
-    read_given_labels,
-)
 from fieldfit._pipelines.preparing import fitted_recipe, keep_pixel_range
 from fieldfit._priors import Prior, read_prior
 from fieldfit._runs.record import RunSettings, training_settings
 from fieldfit._tables.class_names import chosen_classes
 from fieldfit._tables.descriptions import read_descriptions
-from fieldfit._tables.labels import Labels
-from fieldfit._tasks.base import BaseTask, Domain
+from fieldfit._tasks.base import LABELS_FILE, BaseTask, Domain, GivenLabels
 from fieldfit._tasks.registry import place_model
 
 
@@ -80,14 +77,15 @@ def make_plan(request: ModelRequest, images: Listing, options: AdaptOptions) -> 
     guides.check_descriptions_are_read()
     given = None
     if options.labels:
-        task.check_supports("--labels")
-        given = read_given_labels(options.labels, images, request, model.classes)
-        recipe = with_label_schedule(recipe, frozen)
+        given = task.find_labels(options.labels, images, model, all_classes)
+        _warn_if_taught(request)
+        recipe = with_label_schedule(recipe, frozen, task.defaults.fine_tuning)
     if stage is not None:
         recipe = with_stage_schedule(recipe)
     most = len(images.names)
     if guides.loaded and isinstance(recipe.labeller, AutoLabeller):
         most = min(most, max(GUIDED_IMAGES, BLOCK_PER_CLASS * len(model.classes)))
+    recipe = with_pixel_schedule(recipe, most, given is not None)
     recipe = fitted_recipe(recipe, model, task, options.training, most)
 
     labelled, trains_on_source = None, "source" in recipe.views
@@ -109,7 +107,7 @@ def make_plan(request: ModelRequest, images: Listing, options: AdaptOptions) -> 
         guides.sample = target.cache
         if prior is not None:
             target.check_prior(prior)
-    known = None if given is None else known_labels(given, target.cache)
+    known = None if given is None else given.known(target.cache)
     if isinstance(recipe.labeller, AutoLabeller):
         recipe.labeller.told = Told(target.cache.blank, known)
     if known is not None and len(known.indices):
@@ -146,11 +144,20 @@ def make_plan(request: ModelRequest, images: Listing, options: AdaptOptions) -> 
     )
 
 
-def _sample(whole: Domain, most: int, given: Labels | None) -> Domain:
+def _warn_if_taught(request: ModelRequest) -> None:
+    earlier = Path(request.name, LABELS_FILE)
+    if earlier.is_file() and earlier.with_name("run.json").is_file():
+        log.warning(
+            f"{request.name} has learnt from labels already, which misleads the verdict. For the "
+            f"same images, adapt the original model, and add --labels {earlier}."
+        )
+
+
+def _sample(whole: Domain, most: int, given: GivenLabels | None) -> Domain:
     """The first images, whose order is random, and any others that have a label."""
     if len(whole.cache) <= most:
         return whole
-    labelled = {} if given is None else given.classes
+    labelled = () if given is None else given.places
     places = enumerate(whole.cache.places)
     sample = whole.part([index for index, place in places if index < most or place in labelled])
     log.info(f"Adapting to {len(sample.cache):,} random images. The new model labels the others.")

@@ -31,7 +31,8 @@ def train(plan: Plan, before: Predicted, checkpoint: Path | None) -> tuple[Predi
         labelled["source"] = LabelledStream(plan.source.stream, every, foreign=True)
     if plan.known is not None and VIEW in recipe.views:
         stream = target.labelled_stream(plan.known)
-        labelled[VIEW] = LabelledStream(stream, plan.known.indices, False, IMAGES_IN_A_BATCH)
+        most = min(IMAGES_IN_A_BATCH, max(2, recipe.schedule.batch_size // 2))
+        labelled[VIEW] = LabelledStream(stream, plan.known.indices, False, most)
     learner = make_learner(copy.deepcopy(plan.model), plan.split, before.outputs)
     job = Job(learner, target.task, recipe, target.stream, labelled, options.seed, options.bfloat16)
     # `auto` starts from the source model as it is, which cached activations no longer give.
@@ -39,7 +40,7 @@ def train(plan: Plan, before: Predicted, checkpoint: Path | None) -> tuple[Predi
         job = replace(job, first_outputs=before.outputs)
     if plan.stage is not None:
         job = _from_activations(job, plan.stage, plan.model)
-    history = fit(job, checkpoint)
+    history = fit(job := target.prepared(job), checkpoint)
     if recipe.schedule.epochs and not history:  # the labeller decided against training
         return before, history
     model = job.learner.finished(recipe.gamma)

@@ -1,7 +1,6 @@
 """The work of `train`: the same loop as `adapt`, on true labels alone."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
 from typing import get_args
 
 import numpy as np
@@ -13,7 +12,7 @@ from fieldfit._core.errors import InputError, listed
 from fieldfit._core.files import write_json
 from fieldfit._core.options import InferenceOptions, TrainingOptions
 from fieldfit._core.output_folder import OutputFolder
-from fieldfit._core.preprocessing import PreprocessingOptions
+from fieldfit._core.preprocessing import PreprocessingOptions, stored_form
 from fieldfit._core.progress import log
 from fieldfit._engine.devices import explaining_memory_errors, seeded
 from fieldfit._engine.job import Job, LabelledStream
@@ -62,7 +61,7 @@ def train(
         options, recipe.schedule
     )
     inputs = {"images": source.cache.digest, "labels": source.labels_digest, "classes": classes}
-    if not begin(folder, as_json(settings | asdict(model.preprocessing) | inputs)):
+    if not begin(folder, as_json(settings | stored_form(model.preprocessing) | inputs)):
         return open_saved_model(folder.path)
 
     with seeded(options.seed, -3):

@@ -8,7 +8,7 @@ from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
 from fieldfit._core.options import TrainingOptions
-from fieldfit._core.preprocessing import Preprocessing
+from fieldfit._core.preprocessing import Preprocessing, stored_form
 
 if TYPE_CHECKING:
     from fieldfit._core.contracts import Schedule
@@ -33,7 +33,7 @@ class RunSettings:
     def to_json(self, flat: bool = False) -> dict[str, Any]:
         """`flat` lets a refusal to resume name the one value that changed."""
         nested = ("training", "method_settings", "preprocessing") if flat else ("training",)
-        values = as_json(vars(self) | {"preprocessing": asdict(self.preprocessing)})
+        values = as_json(vars(self) | {"preprocessing": stored_form(self.preprocessing)})
         groups = [values.pop(name) for name in nested]
         return values | {name: value for group in groups for name, value in group.items()}
 

@@ -1,6 +1,6 @@
 """What the commands ask of a task. They never ask for its name."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
@@ -17,6 +17,7 @@ from fieldfit._core.options import InferenceOptions, PredictOptions
 from fieldfit._core.task import Forward, Stream, Task
 from fieldfit._data.cache import ImageCache
 from fieldfit._data.listing import Listing
+from fieldfit._engine.job import Job
 from fieldfit._methods.auto.strangers import Strangers
 from fieldfit._models.model import Model, Readout
 from fieldfit._models.networks.building import task_of
@@ -24,6 +25,7 @@ from fieldfit._models.splitting import Split
 from fieldfit._priors import Prior
 from fieldfit._report.facts import Masks
 
+LABELS_FILE = "labels.csv"
 DECIMALS = 6  # of the numbers in a table
 
 
@@ -39,6 +41,25 @@ class LabelledSet(Protocol):
 
     def only(self, kept: Sequence[str], classes: Sequence[str]) -> "LabelledSet":
         """For a model that was cut from `classes` to `kept`. The other labels are dropped."""
+
+
+class GivenLabels(Protocol):
+    """The value of `--labels`, matched with the images but not yet with their cache."""
+
+    @property
+    def places(self) -> Container[int]:
+        """Those of the labelled images in the listing."""
+
+    def known(self, cache: ImageCache) -> KnownLabels: ...
+
+
+class Asked(NamedTuple):
+    """The paths that a run asks labels for. `command` is `adapt` without --out and --labels."""
+
+    images: Listing
+    to_label: Sequence[str]
+    to_check: Sequence[str]
+    command: Sequence[str]
 
 
 class Cost(NamedTuple):
@@ -79,6 +100,11 @@ class BaseTask(Task, Protocol):
     ) -> LabelledSet:
         """`part` is the split to take of a published set. `per_class` limits a classifier's."""
 
+    def find_labels(
+        self, given: Sequence[Any], images: Listing, model: Model, all_classes: Sequence[str]
+    ) -> GivenLabels:
+        """`all_classes` are those that the model had before any were cut."""
+
     def read(self, model: Model, listing: Listing, split: Split = Split.INPUT) -> "Domain":
         """Decode unlabelled images for `model`."""
 
@@ -115,8 +141,11 @@ class Domain(Protocol):
         """The rows of all images, or those of a sample of pixels."""
 
     def part(self, indices: Sequence[int]) -> "Domain":
-        """Some of a target's images. Only a task that takes a guide needs it."""
-        raise InputError(self.task.unsupported["--guide"])
+        """Some of a target's images."""
+
+    def prepared(self, job: Job) -> Job:
+        """With all that its labeller needs from the task."""
+        return job
 
     def assess(self, run: Comparison) -> Assessment: ...
 
@@ -127,12 +156,17 @@ class Domain(Protocol):
         """The images that may show no class, or None if the task looks for none."""
         return None
 
-    def to_label(self, run: Comparison, groups: Sequence[Sequence[int]]) -> list[int] | None:
-        """The images whose labels would teach most, or None if the task takes no labels."""
-        return None
+    def to_label(self, run: Comparison, groups: Sequence[Sequence[int]]) -> list[int]:
+        """The images whose labels would teach most."""
 
-    def labelled_stream(self, known: KnownLabels) -> Stream:
-        raise InputError(self.task.unsupported["--labels"])
+    def labelled_stream(self, known: KnownLabels) -> Stream: ...
+
+    def store_labels(self, folder: Path, known: KnownLabels) -> None:
+        """Keep a copy of the labels in a run's folder, if they may have no other."""
+        return
+
+    def write_labelling_files(self, folder: Path, model: Model, asked: Asked) -> None:
+        """Add to a run's folder what helps a person to label."""
 
     def check_prior(self, prior: Prior) -> None:
         """Raise `InputError` if the samples are too few to meet the prior."""

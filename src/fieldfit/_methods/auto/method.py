@@ -38,7 +38,7 @@ from fieldfit._methods.auto.guidance import (
 )
 from fieldfit._methods.auto.neighbours import cohen_kappa, originals, originals_in_blocks
 from fieldfit._methods.auto.strangers import Strangers, Told, find_strangers
-from fieldfit._methods.self_training import teacher
+from fieldfit._methods.pixels.method import auto_for_pixels
 from fieldfit._methods.shot import image_schedule
 from fieldfit._methods.terms import cross_entropy_term
 from fieldfit._priors import Prior, distance_to_prior, rectify_labels
@@ -47,10 +47,8 @@ _NO_GUIDE = "none"
 
 
 def auto(setup: Setup, *, guide: str | None = None) -> Recipe:
-    if guide is not None and guide.lower() != _NO_GUIDE:
-        setup.task.check_supports("--guide")
     if setup.task.name == SEGMENTATION:
-        return replace(teacher(setup), guarded=True)
+        return auto_for_pixels(setup, _guide(setup, guide))
     schedule = replace(image_schedule(setup), epochs_per_round=3)
     labeller = AutoLabeller(_guide(setup, guide), setup.prior)
     return Recipe(labeller, [cross_entropy_term(1.0)], schedule=schedule, guarded=True)

@@ -34,6 +34,11 @@ class ImageEncoder(nn.Module):
     def forward(self, pixels: Tensor) -> Tensor:
         return self.network((pixels - self.mean) / self.std)
 
+    def patches(self, pixels: Tensor) -> Tensor:
+        """A DINOv2's features of each patch, row by row, as images × patches × features."""
+        transformer = self.network.get_submodule("network")
+        return transformer((pixels - self.mean) / self.std).last_hidden_state[:, 1:]
+
 
 class _ImageSide(nn.Module):
     def __init__(self, network: Any, blue_first: bool) -> None:

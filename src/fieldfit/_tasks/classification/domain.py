@@ -27,10 +27,12 @@ from fieldfit._methods.auto.strangers import Strangers, Told
 from fieldfit._models.model import Model, Readout, device_of, readout_of
 from fieldfit._models.splitting import Split, separate_backbone
 from fieldfit._priors import Prior
-from fieldfit._tasks.base import BaseTask, Domain
+from fieldfit._tables import write_table
+from fieldfit._tasks.base import LABELS_FILE, Asked, BaseTask, Domain
 from fieldfit._tasks.classification.choosing import images_to_label
 from fieldfit._tasks.classification.evidence import assess_classifier
 from fieldfit._tasks.classification.label_evidence import assess_with_labels
+from fieldfit._tasks.classification.labelling import used_labels, write_labelling_page
 from fieldfit._tasks.classification.predicting import label_table
 from fieldfit._tasks.classification.unknown import strangers_of
 
@@ -97,6 +99,12 @@ class ImageDomain(Domain):
         stream.labels = torch.zeros(len(self.cache), dtype=torch.long)
         stream.labels[known.indices] = known.labels
         return stream
+
+    def store_labels(self, folder: Path, known: KnownLabels) -> None:
+        write_table(used_labels(known, self.cache, self.model.classes), folder / LABELS_FILE)
+
+    def write_labelling_files(self, folder: Path, model: Model, asked: Asked) -> None:
+        write_labelling_page(folder / "label.html", model, asked)
 
     def run_table(self, before: Predicted, after: Predicted, folder: Path | None) -> DataFrame:
         top = top_class(after.outputs.logits, readout_of(after.model))

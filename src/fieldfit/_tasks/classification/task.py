@@ -21,6 +21,7 @@ from fieldfit._models.model import Model
 from fieldfit._models.splitting import LABEL_SMOOTHING, Split
 from fieldfit._tasks.base import BaseTask, Cost
 from fieldfit._tasks.classification.domain import ImageDomain
+from fieldfit._tasks.classification.labelling import GivenClasses
 from fieldfit._tasks.classification.labels import (
     LabelledImages,
     list_labelled,
@@ -49,11 +50,13 @@ class Classification(BaseTask):
     defaults = TaskDefaults(
         supervised=Schedule(epochs=30),
         label_smoothing=LABEL_SMOOTHING,
+        fine_tuning=Schedule(),
         self_training=Schedule(epochs_per_round=2),
         self_training_statistics="batch",
         matches_colours=False,
         teacher_batch_size=64,
         teacher_statistics="fresh",
+        energy="paper",
     )
 
     @classmethod
@@ -88,6 +91,11 @@ class Classification(BaseTask):
         labelled = list_labelled(images, classes)
         labelled = with_a_class(labelled) if part == "train" else labelled
         return labelled if per_class is None else some_of_each(labelled, per_class)
+
+    def find_labels(
+        self, given: Sequence[Any], images: Listing, model: Model, all_classes: Sequence[str]
+    ) -> GivenClasses:
+        return GivenClasses(given, images, model.classes)
 
     def read(self, model: Model, listing: Listing, split: Split = Split.INPUT) -> ImageDomain:
         return ImageDomain(self, read_images(listing, model.preprocessing), model, split)

@@ -14,14 +14,18 @@ from torch import Tensor
 from fieldfit._assess.confidence import TopClass, top_class_of_parts
 from fieldfit._assess.metrics import Scorecard, score_rows
 from fieldfit._assess.verdict import Assessment, Comparison, Predicted
-from fieldfit._core.contracts import Outputs
+from fieldfit._core.contracts import Batch, KnownLabels, Outputs
 from fieldfit._core.progress import track
 from fieldfit._core.task import IGNORED
 from fieldfit._data.cache import ImageCache
 from fieldfit._engine.inference import infer
+from fieldfit._engine.job import Job
+from fieldfit._methods.pixels.method import PixelLabeller, confusion, resized_mask
 from fieldfit._models.model import Model, Readout, device_of, readout_of
 from fieldfit._report.facts import Maps, Masks
-from fieldfit._tasks.base import DECIMALS, Domain
+from fieldfit._tasks.base import DECIMALS, Asked, Domain
+from fieldfit._tasks.segmentation.annotation.drafts import write_drafts
+from fieldfit._tasks.segmentation.choosing import frames_to_label
 from fieldfit._tasks.segmentation.evidence import OTHER_SCALE, assess_segmenter
 from fieldfit._tasks.segmentation.maps import (
     mask_names,
@@ -30,8 +34,10 @@ from fieldfit._tasks.segmentation.maps import (
     write_mask,
     write_uncertainty,
 )
+from fieldfit._tasks.segmentation.mask_evidence import assess_with_masks
 from fieldfit._tasks.segmentation.masks import MaskCache
-from fieldfit._tasks.segmentation.streams import FrameStream
+from fieldfit._tasks.segmentation.streams import BalancedStream, FrameStream
+from fieldfit._tasks.segmentation.teacher import with_teacher
 from fieldfit._tasks.segmentation.tiles import frame_logits, pixel_rows
 
 if TYPE_CHECKING:
@@ -52,34 +58,85 @@ class FrameDomain(Domain):
     def stream(self) -> FrameStream:
         return FrameStream(self.cache, self.model.preprocessing, device_of(self.model), self.labels)
 
-    def outputs(self, model: Model, title: str = "Predicting") -> Outputs:
+    def part(self, indices: Sequence[int]) -> "FrameDomain":
+        return replace(self, cache=self.cache.part(indices))
+
+    def _infer(
+        self, model: Model, title: str, indices: Sequence[int] | None = None
+    ) -> Iterator[tuple[Batch, Outputs]]:
         model.network.eval()
+        frames = self.stream.at_scale(model.preprocessing.scale)
+        return infer(self.task, model, frames, title, indices)
+
+    def outputs(self, model: Model, title: str = "Predicting") -> Outputs:
         frames = range(min(len(self.cache), SAMPLED_FRAMES))  # their order is random
         sample = [
             outputs.logits[:: 1 + len(outputs.logits) * len(frames) // _SAMPLED_PIXELS].cpu()
-            for _, outputs in infer(self.task, model, self.stream, title, frames)
+            for _, outputs in self._infer(model, title, frames)
         ]
         return Outputs(torch.cat(sample))
 
     def by_image(self, model: Model, measure: Callable[[Tensor], Tensor]) -> Tensor:
-        model.network.eval()
-        frames = infer(self.task, model, self.stream, "Predicting")
+        frames = self._infer(model, "Predicting")
         return torch.stack([measure(outputs.logits.cpu()).mean(0) for _, outputs in frames])
 
     @torch.no_grad()
     def full_logits(self, model: Model, index: int) -> Iterator[Tensor]:
         """The rows of one frame at its full size, in bands from the top down."""
         model.network.eval()
-        frame, size = self.stream.frame(index), self.cache.full_sizes[index]
-        for band in frame_logits(model, frame, size, self.task.test_time):
+        frame = self.stream.at_scale(model.preprocessing.scale).frame(index)
+        for band in frame_logits(model, frame, self.cache.full_sizes[index], self.task.test_time):
             yield pixel_rows(band).cpu()
+
+    def prepared(self, job: Job) -> Job:
+        if not isinstance(job.recipe.labeller, PixelLabeller):
+            return job
+        job = with_teacher(job, job.recipe.labeller, self.task.test_time)
+        scale, labelled = job.learner.model.preprocessing.scale, dict(job.labelled)
+        for view, own in job.labelled.items():
+            assert isinstance(own.stream, FrameStream)
+            labelled[view] = replace(own, stream=own.stream.at_scale(scale))
+        return replace(job, labelled=labelled)
+
+    def labelled_stream(self, known: KnownLabels) -> FrameStream:
+        used = self.model.preprocessing
+        return BalancedStream(self.cache, used, device_of(self.model), known.masks)
 
     def assess(self, run: Comparison) -> Assessment:
         own = self.task.test_time
         scaled = replace(own, scales=tuple(OTHER_SCALE * scale for scale in own.scales))
         smaller = replace(self, task=replace(self.task, test_time=scaled))
         rescaled = (smaller.outputs(side.model, "Assessing") for side in (run.before, run.after))
-        return assess_segmenter(run, [outputs.logits.argmax(1) for outputs in rescaled])
+        found = assess_segmenter(run, [outputs.logits.argmax(1) for outputs in rescaled])
+        left_out = run.labeller.left_out if isinstance(run.labeller, PixelLabeller) else None
+        if run.known is None or left_out is None:
+            return found
+        source, taught = (self._on_masks(side.model, run.known) for side in (run.before, run.after))
+        return assess_with_masks(run, source, left_out, taught, found)
+
+    def _on_masks(self, model: Model, known: KnownLabels) -> Tensor:
+        """A confusion matrix for each of the user's masks."""
+        tables = []
+        for batch, outputs in self._infer(model, "Assessing", known.indices.tolist()):
+            assert known.masks is not None
+            assert batch.grid is not None
+            truth = resized_mask(known.masks[int(batch.indices)], batch.grid).flatten()
+            tables.append(confusion(truth, outputs.logits.argmax(1).cpu(), len(model.classes)))
+        return torch.stack(tables)
+
+    def to_label(self, run: Comparison, groups: Sequence[Sequence[int]]) -> list[int]:
+        labelled = [] if run.known is None else run.known.indices.tolist()
+        if isinstance(run.labeller, PixelLabeller) and run.labeller.shares:
+            looks = torch.stack(run.labeller.looks) if run.labeller.looks else None
+            return frames_to_label(torch.stack(run.labeller.shares), looks, labelled)
+        sample = range(min(len(self.cache), SAMPLED_FRAMES + len(labelled)))
+        frames = self._infer(run.after.model, "Choosing frames", sample)
+        shares = torch.stack([outputs.logits.softmax(1).mean(0).cpu() for _, outputs in frames])
+        return frames_to_label(shares, None, labelled)
+
+    def write_labelling_files(self, folder: Path, model: Model, asked: Asked) -> None:
+        masks = dict(zip(self.cache.names, mask_names(self.cache.names), strict=True))
+        write_drafts(folder, asked.images, {path: masks[path] for path in asked.to_label}, model)
 
     def run_table(self, before: Predicted, after: Predicted, folder: Path | None) -> DataFrame:
         return self.table(after.model, folder, before.model)
@@ -107,7 +164,8 @@ class FrameDomain(Domain):
             }
             kinds = {"": top.labels.masked_fill(top.confidence < (min_confidence or 0), IGNORED)}
             if source is not None:
-                earlier = self._maps(source, index).labels
+                bands = [logits.argmax(1) for logits in self.full_logits(source, index)]
+                earlier = torch.cat(bands).view_as(top.labels)
                 kinds = {"masks": top.labels, "source-masks": earlier}
                 row["changed"] = float((earlier != top.labels).float().mean())
             rows.append(row)

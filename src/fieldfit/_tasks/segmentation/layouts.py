@@ -18,7 +18,7 @@ from fieldfit._data.folders import (
     masks_beside_frames,
     search,
 )
-from fieldfit._data.listing import Listing, listing_found
+from fieldfit._data.listing import Listing, listing_found, listing_of
 from fieldfit._tables.class_lists import ClassList, read_class_list
 from fieldfit._tables.reading import read_text
 
@@ -58,6 +58,11 @@ class LabelledFrames:
                 "--classes."
             )
         return self.classes.names
+
+    def part(self, places: Sequence[int]) -> "LabelledFrames":
+        whole = self.listing
+        listing = listing_of(whole.root or Path(), [whole.names[place] for place in places])
+        return replace(self, listing=listing, masks=[self.masks[place] for place in places])
 
     def only(self, kept: Sequence[str], classes: Sequence[str]) -> "LabelledFrames":
         dropped = tuple(name for name in classes if name not in kept)

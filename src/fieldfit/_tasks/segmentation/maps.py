@@ -50,6 +50,13 @@ def mask_names(frames: Sequence[str]) -> list[str]:
     return [n if uses[n.casefold()] == 1 else f"{n[:-4]}.{i}.png" for i, n in enumerate(names)]
 
 
+def flat_names(frames: Sequence[str]) -> list[str]:
+    """PNG names without folders, which an upload would lose."""
+    paths = [PurePosixPath(name) for name in mask_names(frames)]
+    uses = Counter(path.name.casefold() for path in paths)
+    return [p.name if uses[p.name.casefold()] == 1 else "__".join(p.parts) for p in paths]
+
+
 def read_written_map(file: Path) -> np.ndarray:
     try:
         return np.asarray(read_raster(file).pixels)

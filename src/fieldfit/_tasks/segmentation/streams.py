@@ -1,6 +1,8 @@
 """A stream of frames of any size, for segmentation. Training sees crops of one size."""
 
+import copy
 from collections.abc import Sequence
+from typing import Self
 
 import numpy as np
 import torch
@@ -8,18 +10,19 @@ from scipy.ndimage import gaussian_filter
 from torch import Tensor
 from torch.nn.functional import interpolate
 
-from fieldfit._core.contracts import Batch, Targets
+from fieldfit._core.contracts import Batch, Masks, Targets
 from fieldfit._core.preprocessing import Preprocessing
 from fieldfit._core.task import IGNORED, Draw
 from fieldfit._data.augment import disturb_colours, mirror_signs, uniform, warp
 from fieldfit._data.cache import ImageCache
 from fieldfit._data.streams import to_pixels
-from fieldfit._tasks.segmentation.masks import MaskCache
 from fieldfit._tasks.segmentation.tiles import padded_side, pixel_rows
 
 _SCALES = (0.5, 1.5)
+_LABEL_STRIDE = 4  # few segmenters give finer logits, and what is kept shrinks sixteenfold
 _TRAINING_STRIDE = 2  # one row for four pixels: a quarter of the loss's cost, and thin things stay
 _LARGEST_PLAIN_SIDE = 1024
+_FEW_PIXELS = 100  # added to each count, so that a stray pixel gets no great weight
 _LAYOUT_SIZE, _LAYOUT_BLUR = (64, 64), 4.0
 
 
@@ -29,30 +32,50 @@ def training_grid(size: Sequence[int]) -> tuple[int, int]:
 
 
 class FrameStream:
-    """A target stream has no `masks`."""
+    """Frames are resized by `scale` as they are drawn. A target stream has no `masks`."""
 
     def __init__(
         self,
         cache: ImageCache,
         preprocessing: Preprocessing,
         device: torch.device,
-        masks: MaskCache | None = None,
+        masks: Masks | None = None,
     ) -> None:
-        self._cache, self._augment, self._device = cache, preprocessing.augment, device
-        self._masks, self._multiple = masks, preprocessing.side_multiple
+        self._cache, self._preprocessing, self._device = cache, preprocessing, device
+        self._masks, self._scale = masks, preprocessing.scale
+        self._augment, self._multiple = preprocessing.augment, preprocessing.side_multiple
         self._usual = np.median([cache.size(index) for index in range(len(cache))], axis=0)
+
+    def at_scale(self, scale: float) -> Self:
+        other = copy.copy(self)
+        other._scale = scale  # noqa: SLF001
+        return other
+
+    @property
+    def _window(self) -> list[int]:
         cropping = "crop" in self._augment
-        self._window = self._rounded(preprocessing.window if cropping else self._usual)
+        return self._rounded(self._preprocessing.window if cropping else self._usual * self._scale)
 
     def _rounded(self, size: Sequence[float] | np.ndarray) -> list[int]:
-        sides = np.minimum(size, self._usual) // self._multiple * self._multiple
+        sides = np.minimum(size, self._usual * self._scale) // self._multiple * self._multiple
         return [padded_side(int(side), self._multiple) for side in sides]
 
     def __len__(self) -> int:
         return len(self._cache)
 
+    def _size(self, index: int) -> list[int]:
+        return [max(1, round(side * self._scale)) for side in self._cache.size(index)]
+
+    def label_grid(self, index: int) -> tuple[int, int]:
+        """The shape of a frame's rows. It is the same at every scale, so models can be compared."""
+        height, width = (-(-side // _LABEL_STRIDE) for side in self._cache.size(index))
+        return height, width
+
     def frame(self, index: int) -> Tensor:
-        return to_pixels(self._cache[index][None], self._device)
+        pixels = to_pixels(self._cache[index][None], self._device)
+        if self._scale == 1:
+            return pixels
+        return interpolate(pixels, self._size(index), mode="bilinear", antialias=True)
 
     def plain(self, indices: Tensor) -> Tensor:
         """The frames' centres at their own scale, all of one size."""
@@ -92,7 +115,7 @@ class FrameStream:
 
     def _extents(self, indices: Tensor, size: Sequence[int]) -> Tensor:
         """The share of each frame's width and height that `size` covers."""
-        frames = torch.tensor([self._cache.size(index) for index in indices.tolist()])
+        frames = torch.tensor([self._size(index) for index in indices.tolist()])
         return (torch.tensor(size) / frames).flip(1)
 
     def _crops(self, indices: Tensor, windows: Tensor, size: Sequence[int]) -> Tensor:
@@ -108,6 +131,22 @@ class FrameStream:
         labels = torch.cat(crops).flatten().long()
         known = labels != IGNORED
         return Targets(labels * known, known.float())
+
+
+class BalancedStream(FrameStream):
+    """For a few masks, in which a class may have a thousandth of another's pixels.
+
+    A pixel's weight falls with the square root of its class's count in the batch. The weights
+    average to 1 over all pixels, so that strokes count as much as whole masks.
+    """
+
+    def _truth(self, indices: Tensor, windows: Tensor) -> Targets | None:
+        truth = super()._truth(indices, windows)
+        assert truth is not None
+        assert truth.weights is not None
+        counts = truth.labels.bincount(truth.weights)
+        weights = truth.weights / (counts + _FEW_PIXELS).sqrt()[truth.labels]
+        return Targets(truth.labels, (weights / weights.mean().clamp(min=1e-9)).float())
 
 
 def _windows(extents: Tensor, offsets: Tensor) -> Tensor:

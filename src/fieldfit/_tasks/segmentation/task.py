@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.nn.functional import interpolate, pad
 
 from fieldfit._assess.metrics import Scorecard
-from fieldfit._core.contracts import Batch, Outputs, Schedule, TaskDefaults
+from fieldfit._core.contracts import Batch, Outputs, Schedule, TaskDefaults, polynomial_decay
 from fieldfit._core.errors import InputError
 from fieldfit._core.options import InferenceOptions, PredictOptions
 from fieldfit._core.output_folder import OutputFolder
@@ -27,18 +27,12 @@ from fieldfit._models.model import Model, origin_of
 from fieldfit._models.splitting import Split
 from fieldfit._tables import write_table
 from fieldfit._tasks.base import BaseTask, Cost
+from fieldfit._tasks.segmentation.annotation.given import GivenMasks
 from fieldfit._tasks.segmentation.domain import SAMPLED_FRAMES, FrameDomain
 from fieldfit._tasks.segmentation.layouts import LabelledFrames, list_frames
 from fieldfit._tasks.segmentation.masks import MaskCache
 from fieldfit._tasks.segmentation.streams import FrameStream, SpatialPrior, training_grid
 from fieldfit._tasks.segmentation.tiles import TestTime, frame_logits, pixel_rows
-
-_LABEL_STRIDE = 4  # few segmenters give finer logits, and what is kept shrinks sixteenfold
-
-
-def _polynomial_decay(progress: float) -> float:
-    """DeepLab's schedule, after a short warm-up for Adam."""
-    return float(min(1, 0.1 + progress / 0.03) * (1 - progress) ** 0.9)
 
 
 @dataclass
@@ -55,21 +49,25 @@ class Segmentation(BaseTask):
     smallest_batch = 1
     unsupported: ClassVar[Mapping[str, str]] = {
         option: f"{option} serves classification only. Drop it for a segmenter."
-        for option in ("--freeze-backbone", "--train last", "--guide", "--labels", "--scores")
+        for option in ("--freeze-backbone", "--train last", "--scores")
     } | {
         "centroids": "this method serves classification, and the model is a segmenter. Use "
         "teacher, or with --source one of cbst, crst, cbst-ebm and crst-ebm."
     }
     defaults = TaskDefaults(
         supervised=Schedule(
-            epochs=16, batch_size=8, rate=5e-2, optimiser="adam", decay=_polynomial_decay
+            epochs=16, batch_size=8, rate=5e-2, optimiser="adam", decay=polynomial_decay
         ),
         label_smoothing=0.0,
+        fine_tuning=Schedule(
+            epochs=6, batch_size=4, rate=1e-2, optimiser="adam", decay=polynomial_decay
+        ),
         self_training=Schedule(batch_size=4, rate=2.5e-3, optimiser="adam"),
         self_training_statistics="blended",
         matches_colours=True,
         teacher_batch_size=4,
         teacher_statistics="blended",
+        energy="bounded",
     )
 
     @classmethod
@@ -86,11 +84,10 @@ class Segmentation(BaseTask):
     ) -> Iterator[tuple[Batch, Outputs]]:
         assert isinstance(stream, FrameStream)
         for index in indices:
-            frame = stream.frame(index)
-            height, width = (-(-side // _LABEL_STRIDE) for side in frame.shape[-2:])
-            bands = frame_logits(forward, frame, (height, width), self.test_time)
+            grid = stream.label_grid(index)
+            bands = frame_logits(forward, stream.frame(index), grid, self.test_time)
             rows = torch.cat([pixel_rows(band) for band in bands])
-            yield Batch(torch.tensor([index]), grid=(height, width)), Outputs(rows)
+            yield Batch(torch.tensor([index]), grid=grid), Outputs(rows)
 
     def grid(self, inputs: Tensor) -> tuple[int, int]:
         return training_grid(inputs.shape[-2:])
@@ -108,7 +105,12 @@ class Segmentation(BaseTask):
     def list_labelled(
         self, images: Any, classes: Sequence[str], part: str, per_class: int | None = None
     ) -> LabelledFrames:
-        return list_frames(images, split=part)
+        return images if isinstance(images, LabelledFrames) else list_frames(images, split=part)
+
+    def find_labels(
+        self, given: Sequence[Any], images: Listing, model: Model, all_classes: Sequence[str]
+    ) -> GivenMasks:
+        return GivenMasks(given, images, model, all_classes)
 
     def read(self, model: Model, listing: Listing, split: Split = Split.INPUT) -> FrameDomain:
         cache = read_images(listing, model.preprocessing, fit_frame)

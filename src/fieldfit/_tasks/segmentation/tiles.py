@@ -36,7 +36,7 @@ def frame_logits(
     )
     band_height = max(1, _PIXELS_IN_A_BAND // size[1])
     for row in rows:
-        tiles = [_averaged(forward, frame[..., row.seen, c.seen], test_time) for c in columns]
+        tiles = [averaged_logits(forward, frame[..., row.seen, c.seen], test_time) for c in columns]
         for top in range(row.owned.start, row.owned.stop, band_height):
             band = range(top, min(top + band_height, row.owned.stop))
             pieces = [
@@ -78,7 +78,7 @@ def _window(row: _Span, band: range, column: _Span) -> Tensor:
     return torch.tensor([[[width, 0, x], [0, height, y]]])
 
 
-def _averaged(forward: Forward, tile: Tensor, test_time: TestTime) -> Tensor:
+def averaged_logits(forward: Forward, tile: Tensor, test_time: TestTime) -> Tensor:
     """The mean of the logits over scales and flips, at the resolution of the finest."""
     maps = []
     for scale in test_time.scales:

@@ -1,0 +1,1 @@
+"""`auto` for segmenters."""

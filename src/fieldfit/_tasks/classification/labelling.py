@@ -1,0 +1,69 @@
+"""The user's labels in a run: finding their images, and the files that ask for more."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from pandas import DataFrame
+from PIL import Image
+
+from fieldfit._core.contracts import KnownLabels
+from fieldfit._core.progress import log
+from fieldfit._data.cache import ImageCache
+from fieldfit._data.decoding import decode
+from fieldfit._data.listing import Listing
+from fieldfit._models.model import Model
+from fieldfit._report import label_page
+from fieldfit._report.label_page import LabelSheet, write_label_page
+from fieldfit._tables.cells import as_read_back
+from fieldfit._tables.labels import NO_CLASS, no_class_word, read_teaching_labels
+from fieldfit._tasks.base import LABELS_FILE, Asked
+
+
+class GivenClasses:
+    """The value of `--labels` for a classifier."""
+
+    def __init__(self, tables: Sequence[Any], images: Listing, classes: Sequence[str]) -> None:
+        files = [] if images.root is None else [str(images.root / name) for name in images.names]
+        self._given = read_teaching_labels(tables, images.names, classes, images.where, files)
+        self.places = self._given.classes
+        if set(self._given.classes.values()) == {NO_CLASS}:
+            log.warning("No label names a class, so this run learns only what is none. Label more.")
+
+    def known(self, cache: ImageCache) -> KnownLabels:
+        """From places in the listing to indices in the cache, in the cache's order."""
+        given = self._given
+        labelled = {i: given.classes[p] for i, p in enumerate(cache.places) if p in given.classes}
+        if missing := len(given.classes) - len(labelled):
+            log.warning("%d of the labels are not used: their images cannot be read.", missing)
+        classes = {index: label for index, label in labelled.items() if label != NO_CLASS}
+        classless = [index for index in labelled if index not in classes]
+        skipped = [i for i, p in enumerate(cache.places) if p in given.listed and i not in labelled]
+        columns = list(classes), list(classes.values()), classless, skipped
+        indices, labels, none, passed = (torch.tensor(c, dtype=torch.long) for c in columns)
+        return KnownLabels(indices, labels, none, passed)
+
+
+def used_labels(known: KnownLabels, cache: ImageCache, classes: Sequence[str]) -> DataFrame:
+    """The content of a run's labels.csv. Skipped images stay in it, so that none is asked again."""
+    indices = [*known.indices.tolist(), *known.classless.tolist(), *known.skipped.tolist()]
+    labels = [classes[k] for k in known.labels] + [no_class_word(classes)] * len(known.classless)
+    labels += [""] * len(known.skipped)
+    table = DataFrame({"path": [cache.names[index] for index in indices], "label": labels})
+    return table.sort_values("path", kind="stable", ignore_index=True)
+
+
+def write_labelling_page(file: Path, model: Model, asked: Asked) -> None:
+    images, to_label, to_check, command = asked
+    classes, pixel_range = model.classes, model.preprocessing.pixel_range
+    places = {as_read_back(name): place for place, name in enumerate(images.names)}
+
+    def image(path: str, side: int) -> Image.Image:
+        return decode(images.fetch(places[as_read_back(path)]), 3, side // 3, pixel_range).image
+
+    earlier = ["--labels", f"{label_page.RUN}/{LABELS_FILE}"] * file.with_name(LABELS_FILE).exists()
+    again = [*command, *earlier, "--labels", label_page.SAVED, "--out", label_page.NEXT_RUN]
+    check = ["fieldfit", "check", label_page.RUN, label_page.SAVED]
+    sheets = [LabelSheet("label", to_label, again), LabelSheet("check", to_check, check)]
+    write_label_page(file, classes, no_class_word(classes), sheets, image)

@@ -1,0 +1,1 @@
+"""Masks that people draw: finding them, and the formats of their tools."""
