@@ -25,6 +25,11 @@ SOURCES = {
     "webcam": ("office31/webcam/images", {"freeze_backbone": True}),
     "photo": ("pacs/photo", {"freeze_backbone": True}),
     "sketch": ("pacs/sketch", {"freeze_backbone": True}),
+    **{
+        f"{pair}-{side}": (f"field/{pair}/{side}", {"freeze_backbone": True})
+        for pair in ("waste", "plants", "blood")
+        for side in ("source", "target")
+    },
     "mnist": ("png/mnist/train", {"arch": "lenet"}),
     "usps": ("png/usps/train", {"arch": "lenet"}),
 }

@@ -20,7 +20,7 @@ from torch.nn.functional import one_hot
 
 import fieldfit
 from fieldfit._assess.verdict import Comparison, Predicted
-from fieldfit._bench.budgets import Rounds
+from fieldfit._bench.budgets import ImageRounds
 from fieldfit._bench.materials import Materials
 from fieldfit._bench.pairs import pair_tasks
 from fieldfit._bench.protocol import Protocol
@@ -56,15 +56,15 @@ def measure(materials: Materials, task: Task, seed: int) -> dict[str, float]:
         fresh = subset(target, order[SKETCHES : SKETCHES + FRESH_SKETCHES])
         target = subset(target, order[:SKETCHES])
     adapting = partial(fieldfit.adapt, model, target.listing, seed=seed, freeze_backbone=True)
-    rounds = Rounds(adapting, target)
+    rounds = ImageRounds(adapting, target)
     chosen = rounds.labels(LABELS)
     mistaken = dict(chosen)
     for path in random.choice(list(chosen), LABELS // 10, replace=False):
         mistaken[path] = random.choice([name for name in target.classes if name != chosen[path]])
-    unguided = Rounds(partial(adapting, guide="none"), target).labels(LABELS)
+    unguided = ImageRounds(partial(adapting, guide="none"), target).labels(LABELS)
 
     result = refitted_head(model, target, fresh, random)
-    result["source"] = rounds.accuracy(rounds.run({}), chosen, "source_label")
+    result["source"] = rounds.accuracy(rounds.run([]), chosen, "source_label")
     for name, labels, options in (
         ("no labels", {}, {}),
         ("auto", chosen, {}),

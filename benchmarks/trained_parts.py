@@ -14,7 +14,7 @@ import torch
 from harness import Bench
 
 import fieldfit
-from fieldfit._bench.budgets import Rounds
+from fieldfit._bench.budgets import ImageRounds
 from fieldfit._bench.plain import fine_tune
 from fieldfit._bench.shapes import adapted_and_fresh
 from fieldfit._data.cache import read_images
@@ -73,7 +73,7 @@ def mode_cell(bench: Bench, pair: str, seed: int, train: str, taught: bool = Fal
     labels = None
     if taught:
         first = partial(fieldfit.adapt, model, target.listing, train="head", seed=seed)
-        labels = Rounds(first, target).labels(50)
+        labels = ImageRounds(first, target).labels(50)
     options = {"method": watched, "calibrate": True, "labels": labels, "seed": seed}
     started = time.process_time()
     run = fieldfit.adapt(model, target.listing, train=train, **options)

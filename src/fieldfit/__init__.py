@@ -10,9 +10,11 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from fieldfit._api.check import check as check
     from fieldfit._api.demo import demo as demo
-    from fieldfit._api.inference import evaluate as evaluate
+    from fieldfit._api.inference import drift as drift
     from fieldfit._api.inference import predict as predict
     from fieldfit._api.inference import uncertainty as uncertainty
+    from fieldfit._api.measuring import evaluate as evaluate
+    from fieldfit._api.measuring import sample as sample
     from fieldfit._api.models import export as export
     from fieldfit._api.models import load as load
     from fieldfit._api.rectify import rectify as rectify
@@ -27,7 +29,8 @@ if TYPE_CHECKING:
 _MODULES = {
     "_api.check": ["check"],
     "_api.demo": ["demo"],
-    "_api.inference": ["evaluate", "predict", "uncertainty"],
+    "_api.inference": ["drift", "predict", "uncertainty"],
+    "_api.measuring": ["evaluate", "sample"],
     "_api.models": ["export", "load"],
     "_api.rectify": ["rectify"],
     "_api.training": ["adapt", "train"],

@@ -4,7 +4,7 @@ from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from fieldfit._check.result import check_run
+from fieldfit._check.result import check_run, update_report
 from fieldfit._check.sample import read_sample
 from fieldfit._core.errors import InputError
 from fieldfit._core.files import PathLike
@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 def check(run: "PathLike | Run", labels: PathLike, *, more: int | None = None) -> dict[str, Any]:
     """Estimate the change in accuracy from labels for a run's `to-check.csv`.
+
+    The result also takes the place of the estimate in the run's report.
 
     Args:
         run: What `adapt` returned, or the folder that it wrote.
@@ -28,4 +30,6 @@ def check(run: "PathLike | Run", labels: PathLike, *, more: int | None = None) -
     """
     if more is not None and (not isinstance(more, Integral) or more < 1):
         raise InputError(f"--more is {more}. Give the number of further rows, 1 or more.")
-    return check_run(read_sample(run), Path(labels), more)
+    result = check_run(sample := read_sample(run), Path(labels), more)
+    update_report(sample.folder, result)
+    return result

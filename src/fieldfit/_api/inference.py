@@ -1,14 +1,12 @@
-"""`fieldfit.predict`, `evaluate` and `uncertainty`."""
+"""`fieldfit.predict`, `drift` and `uncertainty`."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
 from fieldfit._api.keywords import ModelKeywords, model_request, stored_at, with_keywords
-from fieldfit._core.files import PathLike, check_output_file
+from fieldfit._core.files import PathLike
 from fieldfit._core.options import InferenceOptions, PredictOptions
 from fieldfit._data.listing import list_images
-from fieldfit._report.marker import check_replaceable_report
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -50,35 +48,27 @@ def predict(
 
 
 @with_keywords
-def evaluate(
+def drift(
     model: Any,
     images: Any,
     *,
-    report: PathLike | None = None,
-    overwrite: bool = False,
+    reference: Any = None,
     device: str = "auto",
     batch_size: int | None = None,
-    test_scales: Sequence[float] = (1.0,),
-    test_flip: bool = False,
     **keywords: Unpack[ModelKeywords],
 ) -> dict[str, Any]:
-    """Score a model on labelled images. Rates are fractions.
+    """Test whether `images` differ from those that a run or a trained model was made for.
 
-    Gives `n`, `accuracy`, `balanced_accuracy`, `ece`, `nll`, `brier`, `by_class` and `coverage`;
-    for a segmenter also `miou` and `iou`, and `n` counts pixels. Images labelled `none` count in
-    `coverage` alone, and add `none`, `auroc` and `h_score`. `report` names an HTML page to write,
-    with the reliability curve and the confusion matrix.
+    Any other model needs those images as `reference`. Gives `drifted`; `changed`, which is
+    `"images"`, `"mix"` or None; `shift`, from 0 to 1; `p_value`; the numbers of `images` and
+    `reference_images`; each class's `shares` before and now; and the most `unusual` paths.
     """
-    request = model_request(model, keywords)
-    inference = InferenceOptions(device, batch_size, test_scales, test_flip)
-    listing, page = list_images(images), None if report is None else Path(report)
-    if page is not None:
-        check_output_file(page, overwrite, [model, images, request.classes])
-        check_replaceable_report(page)
+    request, inference = model_request(model, keywords), InferenceOptions(device, batch_size)
+    listing, earlier = list_images(images), None if reference is None else list_images(reference)
 
-    from fieldfit._pipelines import inference as pipeline
+    from fieldfit._pipelines import drift as pipeline
 
-    return pipeline.evaluate(request, images, listing.where, inference, page)
+    return pipeline.drift(request, listing, earlier, inference)
 
 
 def uncertainty(

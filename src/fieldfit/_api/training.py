@@ -105,11 +105,12 @@ def adapt(
     training. `labels` are true labels of some of `images`: a table with `path` and `label`, a dict
     from path to class, or a list of those. A segmenter takes a folder of masks, or an export of
     CVAT or Label Studio. `only_classes` names the classes that these images can show, and the model
-    loses its other outputs. Confidences are calibrated unless another method
-    is named; `calibrate` decides it either way. `train` is `"head"`, as with `freeze_backbone`,
-    `"last"` for the last stage too, or `"all"`, the default. Features stay in the user's cache
-    folder, unless `cache` is false. Nothing else is kept without `out`. `load` describes the
-    options that say how to open the model.
+    loses its other outputs.
+
+    Confidences are calibrated unless another method is named; `calibrate` decides it either way.
+    `train` is `"head"`, as with `freeze_backbone`, `"last"` for the last stage too, or `"all"`, the
+    default. Features stay in the user's cache folder, unless `cache` is false. Nothing else is kept
+    without `out`. `load` describes the options that say how to open the model.
     """
     arguments, tables = {**locals(), **keywords}, [] if labels is None else several(labels)
     arguments["model"] = stored_at(model)

@@ -8,6 +8,7 @@ import torch
 from scipy.optimize import linear_sum_assignment
 from torch import Tensor
 
+from fieldfit._assess.intervals import accuracy_interval
 from fieldfit._models.model import Model, Readout, readout_of
 from fieldfit._tables.labels import NO_CLASS
 
@@ -34,6 +35,7 @@ class Scorecard:
         self._bins = np.zeros((3, _FINE_BINS))
         self._nll = self._brier = 0.0
         self._images: list[tuple[Tensor, Tensor, Tensor]] = []  # confidence, prediction and truth
+        self.places: list[int] = []  # of those images in their listing
 
     def add(self, log_probabilities: Tensor, predicted: Tensor, truth: Tensor) -> None:
         if not self._with_iou:
@@ -75,12 +77,15 @@ class Scorecard:
         }
         none = np.zeros(0)
         if self._images:
-            confidence, predicted, truth = (
-                torch.cat(x).numpy() for x in zip(*self._images, strict=True)
-            )
+            scores["interval"] = accuracy_interval(int(right.sum()), n)
+            confidence, predicted, truth = self.by_image()
             if len(none := confidence[truth == NO_CLASS]):
                 scores |= open_set_scores(confidence, predicted, truth)
         return scores | {"coverage": self._coverage(none)}
+
+    def by_image(self) -> list[np.ndarray]:
+        """A classifier's confidences, its predictions and the truth, in the order of `places`."""
+        return [torch.cat(column).numpy() for column in zip(*self._images, strict=True)]
 
     def likelier_order(self) -> tuple[float, list[tuple[str, str]]] | None:
         """The mean recall, and the pairs of true and predicted classes, if renaming mends most."""

@@ -1,6 +1,6 @@
 """A user with a budget of labels, played by the target's true labels."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -37,7 +37,7 @@ class Rounds:
         return {}
 
 
-class _ImageRounds(Rounds):
+class ImageRounds(Rounds):
     def __init__(self, adapting: Callable[..., Run], target: LabelledImages) -> None:
         super().__init__(adapting, target.listing.names)
         self._none = no_class_word(target.classes)
@@ -47,15 +47,19 @@ class _ImageRounds(Rounds):
     def _labels(self, paths: Sequence[str]) -> dict[str, str]:
         return {path: self._truth[path] for path in paths}
 
-    def changes(self, paths: Sequence[str]) -> dict[str, float]:
-        def accuracy(run: Run, column: str = "label") -> float:
-            table = run.predictions[~run.predictions["path"].isin(paths)]
-            truth = table["path"].map(self._truth)
-            return float((table[column] == truth)[truth != self._none].mean())
+    def labels(self, budget: int) -> dict[str, str]:
+        return self._labels(self.asked(budget))
 
+    def accuracy(self, run: Run, taught: Iterable[str], column: str = "label") -> float:
+        """On the images that have a class and got no label."""
+        table = run.predictions[~run.predictions["path"].isin(list(taught))]
+        truth = table["path"].map(self._truth)
+        return float((table[column] == truth)[truth != self._none].mean())
+
+    def changes(self, paths: Sequence[str]) -> dict[str, float]:
         run = self.run(paths)
-        gain = accuracy(run) - accuracy(self.run([]))
-        return {"source_accuracy": accuracy(run, "source_label"), "gain": gain}
+        gain = self.accuracy(run, paths) - self.accuracy(self.run([]), paths)
+        return {"source_accuracy": self.accuracy(run, paths, "source_label"), "gain": gain}
 
 
 class _FrameRounds(Rounds):
@@ -69,5 +73,5 @@ class _FrameRounds(Rounds):
 
 def rounds_on(target: Cut, adapting: Callable[..., Run]) -> Rounds:
     if isinstance(target, LabelledImages):
-        return _ImageRounds(adapting, target)
+        return ImageRounds(adapting, target)
     return _FrameRounds(adapting, list_frames(target) if isinstance(target, Path) else target)

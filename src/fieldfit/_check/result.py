@@ -9,9 +9,12 @@ import numpy as np
 from fieldfit._check.estimate import estimate_change, labels_to_settle
 from fieldfit._check.masks import score_masks
 from fieldfit._check.sample import Sample
-from fieldfit._core.errors import InputError, listed
+from fieldfit._core.errors import InputError, RunError, listed
+from fieldfit._core.files import read_json
+from fieldfit._core.output_folder import amend_output
 from fieldfit._core.progress import log
 from fieldfit._core.task import CLASSIFICATION, SEGMENTATION
+from fieldfit._report.measured import with_measurement
 from fieldfit._tables import Table, read_table
 from fieldfit._tables.cells import fold
 from fieldfit._tables.labels import Names, class_of, no_class_word, read_labels
@@ -63,6 +66,14 @@ def check_run(sample: Sample, labels: Path, more: int | None) -> dict[str, Any]:
         "labels": str(labels),
         "more_file": more_file,
     }
+
+
+def update_report(run: Path, result: Mapping[str, Any]) -> None:
+    warnings = read_json(run / "run.json").get("warnings", [])
+    try:
+        amend_output(run / "report.html", lambda page: with_measurement(page, result, warnings))
+    except (RunError, InputError, OSError):
+        log.warning(f"{run / 'report.html'} cannot be written, so it still shows the estimate.")
 
 
 def _from_table(file: Path, sample: Sample) -> _Labelled:

@@ -1,13 +1,12 @@
 """The commands. Each calls the Python function of its name, and prints what came of it."""
 
-import json as json_module
 from pathlib import Path
 from typing import Annotated, Literal
 
 from cyclopts import App, Parameter
 
 import fieldfit
-from fieldfit._cli import flags, summaries
+from fieldfit._cli import flags, json_output, summaries
 from fieldfit._cli.flags import DeviceFlags, ImageFlags, ModelFlags, TestingFlags, TrainingFlags
 
 app = App(
@@ -23,7 +22,11 @@ Require = Annotated[
 ModelPath = Annotated[
     str, Parameter(help="A model folder, a run, a timm or transformers folder or name, or weights.")
 ]
+Json = Annotated[bool, Parameter(help="Print JSON, with rates as fractions.")]
 _Words = Annotated[list[str] | None, Parameter(consume_multiple=True)]
+
+
+app.register_install_completion_command(help="Make the Tab key complete commands and options.")
 
 
 def _status(verdict: str, required: str | None) -> int:
@@ -90,6 +93,7 @@ def adapt(
     train: str | None = None,
     calibrate: Annotated[bool | None, Parameter(negative="--no-calibrate")] = None,
     cache: Annotated[bool, Parameter(negative="--no-cache")] = True,
+    json: Json = False,
     require: Require = None,
     overwrite: Overwrite = False,
     training: TrainingFlags | None = None,
@@ -124,9 +128,12 @@ def adapt(
         calibrate: Calibrate the confidences. Default: on, unless --method names another method.
         cache: Keep the images' features in your cache folder, so that later runs are quick.
     """
-    keywords = flags.keywords(locals(), "require", "settings")
+    keywords = flags.keywords(locals(), "json", "require", "settings")
     run = fieldfit.adapt(**keywords, settings=flags.settings(settings))
-    summaries.adapted(run, out, bool(labels))
+    if json:
+        json_output.adapted(run, out)
+    else:
+        summaries.adapted(run, out, bool(labels))
     return _status(run.verdict, require)
 
 
@@ -140,6 +147,7 @@ def predict(
     scores: bool = False,
     uncertainty_maps: bool = False,
     min_confidence: float | None = None,
+    json: Json = False,
     overwrite: Overwrite = False,
     own: ModelFlags | None = None,
     preprocessing: ImageFlags | None = None,
@@ -155,20 +163,49 @@ def predict(
         uncertainty_maps: For a segmenter, also write a grey map for each frame in uncertainty/.
         min_confidence: From 0 to 1. Under it, the label is left empty, or a pixel is 255.
     """
-    table = fieldfit.predict(**flags.keywords(locals()))
-    if scores:
+    table = fieldfit.predict(**flags.keywords(locals(), "json"))
+    if json:
+        json_output.predicted(table, out, scores)
+    elif scores:
         summaries.scored(table, out)
     else:
         summaries.predicted(table, model, out)
 
 
 @app.command(sort_key=4)
+def sample(
+    model: ModelPath,
+    images: str,
+    /,
+    *,
+    out: str,
+    count: int = 200,
+    overwrite: Overwrite = False,
+    own: ModelFlags | None = None,
+    preprocessing: ImageFlags | None = None,
+) -> None:
+    """Draw a random sheet of a site's images to label, from which evaluate measures any model.
+
+    Args:
+        images: A folder, searched recursively, or a list file.
+        out: The folder to write, with sample.csv and label.html.
+        count: The number of images. A larger one extends the same sheet.
+    """
+    table = fieldfit.sample(**flags.keywords(locals()))
+    summaries.sampled(table, model, images, out)
+
+
+@app.command(sort_key=5)
 def evaluate(
     model: ModelPath,
     images: str,
     /,
     *,
-    json: bool = False,
+    labels: list[str] | None = None,
+    against: str | None = None,
+    precision: float | None = None,
+    certainty: float = 0.95,
+    json: Json = False,
     report: str | None = None,
     overwrite: Overwrite = False,
     own: ModelFlags | None = None,
@@ -180,24 +217,28 @@ def evaluate(
 
     Args:
         images: Class folders, a list of `path label` lines, or a folder with images/ and masks/.
-        json: Print JSON, with rates as fractions.
+            With --labels, any folder or list.
+        labels: The sheet from sample, filled in. Only its images are scored. May be repeated.
+        against: Another model or run, to compare with on the same images.
+        precision: Find the --min-confidence from which this share of labels is right, as 0.95.
+        certainty: The chance with which that threshold keeps its promise.
         report: An HTML page to write, with the reliability curve and the confusion matrix.
     """
     scores = fieldfit.evaluate(**flags.keywords(locals(), "json"))
     if json:
-        print(json_module.dumps(scores, indent=2))
+        json_output.show(scores)
     else:
-        summaries.evaluated(scores, model)
+        summaries.evaluated(scores, model, against)
 
 
-@app.command(sort_key=5)
+@app.command(sort_key=6)
 def check(
     run: str,
     labels: str,
     /,
     *,
     more: int | None = None,
-    json: bool = False,
+    json: Json = False,
     require: Require = None,
 ) -> int:
     """Say whether a run helped, from a few labels that you give.
@@ -206,17 +247,45 @@ def check(
         run: The run folder.
         labels: Its to-check.csv, filled in, or for a segmenter the masks of those frames.
         more: Write a new file with this many further images to label.
-        json: Print JSON, with rates as fractions.
     """
     result = fieldfit.check(run, labels, more=more)
     if json:
-        print(json_module.dumps(result, indent=2))
+        json_output.show(result)
     else:
         summaries.checked(result, run)
     return _status(result["verdict"], require)
 
 
-@app.command(sort_key=6)
+@app.command(sort_key=7)
+def drift(
+    model: ModelPath,
+    images: str,
+    /,
+    *,
+    reference: str | None = None,
+    json: Json = False,
+    require: Annotated[
+        Literal["same"] | None, Parameter(help="Exit with status 3 if the images have drifted.")
+    ] = None,
+    own: ModelFlags | None = None,
+    preprocessing: ImageFlags | None = None,
+    running: DeviceFlags | None = None,
+) -> int:
+    """Say whether new images differ from those that a model was made for. Needs no labels.
+
+    Args:
+        images: A folder, searched recursively, or a list file.
+        reference: The earlier images. A run, and a model from train, remember their own.
+    """
+    result = fieldfit.drift(**flags.keywords(locals(), "json", "require"))
+    if json:
+        json_output.show(result)
+    else:
+        summaries.drifted(result, model, images)
+    return _status("drifted" if result["drifted"] else "same", require)
+
+
+@app.command(sort_key=8)
 def rectify(
     scores: str,
     /,
@@ -238,7 +307,7 @@ def rectify(
     summaries.rectified(table, out)
 
 
-@app.command(sort_key=7)
+@app.command(sort_key=9)
 def export(
     model: ModelPath,
     /,
@@ -257,7 +326,7 @@ def export(
     print(f"Wrote {onnx}, and checked it against onnxruntime.")
 
 
-@app.command(sort_key=8)
+@app.command(sort_key=10)
 def bench(
     suite: str,
     /,

@@ -8,9 +8,10 @@ import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from pathlib import Path
+from typing import Annotated, Any
 
-from cyclopts import CycloptsError
+from cyclopts import CycloptsError, Parameter
 
 from fieldfit._cli.commands import app
 from fieldfit._cli.launch import among_ranks, run_as_rank
@@ -21,13 +22,37 @@ FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 _SECONDS_BETWEEN_LINES = 10
 
 
+@app.meta.default
+def _launch(
+    *words: Annotated[str, Parameter(show=False, allow_leading_hyphen=True)],
+    quiet: bool = False,
+    config: Path | None = None,
+) -> int:
+    """Refit a trained image model to the place where it is deployed, without labels.
+
+    Args:
+        quiet: Show only results, warnings and errors.
+        config: A TOML file of options, with a table for each command. The command line wins.
+    """
+    with showing_progress(quiet):
+        if config is not None:
+            from fieldfit._cli.settings_file import read_options
+
+            commands = [name for name in app if not name.startswith("-")]
+            app.config = read_options(config, commands, words[0] if words else "adapt")
+        try:
+            command, bound, _ = app.parse_args(words, exit_on_error=False, print_error=False)
+        finally:
+            app.config = None
+        if among_ranks() and command.__module__.startswith("fieldfit"):
+            return run_as_rank(command, bound) or 0
+        return command(*bound.args, **bound.kwargs) or 0
+
+
 def run(arguments: Sequence[str] | None = None) -> int:
     try:
-        command, bound, _ = app.parse_args(arguments, exit_on_error=False, print_error=False)
-        with showing_progress():
-            if among_ranks() and command.__module__.startswith("fieldfit"):
-                return run_as_rank(command, bound) or 0
-            return command(*bound.args, **bound.kwargs) or 0
+        launch, bound, _ = app.meta.parse_args(arguments, exit_on_error=False, print_error=False)
+        return launch(*bound.args, **bound.kwargs) or 0
     except CycloptsError as error:
         return _fail(f"{error} See --help.", BAD_INPUT)
     except InputError as error:
@@ -104,11 +129,11 @@ class _Lines:
 
 
 @contextmanager
-def showing_progress() -> Iterator[None]:
+def showing_progress(quiet: bool = False) -> Iterator[None]:
     handler, level = _Messages(), log.level
     log.addHandler(handler)
-    log.setLevel(logging.INFO)
-    token = tracker.set(_bar if sys.stderr.isatty() else _Lines())
+    log.setLevel(logging.WARNING if quiet else logging.INFO)
+    token = tracker.set(None if quiet else _bar if sys.stderr.isatty() else _Lines())
     try:
         yield
     finally:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from fieldfit._core.progress import log
 from fieldfit._core.task import CLASSIFICATION, SEGMENTATION
 
 if TYPE_CHECKING:
@@ -21,6 +22,12 @@ _VERDICTS = {
     "worse": "Worse: the adapted model is less accurate than the source model.",
     "unclear": "Unclear: these labels do not show which model is more accurate.",
 }
+_DRIFTS = {
+    None: "Same: no drift was found.",
+    "mix": "Drifted: the mix of classes changed, and the images of each class look much the same.",
+    "images": "Drifted: the images themselves changed.",
+}
+_MOVED_CLASSES = 5
 
 
 class _Words(NamedTuple):
@@ -45,8 +52,12 @@ _WORDS = {
 
 
 def _next(*words: object) -> None:
+    _hint(_command(*words))
+
+
+def _hint(step: str) -> None:
     sys.stdout.flush()
-    print(f"Next: {_command(*words)}", file=sys.stderr)
+    log.info("Next: %s", step)
 
 
 def demonstrated(demo: "Demo", out: str) -> None:
@@ -119,10 +130,36 @@ def rectified(table: "DataFrame", out: str | None) -> None:
         print(f"Wrote {len(table)} labels to {out}.")
 
 
-def evaluated(scores: dict[str, Any], model: str) -> None:
+def sampled(table: "DataFrame", model: str, images: str, out: str) -> None:
+    sheet = Path(out, "sample.csv")
+    print(f"Drew {len(table):,} images. Label them in {Path(out, 'label.html')}, or in {sheet}.")
+    _next("evaluate", model, images, "--labels", sheet)
+
+
+def drifted(result: dict[str, Any], model: str, images: str) -> None:
+    print(_DRIFTS[result["changed"]])
+    print(
+        f"Size of the shift: {result['shift']:.2f}, from 0 to 1 (p = {result['p_value']:.3f}; "
+        f"{result['images']:,} images against {result['reference_images']:,})."
+    )
+    if result["drifted"] and result["shares"]:
+        moved = sorted(result["shares"].items(), key=lambda item: -abs(item[1][1] - item[1][0]))
+        rows = ([name, *map(_percent, shares)] for name, shares in moved[:_MOVED_CLASSES])
+        print()
+        _table([["Predicted class", "Before", "Now"], *rows])
+    print("\nThe most unusual images:", *result["unusual"], sep="\n  ")
+    if result["changed"] == "images":
+        _next("adapt", model, images, "--out", "NEW_RUN")
+    elif result["drifted"]:
+        _next("sample", model, images, "--out", "SHEET")
+
+
+def evaluated(scores: dict[str, Any], model: str, against: str | None) -> None:
     iou = scores.get("iou")
     unit = "Pixels" if iou else "Images"
     rows = [[unit, f"{scores['n']:,}"], ["Accuracy", _percent(scores["accuracy"])]]
+    if "interval" in scores:
+        rows.append(["Its 95% interval", " to ".join(map(_percent, scores["interval"]))])
     rows.append(["Balanced accuracy", _percent(scores["balanced_accuracy"])])
     if iou:
         rows.append(["mIoU", _percent(scores["miou"])])
@@ -143,7 +180,36 @@ def evaluated(scores: dict[str, Any], model: str) -> None:
     _table([["Confidence from", "Coverage", "Accuracy"], *kept])
     if "none" in scores:
         print("Only this last table counts the images of no class, as errors.")
+    if against is not None:
+        _compared(scores["against"], model, against)
+    if "threshold" in scores:
+        _thresholded(scores["threshold"], scores["n"] + scores.get("none", 0))
     _next("export", model, "--onnx", "model.onnx")
+
+
+def _compared(found: dict[str, Any], model: str, other: str) -> None:
+    verdicts = {
+        "better": f"Better: {model} is more accurate than {other}",
+        "worse": f"Worse: {model} is less accurate than {other}",
+        "unclear": f"Unclear: these labels do not tell {model} from {other}",
+    }
+    low, high = map(_points, found["interval"])
+    print(f"\n{verdicts[found['verdict']]}, which scores {found['accuracy']:.1%}.")
+    print(f"Difference: {_points(found['difference'])} points (95% interval {low} to {high}).")
+
+
+def _thresholded(found: dict[str, Any], images: int) -> None:
+    precision, certainty = (f"{100 * found[name]:g}%" for name in ("precision", "certainty"))
+    promise = f"at least {precision} of the kept labels are right, with {certainty} certainty"
+    if found["min_confidence"] is not None:
+        print(f"\nWith --min-confidence {found['min_confidence']}, {promise}.")
+        print(f"That keeps {found['coverage']:.1%} of these images.")
+        return
+    print(f"\nThese {images:,} labels show no --min-confidence from which {promise}.")
+    print(
+        f"It takes {found['fewest_images']:,} confident images without an error. "
+        "Label more images, or lower --precision."
+    )
 
 
 def _percent(rate: float | None) -> str:
@@ -180,8 +246,7 @@ def checked(result: dict[str, Any], run: str) -> None:
         print(
             f"About {result['more_labels']:,} more {words.label}{plural} will probably settle it."
         )
-    sys.stdout.flush()
-    print(f"Next: {_next_step(result, run)}", file=sys.stderr)
+    _hint(_next_step(result, run))
 
 
 def _next_step(result: dict[str, Any], run: str) -> str:

@@ -234,3 +234,22 @@ class PredictOptions:
             )
         if self.scores:
             raise InputError("--scores writes no labels for --min-confidence to empty. Drop one.")
+
+
+@dataclass(frozen=True)
+class EvaluateOptions:
+    labels: Sequence[Any] = ()
+    against: ModelRequest | None = None
+    precision: float | None = None
+    certainty: float = 0.95
+    report: PathLike | None = None
+
+    def __post_init__(self) -> None:
+        for name, value in (("precision", self.precision), ("certainty", self.certainty)):
+            if value is not None and not (isinstance(value, Real) and 0 < value < 1):
+                raise InputError(f"--{name} is {value}. Give a number between 0 and 1, as 0.95.")
+
+    @property
+    def measures(self) -> bool:
+        """Whether the images stand for a whole site."""
+        return bool(self.labels or self.against or self.precision)

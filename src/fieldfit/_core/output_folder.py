@@ -7,7 +7,7 @@ it as finished last. `.fieldfit` lists what was written, so that nothing else is
 import hashlib
 import os
 import shutil
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from itertools import takewhile
 from pathlib import Path
@@ -17,7 +17,14 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from fieldfit._core.errors import InputError, RunError
-from fieldfit._core.files import PathLike, check_writable, read_json, write_failure, write_json
+from fieldfit._core.files import (
+    PathLike,
+    atomic_file,
+    check_writable,
+    read_json,
+    write_failure,
+    write_json,
+)
 from fieldfit._core.progress import log
 
 FORMAT_VERSION = 1  # of the list in `.fieldfit`
@@ -36,6 +43,17 @@ def unedited_outputs(files: Sequence[Path]) -> set[Path]:
         return set()
     written = {root / name: own for name, own in read_json(root / _MANIFEST)["files"].items()}
     return {f for f in files if f.resolve() in written and written[f.resolve()] == _digest(f)}
+
+
+def amend_output(file: Path, change: Callable[[str], str]) -> None:
+    """Change a text among finished results, which still counts as fieldfit's. Edited ones stay."""
+    if not (file.is_file() and unedited_outputs([file])):
+        return
+    manifest, text = read_json(file.with_name(_MANIFEST)), change(file.read_bytes().decode())
+    with atomic_file(file) as scratch:
+        scratch.write_bytes(text.encode())
+    manifest["files"][file.name] = _digest(file)
+    write_json(file.with_name(_MANIFEST), manifest)
 
 
 class OutputFolder:

@@ -3,9 +3,10 @@
 A `Listing` holds no label.
 """
 
+import hashlib
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -41,8 +42,18 @@ class Listing:
             parts += [f"It leaves out {self.why_left_out()}."] * bool(self.left_out)
             raise InputError(f"{self.where} holds no images. {' '.join(parts)}")
 
+    def part(self, places: Sequence[int]) -> "Listing":
+        names = [self.names[place] for place in places]
+        return replace(self, names=names, fetch=lambda index: self.fetch(places[index]), decoded={})
+
     def why_left_out(self) -> str:
         return listed((f"{name} ({why})" for name, why in self.left_out.items()), most=3)
+
+
+def random_places(names: Sequence[str]) -> list[int]:
+    """In the order of the names' digests, so that any start is a sample that can be drawn again."""
+    digests = [hashlib.sha256(name.encode(errors="surrogatepass")).digest()[:8] for name in names]
+    return sorted(range(len(names)), key=digests.__getitem__)
 
 
 def list_images(images: Any) -> Listing:

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import ClassVar
 
 import torch
@@ -68,6 +69,7 @@ class Model:
     _origin: Origin = field(default=Origin(MODULE), repr=False)
     _readout: Readout = field(default=Readout(), repr=False)
     _ending: Ending | None = field(default=None, repr=False)
+    _folder: Path | None = field(default=None, repr=False)
 
     def __call__(self, pixels: Tensor) -> Outputs:
         """Run on a batch of N × C × H × W pixels from 0 to 1, already resized."""
@@ -100,6 +102,15 @@ def readout_of(model: Model) -> Readout:
 
 def with_readout(model: Model, readout: Readout) -> Model:
     return replace(model, _readout=readout)
+
+
+def folder_of(model: Model) -> Path | None:
+    """The model folder that it was read from or saved to."""
+    return model._folder
+
+
+def with_folder(model: Model, folder: Path | None) -> Model:
+    return replace(model, _folder=folder and folder.absolute())
 
 
 def origin_of(model: Model) -> Origin:

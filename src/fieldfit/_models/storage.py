@@ -25,7 +25,7 @@ from fieldfit._models.formats import (
     transformers_folder,
 )
 from fieldfit._models.formats.raw_model import CONFIG, RawModel
-from fieldfit._models.model import BUILT_IN, MODULE, Model, Origin, Readout
+from fieldfit._models.model import BUILT_IN, MODULE, Model, Origin, Readout, with_folder
 from fieldfit._models.networks.building import BACKBONE_CONFIG, build_model
 from fieldfit._models.weights.files import (
     PICKLED_MODULE,
@@ -114,6 +114,10 @@ def open_saved_model(folder: Path, network: nn.Module | None = None) -> Model:
 
 def open_described_folder(folder: Path, request: ModelRequest) -> Model:
     """The model as it was saved, but for `request.head`."""
+    return with_folder(_described_model(folder, request), folder)
+
+
+def _described_model(folder: Path, request: ModelRequest) -> Model:
     file = folder / DESCRIPTION
     content = read_versioned(file, FORMAT_VERSION)
     try:

@@ -5,6 +5,7 @@ import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
+from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -24,14 +25,17 @@ from fieldfit._engine.devices import explaining_memory_errors
 from fieldfit._engine.history import Diverged, History
 from fieldfit._engine.ranks import leave_group
 from fieldfit._methods.auto.strangers import Told
-from fieldfit._models.model import readout_of, weights_digest
+from fieldfit._models.model import readout_of, weights_digest, with_folder
 from fieldfit._models.storage import save_model
 from fieldfit._pipelines.concluding import Result, conclude
+from fieldfit._pipelines.continuing import months_of
 from fieldfit._pipelines.planning import Plan, make_plan
 from fieldfit._pipelines.preparing import begin
 from fieldfit._pipelines.teaching import train
+from fieldfit._runs.lessons import write_lessons
 from fieldfit._runs.record import RunRecord, versions
 from fieldfit._runs.run import Run, read_run
+from fieldfit._runs.summary import write_summary
 from fieldfit._tables import write_table
 from fieldfit._tasks.base import DECIMALS, LABELS_FILE, Asked
 
@@ -45,14 +49,15 @@ def adapt(
     if folder is not None and not begin(folder, _identity(plan, request)):
         return read_run(folder.path, plan.model.network)
     before = Predicted(plan.model, plan.target.outputs(plan.model))
+    months = months_of(plan)
     try:
-        after, history = train(plan, before, folder.checkpoint if folder else None)
+        after, history = train(plan, before, folder.checkpoint if folder else None, months.share)
     except Diverged:
         if folder is not None:
             folder.discard()  # a resumed run would diverge again
         raise
     run = Comparison(before, after, plan.prior, plan.recipe.labeller, plan.known)
-    result = conclude(run, plan.target, plan.recipe.guarded, plan.settings.calibrate)
+    result = conclude(run, plan.target, plan.recipe.guarded, plan.settings.calibrate, months)
     table = None if plan.target is plan.whole else _whole_table(plan, result)
     leave_group()
     rows = plan.target.run_table(before, result.after, folder.staging if folder else None)
@@ -64,7 +69,8 @@ def adapt(
         _write(folder.staging, plan, result, history, table, rows)
         folder.commit(precious=[LABELS_FILE])  # which may be the only copy of its labels
     path = folder.path if folder else None
-    return Run(path, result.after.model, table, **asdict(result.verdict), _to_label=result.to_label)
+    model = with_folder(result.after.model, path and path / "model")
+    return Run(path, model, table, **asdict(result.verdict), _to_label=result.to_label)
 
 
 def _whole_table(plan: Plan, result: Result) -> DataFrame:
@@ -108,16 +114,20 @@ def _write(
     """`table` has all images, and `rows` those that the run learnt from."""
     model, cache, known = result.after.model, plan.target.cache, plan.known
     save_model(model, folder / "model")
+    write_lessons(folder / "model", result.lessons)
+    with _optional("The summary for drift"):
+        write_summary(folder / "model", model, plan.target)
     write_table(table, folder / "predictions.csv")
-    taught, labels = [], None
+    taught, labels = plan.taught_earlier, None
     if known is not None:
         plan.target.store_labels(folder, known)
-        taught = sorted(cache.names[i] for i in [*known.indices, *known.classless])
+        taught = sorted({*taught, *(cache.names[i] for i in [*known.indices, *known.classless])})
         labels = _labels_record(known, result.on_labels, cache, model.classes)
     to_check, design = draw_check_sample(table, model.task, plan.options.training.seed, taught)
     write_table(to_check, folder / "to-check.csv")
     record = RunRecord(
         task=model.task,
+        about={"model": plan.name, "images": plan.images.where, "date": str(date.today())},
         **asdict(result.verdict),
         calibrated=readout_of(model).calibrated,
         command=plan.options.command,

@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from fieldfit._assess.abstention import abstaining
+from fieldfit._assess.abstention import abstaining, chance_of_no_class
+from fieldfit._assess.confidence import top_class
 from fieldfit._assess.verdict import (
     UNCLEAR,
+    Assessment,
     Comparison,
     LabelFindings,
     Predicted,
@@ -19,7 +21,10 @@ from fieldfit._features.guide import TEXT_GUIDE
 from fieldfit._methods.auto.constants import MANY_STRANGERS
 from fieldfit._methods.auto.method import AutoLabeller
 from fieldfit._methods.auto.strangers import Strangers, stranger_groups
-from fieldfit._models.model import with_readout
+from fieldfit._models.model import readout_of, with_readout
+from fieldfit._models.temperature import with_folded_temperature
+from fieldfit._pipelines.continuing import Months
+from fieldfit._runs.lessons import Lessons
 from fieldfit._tasks.base import Domain
 from fieldfit._tasks.classification.unknown import run_space
 
@@ -45,33 +50,31 @@ class Result:
     on_labels: LabelFindings | None
     strangers: Strangers | None
     groups: list[list[int]]
+    lessons: Lessons
 
 
-def conclude(run: Comparison, target: Domain, guarded: bool, calibrates: bool) -> Result:
-    strangers, groups, aside, suspected = target.strangers(run), [], 0, False
-    if strangers is not None:
-        space, originals = run_space(run)
-        groups = stranger_groups(space, strangers.unknown, originals, target.cache.blank)
-        run, aside = replace(run, strangers=strangers), int(strangers.set_aside.sum())
-        suspected = aside > 0 or bool((strangers.believed > 0.5).double().mean() >= MANY_STRANGERS)
+def conclude(
+    run: Comparison, target: Domain, guarded: bool, calibrates: bool, months: Months
+) -> Result:
+    strangers, groups, suspected = _strangers(run, target, months.earlier.labels > 0)
+    run = replace(run, strangers=strangers)
     found, chosen = target.assess(run), target.to_label(run, groups)
     after, verdict, readout, kept = run.after, found.verdict, found.readout, None
-    choices = run.labeller.choices() if run.labeller else {}
-    if found.evidence is not None:
-        choices["evidence"] = dumped(found.evidence)
-    if found.held_out is not None:
-        choices["held_out"] = found.held_out._asdict()
+    choices = _choices(run, found, months)
+    if months.keeps_calibration:
+        sure = top_class(run.before.outputs.logits[run.ordinary], readout_of(run.before.model))
+        readout = after.calibrated(float(sure.confidence.mean()), run.ordinary)
     if guarded:
-        kept = keeping_source(found, abstains=calibrates and suspected)
-        choices["kept_source"] = kept is not None
+        abstains = calibrates and suspected and not months.keeps_calibration
+        choices["kept_source"] = (kept := keeping_source(found, abstains)) is not None
         if kept is not None:
             after, verdict, readout = run.before, kept, found.source_readout
-    if calibrates:
+    if calibrates and not (kept and months.keeps_calibration):
         after = after._replace(model=with_readout(after.model, readout))
-    if strangers is not None and isinstance(run.labeller, AutoLabeller):
-        choices["set_aside"] = aside
-        if calibrates and (suspected or kept is None):
+        if strangers and isinstance(run.labeller, AutoLabeller) and (suspected or not kept):
             after = abstaining(after, strangers.believed, run.ordinary)
+        if after.model.network is not run.before.model.network:
+            after = _with_temperature_in_head(after)
     if strangers is not None:
         warnings = _of_strangers(strangers, target.cache.blank)
         verdict = replace(verdict, warnings=[*verdict.warnings, *warnings])
@@ -81,7 +84,43 @@ def conclude(run: Comparison, target: Domain, guarded: bool, calibrates: bool) -
     if verdict.verdict == UNCLEAR and _names_may_help(run):
         verdict = replace(verdict, reasons=[*verdict.reasons, _TRY_NAMES])
     to_label = [target.cache.names[index] for index in chosen]
-    return Result(run.before, after, verdict, choices, to_label, found.on_labels, strangers, groups)
+    lessons = months.earlier + (Lessons(taught=months.now.taught) if kept else months.now)
+    return Result(
+        run.before, after, verdict, choices, to_label, found.on_labels, strangers, groups, lessons
+    )
+
+
+def _strangers(
+    run: Comparison, target: Domain, taught: bool
+) -> tuple[Strangers | None, list[list[int]], bool]:
+    """With their groups, and whether there are any to speak of. A `taught` model knows some."""
+    if (strangers := target.strangers(run)) is None:
+        return None, [], False
+    if taught:
+        unknown, believed = (each.maximum(chance_of_no_class(run.before)) for each in strangers[:2])
+        strangers = strangers._replace(unknown=unknown, believed=believed)
+    space, originals = run_space(run)
+    groups = stranger_groups(space, strangers.unknown, originals, target.cache.blank)
+    many = (strangers.believed > 0.5).double().mean() >= MANY_STRANGERS
+    return strangers, groups, bool(many or strangers.set_aside.any())
+
+
+def _choices(run: Comparison, found: Assessment, months: Months) -> dict[str, Any]:
+    choices = run.labeller.choices() if run.labeller else {}
+    if found.evidence is not None:
+        choices["evidence"] = dumped(found.evidence)
+    if found.held_out is not None:
+        choices["held_out"] = found.held_out._asdict()
+    if run.strangers is not None and isinstance(run.labeller, AutoLabeller):
+        choices["set_aside"] = int(run.strangers.set_aside.sum())
+    return choices | ({"share_of_update": months.share} if months.share < 1 else {})
+
+
+def _with_temperature_in_head(side: Predicted) -> Predicted:
+    if (folded := with_folded_temperature(side.model)) is None:
+        return side
+    logits = side.outputs.logits / readout_of(side.model).temperature
+    return Predicted(folded, side.outputs._replace(logits=logits))
 
 
 def _names_may_help(run: Comparison) -> bool:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
+from itertools import compress
 
 from fieldfit._core.contracts import KnownLabels, Recipe, Setup
 from fieldfit._core.errors import InputError, listed
@@ -25,10 +25,11 @@ from fieldfit._models.stages import LastStage, last_stage
 from fieldfit._pipelines.forecast import announcing_time, forecast
 from fieldfit._pipelines.preparing import fitted_recipe, keep_pixel_range
 from fieldfit._priors import Prior, read_prior
+from fieldfit._runs.lessons import taught_among
 from fieldfit._runs.record import RunSettings, training_settings
 from fieldfit._tables.class_names import chosen_classes
 from fieldfit._tables.descriptions import read_descriptions
-from fieldfit._tasks.base import LABELS_FILE, BaseTask, Domain, GivenLabels
+from fieldfit._tasks.base import BaseTask, Domain, GivenLabels
 from fieldfit._tasks.registry import place_model
 
 
@@ -39,6 +40,7 @@ class Plan:
     The run learns from `target`, which is `whole` or a sample of it. `known` indexes `target`.
     """
 
+    name: str
     model: Model
     split: Split
     stage: LastStage | None
@@ -49,6 +51,7 @@ class Plan:
     target: Domain
     source: Domain | None
     known: KnownLabels | None
+    taught_earlier: list[str]
     options: AdaptOptions
     settings: RunSettings
     descriptions: dict[str, str]
@@ -75,10 +78,9 @@ def make_plan(request: ModelRequest, images: Listing, options: AdaptOptions) -> 
     name, method_settings, recipe = make_recipe(method, setup, options.settings)
     _check_source(name, recipe, task, options.source is not None, bool(guides.loaded))
     guides.check_descriptions_are_read()
-    given = None
+    given, taught_earlier = None, _taught_earlier(model, request.name, images)
     if options.labels:
         given = task.find_labels(options.labels, images, model, all_classes)
-        _warn_if_taught(request)
         recipe = with_label_schedule(recipe, frozen, task.defaults.fine_tuning)
     if stage is not None:
         recipe = with_stage_schedule(recipe)
@@ -128,6 +130,7 @@ def make_plan(request: ModelRequest, images: Listing, options: AdaptOptions) -> 
         model.preprocessing,
     )
     return Plan(
+        request.name,
         model,
         split,
         stage,
@@ -138,19 +141,22 @@ def make_plan(request: ModelRequest, images: Listing, options: AdaptOptions) -> 
         target,
         source,
         known,
+        taught_earlier,
         options,
         settings,
         described,
     )
 
 
-def _warn_if_taught(request: ModelRequest) -> None:
-    earlier = Path(request.name, LABELS_FILE)
-    if earlier.is_file() and earlier.with_name("run.json").is_file():
+def _taught_earlier(model: Model, name: str, images: Listing) -> list[str]:
+    paths = sorted(compress(images.names, taught_among(model, images)))
+    if paths:
         log.warning(
-            f"{request.name} has learnt from labels already, which misleads the verdict. For the "
-            f"same images, adapt the original model, and add --labels {earlier}."
+            f"{name} has learnt from labels already, for {len(paths):,} of these images, which "
+            "misleads the verdict. Give it only new images, or adapt the original model with all "
+            "of your --labels."
         )
+    return paths
 
 
 def _sample(whole: Domain, most: int, given: GivenLabels | None) -> Domain:

@@ -20,10 +20,14 @@ from fieldfit._methods.labelled import IMAGES_IN_A_BATCH, VIEW
 from fieldfit._models.model import Model
 from fieldfit._models.splitting import StageLearner, make_learner
 from fieldfit._models.stages import LastStage
+from fieldfit._pipelines.continuing import move_back
 from fieldfit._pipelines.planning import Plan
 
 
-def train(plan: Plan, before: Predicted, checkpoint: Path | None) -> tuple[Predicted, History]:
+def train(
+    plan: Plan, before: Predicted, checkpoint: Path | None, share: float
+) -> tuple[Predicted, History]:
+    """The result keeps this `share` of what training changed."""
     target, recipe, options = plan.target, plan.recipe, plan.options.training
     labelled = {}
     if plan.source is not None:
@@ -44,6 +48,8 @@ def train(plan: Plan, before: Predicted, checkpoint: Path | None) -> tuple[Predi
     if recipe.schedule.epochs and not history:  # the labeller decided against training
         return before, history
     model = job.learner.finished(recipe.gamma)
+    if share < 1 and model.preprocessing == plan.model.preprocessing:
+        move_back(model, plan.model, share)
     return Predicted(model, target.outputs(model)), history
 
 

@@ -19,12 +19,13 @@ from fieldfit._engine.job import Job, LabelledStream
 from fieldfit._engine.loop import fit
 from fieldfit._engine.ranks import leave_group
 from fieldfit._methods.terms import cross_entropy_term
-from fieldfit._models.model import Model
+from fieldfit._models.model import Model, with_folder
 from fieldfit._models.networks.building import DIGIT_NETWORKS, build_model
 from fieldfit._models.splitting import Split, make_learner
 from fieldfit._models.storage import open_saved_model, save_model
 from fieldfit._pipelines.preparing import begin, fitted_recipe, keep_pixel_range
 from fieldfit._runs.record import as_json, training_settings, versions
+from fieldfit._runs.summary import write_summary
 from fieldfit._tasks.base import LabelledSet
 from fieldfit._tasks.registry import TASKS, place_model
 
@@ -79,6 +80,7 @@ def train(
 
     model = learner.finished(gamma=0.0)
     save_model(model, folder.staging)
+    write_summary(folder.staging, model, source)
     record = {"settings": settings, "versions": versions(), "history": history}
     write_json(
         folder.staging / "training.json",
@@ -88,7 +90,7 @@ def train(
     if held_out:
         best = max(epoch["validation"] for epoch in history)
         log.info("Best %s on %d held-out images: %.1f%%.", metric_name, len(held_out), 100 * best)
-    return model
+    return with_folder(model, folder.path)
 
 
 def _checked_arch(labelled: LabelledSet, arch: str | None) -> str:

@@ -24,7 +24,7 @@ _DIGITS = tuple("1234567890")  # as they lie on a keyboard
 
 
 class LabelSheet(NamedTuple):
-    kind: Literal["label", "check"]
+    kind: Literal["label", "check", "sample"]
     paths: Sequence[str]  # in the order to ask
     command: Sequence[str]  # what to run with the saved labels, as unquoted words
 

@@ -23,16 +23,28 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(
-        abridged=abridged, counted=counted, percent=percent, shortened=shortened
-    )
+    filters = abridged, counted, percent, pieces, points, shortened
+    environment.filters.update({each.__name__: each for each in filters})
     return environment
 
 
 def write_page(file: Path, template: str, **values: object) -> None:
-    page = OPENING + printable(_environment().get_template(template).render(values))
     with atomic_file(file) as scratch:
-        scratch.write_bytes(page.encode())
+        scratch.write_bytes((OPENING + rendered(template, **values)).encode())
+
+
+def rendered(template: str, **values: object) -> str:
+    return printable(_environment().get_template(template).render(values))
+
+
+def pieces(name: str) -> list[str]:
+    """Browsers do not take an underscore, a slash or a change of case for the end of a word."""
+    return re.split(r"(?<=[_/])(?=[^_/])|(?<=[a-z]{2})(?=[A-Z][a-z])", name)
+
+
+def points(change: float) -> str:
+    """A second decimal where one would round a bound to zero, against the verdict."""
+    return f"{100 * change:+.{2 if 0 < abs(change) < 0.001 else 1}f}"
 
 
 def printable(text: str) -> str:

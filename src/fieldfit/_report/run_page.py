@@ -16,13 +16,13 @@ from fieldfit._report.examples import (
     uncertain_thumbnails,
 )
 from fieldfit._report.facts import RunFacts
-from fieldfit._report.page import write_page
+from fieldfit._report.page import pieces, write_page
 from fieldfit._report.pictures import Picture
 from fieldfit._report.plots import AFTER, BEFORE, confidence_plot, confidence_shares, epoch_plot
 
 _MOST_TERMS = 11
 _MOST_SHOWN_WHOLE, _SHOWN_OF_MANY, _MOST_LISTED = 32, 15, 1000
-_MOST_MOVES = 6
+_MOST_MOVES, _MOST_LETTERS = 6, 30
 
 
 def write_run_page(file: Path, facts: RunFacts) -> None:
@@ -37,6 +37,7 @@ def write_run_page(file: Path, facts: RunFacts) -> None:
         unit=unit,
         image_count=len(facts.images.names),
         class_count=len(facts.classes),
+        longest_word=_longest_word(facts.classes),
         changed_share=float(changed.mean()),
         changed_count=np.count_nonzero(changed),
         classes_used=[len(np.unique(side.labels)) for side in both],
@@ -52,6 +53,12 @@ def write_run_page(file: Path, facts: RunFacts) -> None:
         overlays=None if masks is None else overlays(facts, masks),
         training=_training_plots(facts.record["history"]),
     )
+
+
+def _longest_word(names: Sequence[str]) -> int:
+    """In letters. Columns are made so wide that no word of a class's name breaks."""
+    words = (word for name in names for piece in pieces(name) for word in piece.split())
+    return min(max(map(len, words), default=0), _MOST_LETTERS)
 
 
 def _confidence_plots(facts: RunFacts, unit: str) -> tuple[Picture, Picture]:

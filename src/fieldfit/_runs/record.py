@@ -44,6 +44,7 @@ class RunRecord:
 
     format_version: int = RUN_FORMAT_VERSION
     task: str
+    about: dict[str, str]
     verdict: str
     reasons: list[str]
     warnings: list[str]

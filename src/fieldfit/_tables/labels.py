@@ -13,7 +13,6 @@ from fieldfit._tables.cells import as_read_back, fold, parse_number
 from fieldfit._tables.reading import Table, frame_table, read_table
 
 NO_CLASS = -1
-MOST_LABELS = 5000  # their kernel matrix is inverted
 _NO_CLASS_WORDS = ("none", "no class")  # the second serves where a class is called "none"
 _COLUMNS = ("path", "label")
 
@@ -89,7 +88,7 @@ def read_labels(
     return found
 
 
-def read_teaching_labels(
+def read_label_option(
     given: Sequence[Any],
     paths: Sequence[str],
     classes: Sequence[str],
@@ -104,13 +103,7 @@ def read_teaching_labels(
                 f"{table.source} holds a model's own predictions. Give --labels only the rows that "
                 "a person has labelled, with the columns path and label."
             )
-    found = read_labels(tables, [as_read_back(path) for path in paths], classes, where, files)
-    if len(found.classes) > MOST_LABELS:
-        raise InputError(
-            f"--labels has {len(found.classes):,} labels, and the limit is {MOST_LABELS:,}. Give "
-            "fewer, or train on them all with fieldfit train."
-        )
-    return found
+    return read_labels(tables, [as_read_back(path) for path in paths], classes, where, files)
 
 
 def holds_predictions(table: Table) -> bool:

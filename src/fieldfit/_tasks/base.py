@@ -137,6 +137,9 @@ class Domain(Protocol):
     @property
     def stream(self) -> Stream: ...
 
+    def pixels(self, model: Model) -> Stream:
+        """The images as `model` takes them, wherever `stream` starts."""
+
     def outputs(self, model: Model, title: str = "Predicting") -> Outputs:
         """The rows of all images, or those of a sample of pixels."""
 

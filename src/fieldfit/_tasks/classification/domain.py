@@ -51,15 +51,15 @@ class ImageDomain(Domain):
     def stream(self) -> Stream:
         """Frozen features take long, so they are computed when they are first needed."""
         if self.split is Split.INPUT:
-            return self._pixels()
+            return self.pixels(self.model)
         features = self._features(range(len(self.cache)), "Computing features")
         return FeatureStream(features, device_of(self.model), self.labels)
 
-    def _pixels(self) -> ImageStream:
-        return ImageStream(self.cache, self.model.preprocessing, device_of(self.model), self.labels)
+    def pixels(self, model: Model) -> ImageStream:
+        return ImageStream(self.cache, model.preprocessing, device_of(model), self.labels)
 
     def _features(self, indices: Sequence[int], title: str) -> Tensor:
-        return frozen_features(self.model, self.task, self._pixels(), indices, title)
+        return frozen_features(self.model, self.task, self.pixels(self.model), indices, title)
 
     def infer(
         self, model: Model, title: str, indices: Sequence[int] | None = None

@@ -9,6 +9,7 @@ from pandas import DataFrame
 from PIL import Image
 
 from fieldfit._core.contracts import KnownLabels
+from fieldfit._core.errors import InputError
 from fieldfit._core.progress import log
 from fieldfit._data.cache import ImageCache
 from fieldfit._data.decoding import decode
@@ -17,16 +18,27 @@ from fieldfit._models.model import Model
 from fieldfit._report import label_page
 from fieldfit._report.label_page import LabelSheet, write_label_page
 from fieldfit._tables.cells import as_read_back
-from fieldfit._tables.labels import NO_CLASS, no_class_word, read_teaching_labels
+from fieldfit._tables.labels import NO_CLASS, Labels, no_class_word, read_label_option
 from fieldfit._tasks.base import LABELS_FILE, Asked
+
+MOST_LABELS = 5000  # their kernel matrix is inverted
+
+
+def read_given_labels(tables: Sequence[Any], images: Listing, classes: Sequence[str]) -> Labels:
+    files = [] if images.root is None else [str(images.root / name) for name in images.names]
+    return read_label_option(tables, images.names, classes, images.where, files)
 
 
 class GivenClasses:
     """The value of `--labels` for a classifier."""
 
     def __init__(self, tables: Sequence[Any], images: Listing, classes: Sequence[str]) -> None:
-        files = [] if images.root is None else [str(images.root / name) for name in images.names]
-        self._given = read_teaching_labels(tables, images.names, classes, images.where, files)
+        self._given = read_given_labels(tables, images, classes)
+        if (count := len(self._given.classes)) > MOST_LABELS:
+            raise InputError(
+                f"--labels has {count:,} labels, and the limit is {MOST_LABELS:,}. Give fewer, or "
+                "train on them all with fieldfit train."
+            )
         self.places = self._given.classes
         if set(self._given.classes.values()) == {NO_CLASS}:
             log.warning("No label names a class, so this run learns only what is none. Label more.")
@@ -56,14 +68,18 @@ def used_labels(known: KnownLabels, cache: ImageCache, classes: Sequence[str]) -
 
 def write_labelling_page(file: Path, model: Model, asked: Asked) -> None:
     images, to_label, to_check, command = asked
+    earlier = ["--labels", f"{label_page.RUN}/{LABELS_FILE}"] * file.with_name(LABELS_FILE).exists()
+    again = [*command, *earlier, "--labels", label_page.SAVED, "--out", label_page.NEXT_RUN]
+    check = ["fieldfit", "check", label_page.RUN, label_page.SAVED]
+    sheets = [LabelSheet("label", to_label, again), LabelSheet("check", to_check, check)]
+    write_sheets(file, model, images, sheets)
+
+
+def write_sheets(file: Path, model: Model, images: Listing, sheets: Sequence[LabelSheet]) -> None:
     classes, pixel_range = model.classes, model.preprocessing.pixel_range
     places = {as_read_back(name): place for place, name in enumerate(images.names)}
 
     def image(path: str, side: int) -> Image.Image:
         return decode(images.fetch(places[as_read_back(path)]), 3, side // 3, pixel_range).image
 
-    earlier = ["--labels", f"{label_page.RUN}/{LABELS_FILE}"] * file.with_name(LABELS_FILE).exists()
-    again = [*command, *earlier, "--labels", label_page.SAVED, "--out", label_page.NEXT_RUN]
-    check = ["fieldfit", "check", label_page.RUN, label_page.SAVED]
-    sheets = [LabelSheet("label", to_label, again), LabelSheet("check", to_check, check)]
     write_label_page(file, classes, no_class_word(classes), sheets, image)

@@ -110,9 +110,16 @@ class Classification(BaseTask):
         return predict_images(model, listing, self.batch_size, options)
 
     def evaluate(self, model: Model, labelled: LabelledImages) -> Scorecard:
-        truth = torch.from_numpy(labelled.labels)
-        passes = streamed_logits(model, labelled.listing, self.batch_size, "Scoring")
-        return score_rows(((rows, truth[places]) for places, rows in passes), model, (), False)[0]
+        truth, places = torch.from_numpy(labelled.labels), list[int]()
+
+        def rows() -> Iterator[tuple[Tensor, Tensor]]:
+            for own, logits in streamed_logits(model, labelled.listing, self.batch_size, "Scoring"):
+                places.extend(own)
+                yield logits, truth[own]
+
+        (card,) = score_rows(rows(), model, (), False)
+        card.places = places
+        return card
 
     def by_image(
         self, model: Model, listing: Listing, measure: Callable[[Tensor], Tensor]

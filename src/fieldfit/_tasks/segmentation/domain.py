@@ -65,8 +65,10 @@ class FrameDomain(Domain):
         self, model: Model, title: str, indices: Sequence[int] | None = None
     ) -> Iterator[tuple[Batch, Outputs]]:
         model.network.eval()
-        frames = self.stream.at_scale(model.preprocessing.scale)
-        return infer(self.task, model, frames, title, indices)
+        return infer(self.task, model, self.pixels(model), title, indices)
+
+    def pixels(self, model: Model) -> FrameStream:
+        return self.stream.at_scale(model.preprocessing.scale)
 
     def outputs(self, model: Model, title: str = "Predicting") -> Outputs:
         frames = range(min(len(self.cache), SAMPLED_FRAMES))  # their order is random
@@ -84,7 +86,7 @@ class FrameDomain(Domain):
     def full_logits(self, model: Model, index: int) -> Iterator[Tensor]:
         """The rows of one frame at its full size, in bands from the top down."""
         model.network.eval()
-        frame = self.stream.at_scale(model.preprocessing.scale).frame(index)
+        frame = self.pixels(model).frame(index)
         for band in frame_logits(model, frame, self.cache.full_sizes[index], self.task.test_time):
             yield pixel_rows(band).cpu()
 

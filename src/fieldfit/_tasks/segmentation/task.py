@@ -51,8 +51,10 @@ class Segmentation(BaseTask):
         option: f"{option} serves classification only. Drop it for a segmenter."
         for option in ("--freeze-backbone", "--train last", "--scores")
     } | {
+        "measuring": "sample, and evaluate's --labels, --against and --precision, serve "
+        "classification only. For a segmenter, give evaluate a folder with images/ and masks/.",
         "centroids": "this method serves classification, and the model is a segmenter. Use "
-        "teacher, or with --source one of cbst, crst, cbst-ebm and crst-ebm."
+        "teacher, or with --source one of cbst, crst, cbst-ebm and crst-ebm.",
     }
     defaults = TaskDefaults(
         supervised=Schedule(

@@ -1,0 +1,110 @@
+"""Whether two sets of images come from one distribution, and how they differ if not.
+
+Two permutation tests share the risk of a false alarm: one of the energy distance between the
+images' features (Székely and Rizzo, 2004), and one of χ² between their predicted classes.
+"""
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+from scipy.spatial.distance import pdist, squareform
+
+LEVEL = 0.01  # a daily job should seldom cry wolf
+TRIFLE = 0.1  # a smaller shift of the features is no drift, however certain
+_PERMUTATIONS = 1999
+_WIDEST = 5.0  # in deviations, so that one odd channel does not decide a distance
+_NEIGHBOURS = 5
+_UNEXPLAINED = 0.7  # of the shift: so the classes must explain half of its square
+
+
+class Described(NamedTuple):
+    """For each image, its features and its predicted class."""
+
+    features: np.ndarray
+    labels: np.ndarray
+
+
+class Drift(NamedTuple):
+    """`shift` runs from 0 to 1. `oddness` is each new image's distance from the reference."""
+
+    changed: Literal["images", "mix"] | None
+    shift: float
+    p_value: float
+    oddness: np.ndarray
+
+
+def compare(reference: Described, new: Described) -> Drift:
+    features, labels = (np.concatenate(both) for both in zip(reference, new, strict=True))
+    labels = np.unique(labels, return_inverse=True)[1]
+    is_new = np.arange(len(labels)) >= len(reference.labels)
+    distances, random = _distances(features), np.random.default_rng(0)
+    splits = np.vstack([is_new, random.permuted(np.tile(is_new, (_PERMUTATIONS, 1)), axis=1)])
+    energies = _energies(distances, ~splits, splits)
+    shift = _size(energies[0])
+    images, mix = 2 * _p_value(energies), 2 * _p_value(_chi_squares(labels, splits))
+    changed: Literal["images", "mix"] | None = None
+    if mix < LEVEL or (images < LEVEL and shift >= TRIFLE):
+        changed = "mix" if _classes_explain(distances, labels, is_new, shift, random) else "images"
+    nearest = np.sort(distances[is_new][:, ~is_new], axis=1)[:, :_NEIGHBOURS]
+    return Drift(changed, shift, min(images, mix, 1.0), nearest.mean(1))
+
+
+def _distances(features: np.ndarray) -> np.ndarray:
+    """Both sets are standardised together, since a permutation test must treat them alike."""
+    centred = features.astype(np.float64) - features.mean(0, dtype=np.float64)
+    scaled = (centred / np.maximum(centred.std(0), 1e-5)).clip(-_WIDEST, _WIDEST)
+    return squareform(pdist(scaled)).astype(np.float32)
+
+
+def _energies(distances: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """For each row of weights, the energy distance over twice the mean distance between the sets.
+
+    No image is paired with itself, so it is about 0 between two samples of one distribution.
+    """
+    a, b = ((each / each.sum(1, keepdims=True)).astype(np.float32) for each in (first, second))
+    from_a, from_b = a @ distances, b @ distances
+    within = sum(
+        (own * reach).sum(1) / np.maximum(1 - np.square(own).sum(1), 1e-6)
+        for own, reach in ((a, from_a), (b, from_b))
+    )
+    between = 2 * (b * from_a).sum(1)
+    return (between - within) / np.maximum(between, 1e-6)
+
+
+def _size(energy: float) -> float:
+    return float(np.clip(energy, 0, 1) ** 0.5)
+
+
+def _chi_squares(labels: np.ndarray, splits: np.ndarray) -> np.ndarray:
+    totals = np.bincount(labels)
+    expected = totals * splits[0].mean()
+    counts = np.stack([np.bincount(labels[split], minlength=len(totals)) for split in splits])
+    return (np.square(counts - expected) / expected).sum(1)
+
+
+def _p_value(statistics: np.ndarray) -> float:
+    """The first is the observed one."""
+    return float(np.mean(statistics >= statistics[0] - 1e-7))
+
+
+def _classes_explain(
+    distances: np.ndarray,
+    labels: np.ndarray,
+    is_new: np.ndarray,
+    shift: float,
+    random: np.random.Generator,
+) -> bool:
+    """Whether little of the shift is left once the reference is weighted to the new class shares.
+
+    The classes are only predicted, so some of a pure change in their shares always is.
+    """
+    new, old = (np.bincount(labels, side) for side in (is_new, ~is_new))
+    if new[old > 0].sum() < is_new.sum() / 2:
+        return False
+    splits = np.tile(is_new, (_PERMUTATIONS + 1, 1))
+    for label in range(len(new)):
+        splits[1:, labels == label] = random.permuted(splits[1:, labels == label], axis=1)
+    weights = (new / np.maximum(old, 1))[labels]
+    energies = _energies(distances, ~splits * weights, splits * (old > 0)[labels])
+    left = _size(energies[0] - energies[1:].mean())
+    return left <= max(TRIFLE, _UNEXPLAINED * shift) or _p_value(energies) >= LEVEL

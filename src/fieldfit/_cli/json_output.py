@@ -1,0 +1,32 @@
+"""What --json prints in place of a summary."""
+
+import json
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+    from fieldfit._runs.run import Run
+
+
+def show(result: dict[str, Any]) -> None:
+    print(json.dumps(result, indent=2))
+
+
+def adapted(run: "Run", out: str) -> None:
+    table = run.predictions
+    changed = table["changed"] if "changed" in table else table["label"] != table["source_label"]
+    verdict = {"verdict": run.verdict, "reasons": run.reasons, "warnings": run.warnings}
+    show(verdict | {"changed": float(changed.mean())} | _of_table(table, out))
+
+
+def predicted(table: "DataFrame", out: str, scores: bool) -> None:
+    show({"out": out, "images": len(table)} if scores else _of_table(table, out))
+
+
+def _of_table(table: "DataFrame", out: str) -> dict[str, Any]:
+    result = {"out": out, "images": len(table), "confidence": float(table["confidence"].mean())}
+    if "label" not in table:
+        return result
+    counts = table["label"].value_counts().to_dict()
+    return result | {"unlabelled": counts.pop("", 0), "labels": counts}
