@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from fieldfit._api.inference import evaluate
 from fieldfit._api.keywords import command_words, repeating_command
+from fieldfit._api.measuring import evaluate
 from fieldfit._api.training import adapt, train
 from fieldfit._core.files import PathLike
 from fieldfit._core.options import AdaptOptions, InferenceOptions, ModelRequest, TrainingOptions

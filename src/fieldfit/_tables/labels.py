@@ -13,6 +13,7 @@ from fieldfit._tables.cells import as_read_back, fold, parse_number
 from fieldfit._tables.reading import Table, frame_table, read_table
 
 NO_CLASS = -1
+MOST_LABELS = 5000  # that teach, since their kernel matrix is inverted
 _NO_CLASS_WORDS = ("none", "no class")  # the second serves where a class is called "none"
 _COLUMNS = ("path", "label")
 

@@ -18,10 +18,8 @@ from fieldfit._models.model import Model
 from fieldfit._report import label_page
 from fieldfit._report.label_page import LabelSheet, write_label_page
 from fieldfit._tables.cells import as_read_back
-from fieldfit._tables.labels import NO_CLASS, Labels, no_class_word, read_label_option
+from fieldfit._tables.labels import MOST_LABELS, NO_CLASS, Labels, no_class_word, read_label_option
 from fieldfit._tasks.base import LABELS_FILE, Asked
-
-MOST_LABELS = 5000  # their kernel matrix is inverted
 
 
 def read_given_labels(tables: Sequence[Any], images: Listing, classes: Sequence[str]) -> Labels:
