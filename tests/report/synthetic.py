@@ -32,6 +32,7 @@ def record(epochs=0, **changes):
         for e in range(1, epochs + 1)
     ]
     return {
+        "about": {"model": "models/sorter", "images": "line-b", "date": "2026-03-04"},
         "settings": {"method": "es"},
         "versions": {"fieldfit": "0.1.0"},
         "history": history,

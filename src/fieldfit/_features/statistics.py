@@ -37,11 +37,14 @@ class ChannelStatistics:
         calls, self._calls = self._calls, []
         return torch.stack(calls).mean(0)
 
+    def rows(self, pixels: Tensor) -> Tensor:
+        self(pixels)
+        return self.take()
+
     @torch.no_grad()
     def fingerprint(self) -> Tensor:
         """It changes with any weight or preprocessing that the statistics depend on."""
-        self(_probe(self.model)[:1])
-        return self.take()[0]
+        return self.rows(_probe(self.model)[:1])[0]
 
 
 @torch.no_grad()

@@ -49,7 +49,7 @@ def adapt(
     if folder is not None and not begin(folder, _identity(plan, request)):
         return read_run(folder.path, plan.model.network)
     before = Predicted(plan.model, plan.target.outputs(plan.model))
-    months = months_of(plan)
+    months = months_of(plan, before.outputs)
     try:
         after, history = train(plan, before, folder.checkpoint if folder else None, months.share)
     except Diverged:
@@ -116,7 +116,7 @@ def _write(
     save_model(model, folder / "model")
     write_lessons(folder / "model", result.lessons)
     with _optional("The summary for drift"):
-        write_summary(folder / "model", model, plan.target)
+        write_summary(folder / "model", model, plan.target, result.after.outputs)
     write_table(table, folder / "predictions.csv")
     taught, labels = plan.taught_earlier, None
     if known is not None:

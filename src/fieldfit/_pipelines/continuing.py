@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import torch
 
 from fieldfit._assess.drift import compare
+from fieldfit._core.contracts import Outputs
 from fieldfit._core.errors import InputError
 from fieldfit._core.progress import log
 from fieldfit._models.model import Model
@@ -30,22 +31,22 @@ class Months:
         return self.earlier.labels > 0 and not self.now.labels
 
 
-def months_of(plan: Plan) -> Months:
+def months_of(plan: Plan, outputs: Outputs) -> Months:
     """Only a guarded method builds on earlier runs, and only while the images look as they did."""
     earlier, cache, known = read_lessons(plan.model), plan.target.cache, plan.known
     given = [] if known is None else [*known.indices.tolist(), *known.classless.tolist()]
     now = Lessons(len(cache), len(given), digests(plan.images, (cache.places[i] for i in given)))
-    if earlier.images and (not plan.recipe.guarded or _images_changed(plan)):
+    if earlier.images and (not plan.recipe.guarded or _images_changed(plan, outputs)):
         earlier = replace(earlier, images=0, labels=0)
     return Months(earlier, now)
 
 
-def _images_changed(plan: Plan) -> bool:
+def _images_changed(plan: Plan, outputs: Outputs) -> bool:
     try:
         then = read_summary(plan.model, plan.name)
     except InputError:  # there is none, or it is for other preprocessing
         return True
-    now = summarise(plan.model, plan.target, then.layers, KEPT_IMAGES)
+    now = summarise(plan.model, plan.target, then.layers, KEPT_IMAGES, outputs)
     if changed := compare(then.images, now.images).changed == "images":
         log.info("The images have changed since the last run, so this run gets the whole weight.")
     return changed

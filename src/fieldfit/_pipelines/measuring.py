@@ -119,7 +119,7 @@ def _difference(
 ) -> dict[str, Any]:
     """Classes are matched by name. An image that the other model cannot read is its error."""
     task, (_, predicted, truth) = place_model(other, inference), card.by_image()
-    names, labels = task.by_image(other, listing, lambda logits: logits.argmax(1, keepdim=True))
+    names, labels = task.by_image(other, listing, lambda rows: rows.argmax(1)[:, None].float())
     as_own = [match_class(name, card.classes) for name in other.classes]
     said = {name: as_own[int(label)] for name, label in zip(names, labels, strict=True)}
     theirs = np.array([said.get(listing.names[place]) for place in card.places]) == truth

@@ -8,9 +8,11 @@ import numpy as np
 import torch
 
 from fieldfit._assess.drift import Described
+from fieldfit._core.contracts import Outputs
 from fieldfit._core.errors import InputError, refusing
 from fieldfit._core.progress import track
 from fieldfit._engine.inference import check_finite
+from fieldfit._features.frozen import Remembered, features_of
 from fieldfit._features.statistics import ChannelStatistics, alike, choose_layers
 from fieldfit._models.model import Model, folder_of
 from fieldfit._tasks.base import Domain
@@ -31,14 +33,24 @@ class Summary:
 
 @torch.no_grad()
 def summarise(
-    model: Model, domain: Domain, layers: list[str] | None = None, most: int | None = None
+    model: Model,
+    domain: Domain,
+    layers: list[str] | None = None,
+    most: int | None = None,
+    known: Outputs | None = None,
 ) -> Summary:
-    """Of the first images, whose order is random."""
+    """Of the first images, whose order is random. `known` are the model's outputs on them."""
     model.network.eval()
     statistics = ChannelStatistics(model, choose_layers(model) if layers is None else layers)
-    indices, rows, labels = range(len(domain.cache))[:most], [], []
-    passes = domain.task.infer(statistics, domain.pixels(model), indices)
-    for batch, outputs in track(passes, "Summarising", -(-len(indices) // domain.task.batch_size)):
+    indices, pixels = range(len(domain.cache))[:most], domain.pixels(model)
+    if known is not None and domain.task.unit == "image":  # so the cache can save the whole pass
+        network = Remembered(statistics.rows, lambda: repr(statistics.fingerprint().tolist()))
+        features = features_of(network, domain.task, pixels, indices, "Summarising")
+        classes = known.logits[:most].argmax(1)
+        return Summary(statistics.layers, Described(features.numpy(), classes.numpy()))
+    rows, labels = [], []
+    passes, count = domain.task.infer(statistics, pixels, indices), len(indices)
+    for batch, outputs in track(passes, "Summarising", -(-count // domain.task.batch_size)):
         check_finite(outputs.logits)
         rows.append(statistics.take())
         # A frame has no class of its own.
@@ -46,8 +58,8 @@ def summarise(
     return Summary(statistics.layers, Described(torch.cat(rows).numpy(), torch.cat(labels).numpy()))
 
 
-def write_summary(folder: Path, model: Model, domain: Domain) -> None:
-    summary = summarise(model, domain, most=KEPT_IMAGES)
+def write_summary(folder: Path, model: Model, domain: Domain, known: Outputs | None = None) -> None:
+    summary = summarise(model, domain, None, KEPT_IMAGES, known)
     np.savez(
         folder / SUMMARY_FILE,
         format_version=FORMAT_VERSION,
