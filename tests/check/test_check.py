@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from datetime import date
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -270,3 +271,28 @@ def test_a_real_segmenter(scenes, segmenter, tmp_path):
     before, after = (fieldfit.evaluate(model, scenes / "dusk") for model in (segmenter, run.path))
     result = check(run, scenes / "dusk")
     assert result["change"] == pytest.approx(after["accuracy"] - before["accuracy"], abs=1e-4)
+
+
+@pytest.mark.usefixtures("unguarded")
+def test_the_measurement_takes_the_estimates_place_in_the_report(digits, digit_model, tmp_path):
+    def adapt(**options):
+        return fieldfit.adapt(
+            digit_model, digits / "few", out=tmp_path / "run", epochs=2, **options
+        )
+
+    run, report = adapt(), tmp_path / "run/report.html"
+    estimate = report.read_text()
+    assert all(str(name) in estimate for name in (digit_model, digits / "few", date.today()))
+    assert estimate.index("What to do next") < estimate.index("Verdict:")
+    truth = {path: Path(path).parent.name for path in run.predictions["path"]}
+    table = filled(run.path / "to-check.csv", truth)
+    checked(run.path, table[:20])
+    result, page = checked(run.path, table), report.read_text()
+    assert f"changed by {100 * result['change']:+.1f} points" in page
+    assert (page.count("What to do next"), page.count("Measured:")) == (1, 1)
+    assert "This is an estimate" not in page
+    assert page.endswith(estimate[estimate.index('<dl class="headlines">') :])
+    adapt(overwrite=True)
+    report.write_text("my notes")
+    checked(run.path, table)
+    assert report.read_text() == "my notes"

@@ -47,3 +47,19 @@ def test_a_page_is_offline_inert_and_fits_a_phone(browser, tmp_path, write):
         assert [name for name in AWKWARD[:-1] if name not in text] == []
     assert complaints == []  # what the page's security policy blocks is logged too
     assert {url for url in requests if not url.startswith("data:")} == {file.as_uri()}
+
+
+@pytest.mark.parametrize("width", [360, 1100])
+def test_no_class_name_breaks_in_mid_word(browser, tmp_path, width):
+    classes = ["Tomato_Septoria_leaf_spot", "Schweissnahtunterbrechung", "DesktopComputerTower"]
+    write_run_page(file := tmp_path / "report.html", image_run(classes))
+    page = browser.new_page(viewport={"width": width, "height": 740})
+    page.goto(file.as_uri())
+    lines = """all => all.flatMap(name => [...name.childNodes]).filter(n => n.data).map(word => {
+        const range = document.createRange();
+        range.selectNode(word);
+        return [word.data, range.getClientRects().length];
+    })"""
+    words = page.eval_on_selector_all("section bdi", lines)
+    assert ["Septoria_", 1] in words
+    assert [word for word, count in words if count > 1] == []

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import torch
 
-from fieldfit._models.heads import assign_linear_form, linear_form
 from fieldfit._models.model import Model, device_of
 from fieldfit._models.probing import noise
 
@@ -17,9 +16,9 @@ def with_folded_temperature(model: Model) -> Model | None:
     if readout.temperature == 1 or not model._heads:
         return None
     folded = replace(copy.deepcopy(model), _readout=replace(readout, temperature=1.0))
-    weight, bias = linear_form(model.network, model._heads)
-    scaled = weight / readout.temperature, None if bias is None else bias / readout.temperature
-    assign_linear_form(folded.network.eval(), model._heads, *scaled)
+    for name in model._heads:
+        for parameter in folded.network.get_submodule(name).parameters():
+            parameter /= readout.temperature
     inputs = noise(model.preprocessing).to(device_of(model))
     was, now = (
         each._readout.log_probabilities(each._run(inputs).logits) for each in (model, folded)
