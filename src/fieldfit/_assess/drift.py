@@ -7,11 +7,10 @@ images' features (Székely and Rizzo, 2004), and one of χ² between their predi
 from typing import Literal, NamedTuple
 
 import numpy as np
-from scipy.spatial.distance import pdist, squareform
 
 LEVEL = 0.01  # a daily job should seldom cry wolf
 TRIFLE = 0.1  # a smaller shift of the features is no drift, however certain
-_PERMUTATIONS = 1999
+_PERMUTATIONS = 999
 _WIDEST = 5.0  # in deviations, so that one odd channel does not decide a distance
 _NEIGHBOURS = 5
 _UNEXPLAINED = 0.7  # of the shift: so the classes must explain half of its square
@@ -53,7 +52,9 @@ def _distances(features: np.ndarray) -> np.ndarray:
     """Both sets are standardised together, since a permutation test must treat them alike."""
     centred = features.astype(np.float64) - features.mean(0, dtype=np.float64)
     scaled = (centred / np.maximum(centred.std(0), 1e-5)).clip(-_WIDEST, _WIDEST)
-    return squareform(pdist(scaled)).astype(np.float32)
+    products = scaled @ scaled.T
+    squares = products.diagonal()[:, None] + products.diagonal() - 2 * products
+    return np.sqrt(squares.clip(0), dtype=np.float32)
 
 
 def _energies(distances: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
