@@ -123,3 +123,28 @@ def test_bad_requests_are_refused(digit_model, digits, segmenter, scenes, tmp_pa
     with pytest.raises(fieldfit.InputError, match="--count is 0"):
         fieldfit.sample(digit_model, digits / "few", out=tmp_path / "sheet", count=0)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_sheet_is_refused_for_other_images_of_the_same_names(
+    digit_model, digits, sheet, tmp_path
+):
+    images, first = (
+        shutil.copytree(digits / "target", tmp_path / "other"),
+        pd.read_csv(sheet)["path"][0],
+    )
+    shutil.copy(next((digits / "source/1").iterdir()), images / first)
+    with pytest.raises(fieldfit.InputError, match=f"{first} in .* is not the image that was drawn"):
+        fieldfit.evaluate(digit_model, images, labels=sheet)
+
+
+def test_the_page_saves_a_sheet_that_evaluate_takes(browser, digit_model, digits, sheet):
+    page = browser.new_page()
+    page.goto(sheet.with_name("label.html").as_uri())
+    table = pd.read_csv(sheet, dtype=str, index_col=0)
+    for label in table["label"][:3]:
+        page.keyboard.press(label)
+    with page.expect_download() as download:
+        page.click("#save")
+    download.value.save_as(saved := sheet.with_name("saved.csv"))
+    assert pd.read_csv(saved, dtype=str)[:3].to_dict("records") == table[:3].to_dict("records")
+    assert fieldfit.evaluate(digit_model, digits / "target", labels=saved)["n"] == 3

@@ -58,7 +58,11 @@ def test_confidences_from_labels_outlast_a_run_without(first, parts, tmp_path):
 
 @pytest.mark.usefixtures("unguarded")
 def test_after_drift_a_run_gets_the_whole_weight(first, digits, tmp_path):
-    lessons, record = stored(fieldfit.adapt(first, digits / "source", out=tmp_path / "r", epochs=1))
+    second = fieldfit.adapt(first, digits / "source", out=tmp_path / "run", epochs=1)
+    lessons, record = stored(second)
+    assert "have changed since the last run" in second.reasons[-1]
+    was = fieldfit.predict(first, digits / "source")["confidence"].mean()
+    assert second.predictions["confidence"].mean() <= was + 0.01
     assert "share_of_update" not in record["choices"]
     assert (lessons["labels"], len(lessons["taught"])) == (0, 60)
 

@@ -169,7 +169,7 @@ def predict(
     elif scores:
         summaries.scored(table, out)
     else:
-        summaries.predicted(table, model, out)
+        summaries.predicted(table, model, images, out)
 
 
 @app.command(sort_key=4)

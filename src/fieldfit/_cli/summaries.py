@@ -27,7 +27,7 @@ _DRIFTS = {
     "mix": "Drifted: the mix of classes changed, and the images of each class look much the same.",
     "images": "Drifted: the images themselves changed.",
 }
-_MOVED_CLASSES = 5
+_MOVED_CLASSES, _ENOUGH_IMAGES = 5, 50
 
 
 class _Words(NamedTuple):
@@ -108,12 +108,15 @@ def _after_frames(table: "DataFrame", out: str) -> tuple[str, str, list[object]]
 _AFTER_ADAPTING = {CLASSIFICATION: _after_images, SEGMENTATION: _after_frames}
 
 
-def predicted(table: "DataFrame", model: str, out: str) -> None:
+def predicted(table: "DataFrame", model: str, images: str, out: str) -> None:
     confidence = table["confidence"].mean()
     print(f"Labelled {len(table)} images, with a mean confidence of {confidence:.1%}: {out}")
     if "label" in table and (empty := (table["label"] == "").sum()):
         print(f"{empty} of them are under --min-confidence, so their label is empty.")
-    _next("evaluate", model, "LABELLED_IMAGES")
+    if "label" in table:
+        _next("sample", model, images, "--out", "SHEET")
+    else:
+        _next("evaluate", model, "LABELLED_IMAGES")
 
 
 def scored(table: "DataFrame", out: str) -> None:
@@ -142,6 +145,10 @@ def drifted(result: dict[str, Any], model: str, images: str) -> None:
         f"Size of the shift: {result['shift']:.2f}, from 0 to 1 (p = {result['p_value']:.3f}; "
         f"{result['images']:,} images against {result['reference_images']:,})."
     )
+    if result["images"] < _ENOUGH_IMAGES:
+        print(
+            f"With under {_ENOUGH_IMAGES} images, a shift is easily missed, and its size is rough."
+        )
     if result["drifted"] and result["shares"]:
         moved = sorted(result["shares"].items(), key=lambda item: -abs(item[1][1] - item[1][0]))
         rows = ([name, *map(_percent, shares)] for name, shares in moved[:_MOVED_CLASSES])
@@ -149,7 +156,7 @@ def drifted(result: dict[str, Any], model: str, images: str) -> None:
         _table([["Predicted class", "Before", "Now"], *rows])
     print("\nThe most unusual images:", *result["unusual"], sep="\n  ")
     if result["changed"] == "images":
-        _next("adapt", model, images, "--out", "NEW_RUN")
+        _hint(f"{_command('adapt', model, images, '--out', 'NEW_RUN')}, with your usual options")
     elif result["drifted"]:
         _next("sample", model, images, "--out", "SHEET")
 
@@ -168,6 +175,10 @@ def evaluated(scores: dict[str, Any], model: str, against: str | None) -> None:
         rows += [["Images of no class", f"{scores['none']:,}"], ["AUROC", f"{scores['auroc']:.3f}"]]
         rows.append(["H-score", _percent(scores["h_score"])])
     _table(rows)
+    if against is not None:
+        _compared(scores["against"], model, against)
+    if "threshold" in scores:
+        _thresholded(scores["threshold"], scores["n"] + scores.get("none", 0))
     by_class = [["Class", unit, "Recall", "Precision"] + ["IoU"] * bool(iou)]
     for name, own in scores["by_class"].items():
         rates = [own["recall"], own["precision"], *([iou[name]] if iou else [])]
@@ -179,11 +190,7 @@ def evaluated(scores: dict[str, Any], model: str, against: str | None) -> None:
     kept = ([_percent(point[column]) for column in columns] for point in scores["coverage"])
     _table([["Confidence from", "Coverage", "Accuracy"], *kept])
     if "none" in scores:
-        print("Only this last table counts the images of no class, as errors.")
-    if against is not None:
-        _compared(scores["against"], model, against)
-    if "threshold" in scores:
-        _thresholded(scores["threshold"], scores["n"] + scores.get("none", 0))
+        print("Only this last table and --precision count the images of no class, as errors.")
     _next("export", model, "--onnx", "model.onnx")
 
 

@@ -6,6 +6,7 @@ A `Listing` holds no label.
 import hashlib
 import os
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -45,6 +46,14 @@ class Listing:
     def part(self, places: Sequence[int]) -> "Listing":
         names = [self.names[place] for place in places]
         return replace(self, names=names, fetch=lambda index: self.fetch(places[index]), decoded={})
+
+    def digest(self, place: int) -> str:
+        """Of an image's content, since its name may be changed or used again."""
+        image = self.fetch(place)
+        with suppress(OSError):  # the reader reports it
+            content = image.read_bytes() if isinstance(image, Path) else np.asarray(image).tobytes()
+            return hashlib.sha256(content).hexdigest()[:16]
+        return ""
 
     def why_left_out(self) -> str:
         return listed((f"{name} ({why})" for name, why in self.left_out.items()), most=3)

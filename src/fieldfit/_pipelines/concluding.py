@@ -8,6 +8,7 @@ from typing import Any
 from fieldfit._assess.abstention import abstaining, chance_of_no_class
 from fieldfit._assess.confidence import top_class
 from fieldfit._assess.verdict import (
+    BETTER,
     UNCLEAR,
     Assessment,
     Comparison,
@@ -21,7 +22,7 @@ from fieldfit._features.guide import TEXT_GUIDE
 from fieldfit._methods.auto.constants import MANY_STRANGERS
 from fieldfit._methods.auto.method import AutoLabeller
 from fieldfit._methods.auto.strangers import Strangers, stranger_groups
-from fieldfit._models.model import readout_of, with_readout
+from fieldfit._models.model import Readout, readout_of, with_readout
 from fieldfit._models.temperature import with_folded_temperature
 from fieldfit._pipelines.continuing import Months
 from fieldfit._runs.lessons import Lessons
@@ -61,14 +62,13 @@ def conclude(
     found, chosen = target.assess(run), target.to_label(run, groups)
     after, verdict, readout, kept = run.after, found.verdict, found.readout, None
     choices = _choices(run, found, months)
-    if months.keeps_calibration:
-        sure = top_class(run.before.outputs.logits[run.ordinary], readout_of(run.before.model))
-        readout = after.calibrated(float(sure.confidence.mean()), run.ordinary)
     if guarded:
         abstains = calibrates and suspected and not months.keeps_calibration
         choices["kept_source"] = (kept := keeping_source(found, abstains)) is not None
         if kept is not None:
             after, verdict, readout = run.before, kept, found.source_readout
+    if months.keeps_calibration or (months.follows_labels and verdict.verdict != BETTER):
+        readout = _as_sure_as_before(run, after, readout, or_less=not months.keeps_calibration)
     if calibrates and not (kept and months.keeps_calibration):
         after = after._replace(model=with_readout(after.model, readout))
         if strangers and isinstance(run.labeller, AutoLabeller) and (suspected or not kept):
@@ -81,6 +81,8 @@ def conclude(
     if (scale := after.model.preprocessing.scale) != run.before.model.preprocessing.scale:
         choices["scale"] = scale
         verdict = replace(verdict, warnings=[*verdict.warnings, _RESCALED.format(scale)])
+    if months.reason and not kept:
+        verdict = replace(verdict, reasons=[*verdict.reasons, months.reason])
     if verdict.verdict == UNCLEAR and _names_may_help(run):
         verdict = replace(verdict, reasons=[*verdict.reasons, _TRY_NAMES])
     to_label = [target.cache.names[index] for index in chosen]
@@ -114,6 +116,15 @@ def _choices(run: Comparison, found: Assessment, months: Months) -> dict[str, An
     if run.strangers is not None and isinstance(run.labeller, AutoLabeller):
         choices["set_aside"] = int(run.strangers.set_aside.sum())
     return choices | ({"share_of_update": months.share} if months.share < 1 else {})
+
+
+def _as_sure_as_before(run: Comparison, side: Predicted, own: Readout, or_less: bool) -> Readout:
+    """The read-out with the source model's mean confidence, or its `own` if that is less sure."""
+    was, now = (
+        float(top_class(each.outputs.logits[run.ordinary], readout).confidence.mean())
+        for each, readout in ((run.before, readout_of(run.before.model)), (side, own))
+    )
+    return own if or_less and now <= was else side.calibrated(was, run.ordinary)
 
 
 def _with_temperature_in_head(side: Predicted) -> Predicted:

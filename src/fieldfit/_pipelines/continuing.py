@@ -7,10 +7,9 @@ import torch
 from fieldfit._assess.drift import compare
 from fieldfit._core.contracts import Outputs
 from fieldfit._core.errors import InputError
-from fieldfit._core.progress import log
 from fieldfit._models.model import Model
 from fieldfit._pipelines.planning import Plan
-from fieldfit._runs.lessons import Lessons, digests, read_lessons
+from fieldfit._runs.lessons import Lessons, read_lessons
 from fieldfit._runs.summary import KEPT_IMAGES, read_summary, summarise
 
 
@@ -20,25 +19,39 @@ class Months:
 
     earlier: Lessons
     now: Lessons
+    drifted: bool
 
     @property
     def share(self) -> float:
         return self.earlier.share_of(self.now)
 
     @property
+    def follows_labels(self) -> bool:
+        """Whether the model's confidences came from labels, and this run has none."""
+        return bool(self.earlier.taught) and not self.now.labels
+
+    @property
     def keeps_calibration(self) -> bool:
-        """An estimate from earlier labels beats a new one from none."""
-        return self.earlier.labels > 0 and not self.now.labels
+        return self.follows_labels and self.earlier.labels > 0
+
+    @property
+    def reason(self) -> str | None:
+        if self.drifted:
+            return "The images have changed since the last run, so this run gets the whole weight."
+        weighed = f"Beside what earlier runs taught, this run gets {self.share:.0%} of the weight."
+        return weighed if self.share < 1 else None
 
 
 def months_of(plan: Plan, outputs: Outputs) -> Months:
     """Only a guarded method builds on earlier runs, and only while the images look as they did."""
     earlier, cache, known = read_lessons(plan.model), plan.target.cache, plan.known
     given = [] if known is None else [*known.indices.tolist(), *known.classless.tolist()]
-    now = Lessons(len(cache), len(given), digests(plan.images, (cache.places[i] for i in given)))
-    if earlier.images and (not plan.recipe.guarded or _images_changed(plan, outputs)):
+    taught = tuple(plan.images.digest(cache.places[index]) for index in given)
+    now = Lessons(len(cache), len(given), taught)
+    drifted = plan.recipe.guarded and earlier.images > 0 and _images_changed(plan, outputs)
+    if drifted or not plan.recipe.guarded:
         earlier = replace(earlier, images=0, labels=0)
-    return Months(earlier, now)
+    return Months(earlier, now, drifted)
 
 
 def _images_changed(plan: Plan, outputs: Outputs) -> bool:
@@ -47,9 +60,7 @@ def _images_changed(plan: Plan, outputs: Outputs) -> bool:
     except InputError:  # there is none, or it is for other preprocessing
         return True
     now = summarise(plan.model, plan.target, then.layers, KEPT_IMAGES, outputs)
-    if changed := compare(then.images, now.images).changed == "images":
-        log.info("The images have changed since the last run, so this run gets the whole weight.")
-    return changed
+    return compare(then.images, now.images).changed == "images"
 
 
 @torch.no_grad()

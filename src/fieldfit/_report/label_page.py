@@ -27,6 +27,7 @@ class LabelSheet(NamedTuple):
     kind: Literal["label", "check", "sample"]
     paths: Sequence[str]  # in the order to ask
     command: Sequence[str]  # what to run with the saved labels, as unquoted words
+    ids: Sequence[str] = ()  # a further column of the saved table
 
 
 def write_label_page(
@@ -49,7 +50,8 @@ def write_label_page(
         "images": [_image(path, image(path, _SIDE)) for path in paths],
         "sheets": [
             {"kind": kind, "images": [places[path] for path in asked], "command": list(command)}
-            for kind, asked, command in sheets
+            | ({"ids": list(ids)} if ids else {})
+            for kind, asked, command, ids in sheets
         ],
         "placeholders": {"run": RUN, "saved": SAVED, "nextRun": NEXT_RUN},
     }

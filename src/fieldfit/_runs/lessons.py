@@ -1,8 +1,5 @@
 """What earlier runs taught a model, so that a later run builds on it and is not scored on it."""
 
-import hashlib
-from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -57,22 +54,10 @@ def read_lessons(model: Model) -> Lessons:
         raise InputError(f"{file}: {error} Restore it from a copy, or delete it.") from error
 
 
-def digests(images: Listing, places: Iterable[int]) -> tuple[str, ...]:
-    """Of their content, since a name may be used again or changed."""
-    return tuple(_digest(images.fetch(place)) for place in places)
-
-
-def _digest(image: object) -> str:
-    with suppress(OSError):  # the reader reports it
-        content = image.read_bytes() if isinstance(image, Path) else np.asarray(image).tobytes()
-        return hashlib.sha256(content).hexdigest()[:16]
-    return ""
-
-
 def taught_among(model: Model, images: Listing) -> np.ndarray:
     """For each image, whether its label taught the model. A run without lessons has their paths."""
     if taught := set(read_lessons(model).taught):
-        return np.array([each in taught for each in digests(images, range(len(images.names)))])
+        return np.array([images.digest(place) in taught for place in range(len(images.names))])
     run = (folder_of(model) or Path()).parent
     if folder_of(model) and (run / "run.json").is_file() and (run / LABELS_FILE).is_file():
         table = read_table(run / LABELS_FILE, columns=("path", "label"))

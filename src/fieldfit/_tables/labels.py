@@ -97,7 +97,7 @@ def read_label_option(
     files: Sequence[str] = (),
 ) -> Labels:
     """The value of `--labels`: files, DataFrames, or dicts from path to class."""
-    tables = [_as_table(each) for each in given]
+    tables = [as_table(each) for each in given]
     for table in tables:
         if holds_predictions(table):
             raise InputError(
@@ -111,7 +111,7 @@ def holds_predictions(table: Table) -> bool:
     return None not in map(table.find, ("confidence", "uncertainty"))
 
 
-def _as_table(given: Any) -> Table:
+def as_table(given: Any) -> Table:
     if isinstance(given, str | os.PathLike):
         if Path(given).is_dir():
             raise InputError(

@@ -42,8 +42,9 @@ const labelled = () => work().answers.filter((answer) => answer !== null).length
 
 function csv() {
   const cell = (answer) => (answer === NONE ? data.noneCell : (data.classes[answer]?.cell ?? ""));
-  const row = (image, at) => `${data.images[image].cell},${cell(work().answers[at])}\n`;
-  return `path,label\n${sheet().images.map(row).join("")}`;
+  const { images, ids } = sheet();
+  const row = (image, at) => [data.images[image].cell, cell(work().answers[at]), ...(ids ? [ids[at]] : [])];
+  return [`path,label${ids ? ",id" : ""}`, ...images.map(row), ""].join("\n");
 }
 
 // Other labels give another name. So when a browser renames a repeat, the first file is its equal.

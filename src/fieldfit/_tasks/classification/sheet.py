@@ -1,5 +1,6 @@
 """A uniformly random sheet of a site's images: drawing it, and reading it back with its labels."""
 
+import re
 from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
@@ -16,11 +17,11 @@ from fieldfit._data.rasters import UnreadableImage
 from fieldfit._models.model import Model
 from fieldfit._report.label_page import SAVED, LabelSheet
 from fieldfit._tables import write_table
-from fieldfit._tables.labels import NO_CLASS
+from fieldfit._tables.labels import NO_CLASS, as_table
 from fieldfit._tasks.classification.labelling import read_given_labels, write_sheets
 from fieldfit._tasks.classification.labels import LabelledImages
 
-SHEET_FILE = "sample.csv"
+SHEET_FILE, _ID = "sample.csv", "id"
 _FEW = 0.05  # of the rows: so many may be unreadable or skipped before it is worth a warning
 
 
@@ -32,10 +33,31 @@ def write_sample(
     readable = (name for name, place in distinct.items() if _readable(images, place, model))
     if not (paths := list(islice(readable, count))):
         raise InputError(f"{images.where} holds no image that can be read. Check the files.")
-    write_table(table := DataFrame({"path": paths, "label": ""}), folder / SHEET_FILE)
-    sheet = LabelSheet("sample", paths, [*command, "--labels", SAVED])
+    ids = [_id(images, distinct[path]) for path in paths]
+    write_table(table := DataFrame({"path": paths, "label": "", _ID: ids}), folder / SHEET_FILE)
+    sheet = LabelSheet("sample", paths, [*command, "--labels", SAVED], ids)
     write_sheets(folder / "label.html", model, images, [sheet])
     return table
+
+
+def _id(images: Listing, place: int) -> str:
+    """It starts with a letter, so that no spreadsheet takes it for a number."""
+    return f"x{images.digest(place)[:8]}"
+
+
+def _check_ids(tables: Sequence[Any], images: Listing, places: Sequence[int]) -> None:
+    """Another site's images may have the same names."""
+    own = {_id(images, place) for place in places}
+    for table in map(as_table, tables):
+        if table.find(_ID) is None:
+            continue
+        for row, (label, mark) in enumerate(zip(*map(table.column, ("label", _ID)), strict=True)):
+            if label and re.fullmatch("x[0-9a-f]{8}", mark.lower()) and mark.lower() not in own:
+                raise InputError(
+                    f"{table.where(row)}: {table.column('path')[row]} in {images.where} is not the "
+                    "image that was drawn. Give the images that the sheet is for. If they were only "
+                    f"saved again, delete the column {_ID}."
+                )
 
 
 def _readable(images: Listing, place: int, model: Model) -> bool:
@@ -52,6 +74,7 @@ def read_sample(tables: Sequence[Any], images: Listing, classes: Sequence[str]) 
     places = sorted({images.names[place]: place for place in given.classes}.values())
     if set(given.classes.values()) == {NO_CLASS}:
         raise InputError("No label in --labels names a class. Label more images.")
+    _check_ids(tables, images, places)
     ranks = {name: rank for rank, name in enumerate(_in_random_order(images))}
     reach = 1 + max(ranks[images.names[place]] for place in places)
     on_sheet = sum(ranks[name] < reach for name in {images.names[p] for p in given.listed})
