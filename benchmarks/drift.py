@@ -118,7 +118,6 @@ def main() -> None:
             bench.cell(f"drift-skewed-{site}", skewed, bench, group[0], site)
         for source, target in combinations(group, 2):
             bench.cell(f"drift-between-{source}-{target}", between, bench, source, target, group[0])
-    bench.cell("drift-unseen-usps", unseen, bench, "usps", arch="lenet")
     for site in ("waste-target", "plants-target"):
         bench.cell(f"drift-unseen-{site}", unseen, bench, site, image_size=112, epochs=10)
     bench.cell("drift-seconds", seconds, bench)

@@ -55,8 +55,8 @@ def _check_ids(tables: Sequence[Any], images: Listing, places: Sequence[int]) ->
             if label and re.fullmatch("x[0-9a-f]{8}", mark.lower()) and mark.lower() not in own:
                 raise InputError(
                     f"{table.where(row)}: {table.column('path')[row]} in {images.where} is not the "
-                    "image that was drawn. Give the images that the sheet is for. If they were only "
-                    f"saved again, delete the column {_ID}."
+                    "image that was drawn. Give the images that the sheet is for. If they were "
+                    f"only saved again, delete the column {_ID}."
                 )
 
 
