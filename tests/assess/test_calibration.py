@@ -16,7 +16,7 @@ from fieldfit._assess.confidence import (
     unreliable_accuracy,
 )
 from fieldfit._methods.auto.evidence import Evidence
-from fieldfit._models.model import Readout, with_readout
+from fieldfit._models.model import Readout
 
 
 @pytest.mark.parametrize("scale", [1e-3, 1, 1e3])
@@ -76,10 +76,11 @@ def test_calibration_repairs_a_model_that_is_too_sure_or_too_unsure(digit_model,
     )
     module = nn.Sequential(own.network.backbone, own.network.neck, head)
     options = {"classes": own.classes, "image_size": 28, "mean": 0.5, "std": 0.5, "guide": "none"}
-    model = fieldfit.adapt(module, target, freeze_backbone=True, **options).model
-    calibrated, plain = (
-        fieldfit.evaluate(each, target) for each in (model, with_readout(model, Readout()))
+    runs = (
+        fieldfit.adapt(module, target, freeze_backbone=True, calibrate=calibrate, **options)
+        for calibrate in (True, False)
     )
+    calibrated, plain = (fieldfit.evaluate(run.model, target) for run in runs)
     assert calibrated["ece"] < 0.6 * plain["ece"]
     assert calibrated["nll"] < plain["nll"]
 

@@ -68,7 +68,8 @@ def gain(tmp_path):
 @pytest.mark.parametrize(
     ("repaired", "broken", "verdict"), [(120, 20, "better"), (20, 120, "worse"), (0, 0, "unclear")]
 )
-def test_the_interval_holds_the_true_change(tmp_path, capsys, repaired, broken, verdict):
+def test_the_interval_holds_the_true_change(tmp_path, capsys, caplog, repaired, broken, verdict):
+    caplog.set_level("INFO", "fieldfit")
     run, truth = image_run(tmp_path, repaired, broken)
     before = contents(run)
     result = checked(run, filled(run / "to-check.csv", truth))
@@ -77,10 +78,10 @@ def test_the_interval_holds_the_true_change(tmp_path, capsys, repaired, broken, 
     assert json.loads(json.dumps(result)) == result
     assert contents(run) == before
     summaries.checked(result, "run")
-    out, err = capsys.readouterr()
+    out = capsys.readouterr().out
     assert out.startswith(verdict.title())
     assert f"{100 * result['change']:+.1f} points" in out
-    assert err.startswith("Next: ")
+    assert caplog.messages[-1].startswith("Next: ")
 
 
 def test_a_spreadsheet_changes_nothing(gain, tmp_path):
@@ -113,22 +114,24 @@ def test_chosen_rows_are_left_out_unless_all_are_labelled(gain, caplog):
         checked(gain.path, chosen)
 
 
-def test_a_partly_filled_table_asks_for_its_empty_rows(gain, capsys):
+def test_a_partly_filled_table_asks_for_its_empty_rows(gain, caplog):
+    caplog.set_level("INFO", "fieldfit")
     gain.table.loc[3:, "label"] = ""
     result = checked(gain.path, gain.table)
     assert (result["verdict"], result["labelled"], result["unlabelled"]) == ("unclear", 3, 47)
     assert result["more_rows"] == max(result["more_labels"] - 47, 0)
     summaries.checked(result | {"more_rows": 0}, "run")
-    assert "add the missing labels (47)" in capsys.readouterr().err
+    assert "add the missing labels (47)" in caplog.text
 
 
-def test_more_rows_settle_an_unclear_verdict(tmp_path, capsys):
+def test_more_rows_settle_an_unclear_verdict(tmp_path, caplog):
+    caplog.set_level("INFO", "fieldfit")
     run, truth = image_run(tmp_path, 110, 90)
     table = filled(run / "to-check.csv", truth)
     first, before = checked(run, table), contents(run)
     summaries.checked(first, "run")
     assert first["verdict"] == "unclear"
-    assert f"--more {first['more_labels']}" in capsys.readouterr().err
+    assert f"--more {first['more_labels']}" in caplog.text
 
     file = checked(run, table, more=first["more_labels"])["more_file"]
     longer = pd.read_csv(file, dtype=str, keep_default_na=False)
