@@ -30,7 +30,8 @@ def links(page):
 
 @pytest.mark.parametrize("command", [command for page in PAGES for command in commands(page)])
 def test_a_command_is_accepted(command):
-    words = shlex.split(command, comments=True)
+    _, launch, _ = app.meta.parse_args(shlex.split(command, comments=True), exit_on_error=False)
+    words = launch.args  # less the options that all commands take
     function, _, _ = app.parse_args(words, exit_on_error=False, print_error=False)
     assert function.__name__ == words[0]
 

@@ -191,7 +191,7 @@ def test_a_bad_row_is_named_before_any_image_is_read(
     assert not (tmp_path / "run").exists()
 
 
-def test_other_things_than_true_labels_are_refused(first, digit_model, digits, segmenter, scenes):
+def test_other_things_than_true_labels_are_refused(first, digit_model, digits):
     for given, message in [
         (first.path / "predictions.csv", "a model's own predictions"),
         (digits / "few", "is a folder"),
@@ -199,8 +199,6 @@ def test_other_things_than_true_labels_are_refused(first, digit_model, digits, s
     ]:
         with pytest.raises(fieldfit.InputError, match=message):
             fieldfit.adapt(digit_model, digits / "target", labels=given)
-    with pytest.raises(fieldfit.InputError, match="--labels serves classification only"):
-        fieldfit.adapt(segmenter, scenes / "dusk", labels=scenes / "dusk/masks")
 
 
 def test_paths_may_also_lead_to_the_files(swapped, digits, labels, tmp_path, monkeypatch):

@@ -44,7 +44,7 @@ def report(folder, domain, **columns):
     model = Model(nn.Identity(), CLASSES, Preprocessing())
     side = Predicted(model, Outputs(torch.eye(3)[list(GreyCache.places)]))
     table = DataFrame({"path": sorted(GreyCache.names), **columns})
-    result = Result(side, side, None, {}, None, None, None, [])
+    result = Result(side, side, None, {}, None, None, None, [], None)
     write_run_report(folder, domain, result, table, record(), None)
     return parsed(folder / "report.html")
 

@@ -61,7 +61,7 @@ def test_a_segmenters_temperature_goes_into_its_head(segmenter):
 
 
 def test_a_head_that_does_not_scale_the_logits_is_left_alone():
-    network = nn.Sequential(nn.Flatten(), nn.Linear(48, 3), nn.Tanh())
-    model = fieldfit.load(network, classes=list("abc"), image_size=4, mean=0.5, std=0.5)
+    network = nn.Sequential(nn.Flatten(), nn.Linear(192, 3), nn.Tanh())
+    model = fieldfit.load(network, classes=list("abc"), image_size=8, mean=0.5, std=0.5)
     for each in (model, replace(model, _heads=("1",))):
         assert with_folded_temperature(with_readout(each, Readout(temperature=0.2))) is None

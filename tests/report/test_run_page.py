@@ -18,19 +18,20 @@ def page_of(tmp_path):
 
 
 @pytest.mark.parametrize("verdict", ["better", "worse", "unclear"])
-def test_the_verdict_comes_first_and_calls_itself_an_estimate(page_of, verdict):
+def test_the_next_step_comes_first_and_the_verdict_calls_itself_an_estimate(page_of, verdict):
     page = page_of(image_run(["a", "b"], 5, verdict=verdict, warnings=["One class vanished."]))
-    first = words(page.section)
-    assert first.startswith(f"Verdict: {verdict}")
-    assert "Neighbouring images agree more often. Warning. One class vanished." in first
-    assert "an estimate, made without labels" in first
-    assert "fieldfit check RUN RUN/to-check.csv" in first
+    step, said = map(words, page.select("section")[:2])
+    assert step.startswith("What to do next")
+    assert ("fieldfit check RUN RUN/to-check.csv" in step) == (verdict != "worse")
+    assert said.startswith(f"Verdict: {verdict}")
+    assert "Neighbouring images agree more often. Warning. One class vanished." in said
+    assert "an estimate, made without labels" in said
 
 
 def test_every_part_is_there(page_of):
     skipped = [{"path": "torn.png", "reason": "cut short"}]
     page = page_of(image_run(["a", "b"], features=True, epochs=3, skipped=skipped))
-    parts = "verdict shares confidence features changed uncertain training skipped repeat"
+    parts = "next verdict shares confidence features changed uncertain training skipped repeat"
     assert [section["id"] for section in page.select("section")] == parts.split()
     plots = [words(title) for title in page.select("#training figcaption")]
     assert plots == ["Loss: evidential", "Loss: information", "Mean energy"]

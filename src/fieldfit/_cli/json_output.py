@@ -3,10 +3,17 @@
 import json
 from typing import TYPE_CHECKING, Any
 
+from fieldfit._core.task import CLASSIFICATION, SEGMENTATION
+
 if TYPE_CHECKING:
     from pandas import DataFrame
 
     from fieldfit._runs.run import Run
+
+_CHANGED = {
+    CLASSIFICATION: lambda table: table["label"] != table["source_label"],
+    SEGMENTATION: lambda table: table["changed"],
+}
 
 
 def show(result: dict[str, Any]) -> None:
@@ -15,7 +22,7 @@ def show(result: dict[str, Any]) -> None:
 
 def adapted(run: "Run", out: str) -> None:
     table = run.predictions
-    changed = table["changed"] if "changed" in table else table["label"] != table["source_label"]
+    changed = _CHANGED[run.model.task](table)
     verdict = {"verdict": run.verdict, "reasons": run.reasons, "warnings": run.warnings}
     show(verdict | {"changed": float(changed.mean())} | _of_table(table, out))
 

@@ -155,10 +155,13 @@ def drifted(result: dict[str, Any], model: str, images: str) -> None:
         print()
         _table([["Predicted class", "Before", "Now"], *rows])
     print("\nThe most unusual images:", *result["unusual"], sep="\n  ")
-    if result["changed"] == "images":
-        _hint(f"{_command('adapt', model, images, '--out', 'NEW_RUN')}, with your usual options")
-    elif result["drifted"]:
-        _next("sample", model, images, "--out", "SHEET")
+    match result["changed"]:
+        case "images":
+            _hint(
+                f"{_command('adapt', model, images, '--out', 'NEW_RUN')}, with your usual options"
+            )
+        case "mix":
+            _next("sample", model, images, "--out", "SHEET")
 
 
 def evaluated(scores: dict[str, Any], model: str, against: str | None) -> None:
