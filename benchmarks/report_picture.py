@@ -16,13 +16,13 @@ WIDTH, SHARPNESS, MARGIN = 1000, 1.5, 24
 
 
 def photograph(report: Path, chromium: str) -> Image.Image:
-    """From the verdict down to the maps of the features."""
+    """From the top down to the class shares."""
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=chromium).new_page(
             viewport={"width": WIDTH, "height": 800}, device_scale_factor=SHARPNESS
         )
         page.goto(report.absolute().as_uri())
-        bottom = page.eval_on_selector("#features", "part => part.getBoundingClientRect().bottom")
+        bottom = page.eval_on_selector("#shares", "part => part.getBoundingClientRect().bottom")
         top = {"x": 0, "y": 0, "width": WIDTH, "height": bottom + MARGIN}
         return Image.open(io.BytesIO(page.screenshot(full_page=True, clip=top)))
 
