@@ -18,7 +18,7 @@ def with_folded_temperature(model: Model) -> Model | None:
     folded = replace(copy.deepcopy(model), _readout=replace(readout, temperature=1.0))
     for name in model._heads:
         for parameter in folded.network.get_submodule(name).parameters():
-            parameter /= readout.temperature
+            parameter.div_(readout.temperature)
     inputs = noise(model.preprocessing).to(device_of(model))
     was, now = (
         each._readout.log_probabilities(each._run(inputs).logits) for each in (model, folded)
