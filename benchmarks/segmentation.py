@@ -67,7 +67,7 @@ def no_table(*_: object) -> DataFrame:
     return DataFrame()
 
 
-def long_run(pair: Path, **settings: str) -> dict:
+def long_run(pair: Path, **settings: object) -> dict:
     """Ten times the default steps."""
     with tempfile.TemporaryDirectory() as out:
         options = {"source": pair / "source", "settings": {"epochs_per_round": 10, **settings}}
@@ -102,6 +102,7 @@ def main() -> None:
             bench.cell(f"paper-{pair.name}-{alpha}", measure, pair, 0, **options)
         for energy in ("bounded", "paper"):
             bench.cell(f"long-{pair.name}-{energy}", long_run, pair, energy=energy)
+        bench.cell(f"long-{pair.name}-without", long_run, pair, alpha=0)
 
 
 if __name__ == "__main__":
