@@ -176,7 +176,8 @@ def _default_method(task: BaseTask, options: AdaptOptions) -> str:
     # With --source, any setting but the guide is one of crst-ebm's.
     method = task.source_methods[0] if set(options.settings) <= {"guide"} else "crst-ebm"
     if method != "auto":
-        log.info("Using crst-ebm, the default with --source for a segmenter or with --set.")
+        case = "and --set" if method == "crst-ebm" else "for a segmenter"
+        log.info(f"Using {method}, the default with --source {case}.")
     return method
 
 

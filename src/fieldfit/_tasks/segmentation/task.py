@@ -44,7 +44,7 @@ class Segmentation(BaseTask):
     unit = "pixel"
     metric = ("miou", "mIoU")
     default_arch = "fpn"
-    source_methods = ("crst-ebm", "cbst", "crst", "cbst-ebm")
+    source_methods = ("cbst-ebm", "cbst", "crst", "crst-ebm")
     source_free_methods = "auto, teacher or bn"
     smallest_batch = 1
     unsupported: ClassVar[Mapping[str, str]] = {
