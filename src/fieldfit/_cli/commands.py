@@ -108,8 +108,8 @@ def adapt(
         images: A folder, searched recursively, or a list file. No label is read from it.
         out: The run folder to write.
         method: auto, es, eks, shot, kshot, transda, e-transda, teacher, bn, cbst, crst, cbst-ebm,
-            crst-ebm, or module:function. Default: auto; with --source, cbst-ebm for a segmenter, and
-            crst-ebm with --set.
+            crst-ebm, or module:function. Default: auto; with --source, cbst-ebm for a segmenter,
+            and crst-ebm with --set.
         settings: A setting of the method, as gamma=0.2. May be repeated.
         prior: A table of how common the classes are.
         tolerance: The relative margin on each share of the prior.
