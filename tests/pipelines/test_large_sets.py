@@ -19,13 +19,13 @@ def test_the_guide_sees_a_sample_and_the_model_labels_the_rest(
     monkeypatch.setattr(Guide, "forward", lambda own, x: seen.extend(x) or forward(own, x))
     target = digits / "target"
     labels = {
-        f"{n}/{file.name}": str(n) for n in range(10) for file in sorted(target.glob(f"{n}/*"))[:3]
+        f"{n}/{file.name}": str(n) for n in range(10) for file in sorted(target.glob(f"{n}/*"))[:5]
     }
     run = fieldfit.adapt(
         digit_model, target, out=tmp_path, guide=guide, labels=labels, cache=False, epochs=4
     )
-    assert 400 < len([each for each in seen if each.any()]) <= 430
-    assert len(pd.read_csv(tmp_path / "labels.csv")) == 30
+    assert 400 < len([each for each in seen if each.any()]) <= 450
+    assert len(pd.read_csv(tmp_path / "labels.csv")) == 50
     said = fieldfit.predict(run.model, target)
     assert run.predictions[["path", "label"]].equals(said[["path", "label"]])
     assert run.predictions["unknown"].between(0, 1).all()
