@@ -11,9 +11,16 @@ os.environ["HF_HUB_OFFLINE"] = "1"
 os.environ["HF_HUB_CACHE"] = (_EMPTY_CACHE := tempfile.TemporaryDirectory()).name
 os.environ["FIELDFIT_CACHE"] = (_FEATURES := tempfile.TemporaryDirectory()).name
 
+import torch
 from support import write_scenes
 
 import fieldfit
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    """A test's random weights must not depend on the tests that ran before it."""
+    torch.manual_seed(0)
 
 
 @pytest.fixture(scope="session")

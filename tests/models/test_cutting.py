@@ -50,6 +50,15 @@ def test_weights_files_and_built_in_networks(tmp_path, digit_model, segmenter):
         tiny.reopened(cut(model), tmp_path / str(index))
 
 
+def test_a_final_relu_counts_even_if_noise_never_reaches_it():
+    layers = [nn.Conv2d(3, 3, 1), nn.ReLU(), nn.AdaptiveAvgPool2d(1), nn.Flatten()]
+    nn.init.constant_(layers[0].bias, 20)
+    network = nn.Sequential(*layers)
+    model = fieldfit.load(network, classes=tiny.CLASSES, image_size=32)
+    extreme = 500 * torch.randn(2, 3, 32, 32)
+    torch.testing.assert_close(model._run(extreme).logits, network(extreme))
+
+
 def test_a_hidden_layer_as_wide_as_the_head_stays_whole(tmp_path):
     network = tiny.classifier(nn.ReLU(), nn.Linear(3, 3), nn.BatchNorm1d(3), nn.Softmax(1))
     model = cut(fieldfit.load(network, classes=tiny.CLASSES, image_size=32))

@@ -26,6 +26,7 @@ from fieldfit._models.heads import (
 _MULTIPLES = (1, 2, 4, 8, 14, 16, 32, 64)
 _SMALLEST_FRAME = 128
 _RESHAPES = ("Upsample", "View", "Squeeze", "Unsqueeze", "Clone", "Alias", "Permute")
+_POOLS_AND_READOUTS = ("Mean", "AdaptiveAvgPool", "AvgPool", "Softmax", "LogSoftmax", "Sigmoid")
 Heads = tuple[str, ...]
 
 # Averaged heads come at the very end, and trying every pair of a deep network would be slow.
@@ -102,6 +103,7 @@ def probe(
         heads: position
         for position in (positions if head is None else widths)
         if not _spatial(outputs[position])
+        and not _rectified(outputs[position])
         and (heads := _linear_heads(network, seen, outputs[position]))
     }
     if found:
@@ -124,12 +126,21 @@ def _spatial(output: Tensor) -> bool:
     return output.ndim > 2 and output.shape[-2:] != (1, 1)
 
 
-def _activation(output: Tensor) -> str:
+def _last_operation(output: Tensor, skipped: tuple[str, ...]) -> str:
     step = output.grad_fn
-    while step is not None and step.name().startswith(_RESHAPES):
+    while step is not None and step.name().startswith(skipped):
         step = step.next_functions[0][0]
-    name = "" if step is None else step.name().lower()
+    return "" if step is None else step.name().lower()
+
+
+def _activation(output: Tensor) -> str:
+    name = _last_operation(output, _RESHAPES)
     return next((kind for kind in ("softmax", "sigmoid") if name.startswith(kind)), "none")
+
+
+def _rectified(output: Tensor) -> bool:
+    """A ReLU after the head, as in SqueezeNet, looks linear for as long as no input is negative."""
+    return _last_operation(output, _RESHAPES + _POOLS_AND_READOUTS).startswith("relu")
 
 
 @torch.no_grad()
