@@ -85,7 +85,6 @@ def test_a_run_that_fails_on_its_held_out_images(digit_model, digits, monkeypatc
 
 
 def test_a_classifiers_neck_tells_a_shift_from_a_small_sample():
-    torch.manual_seed(0)
     network = BottleneckClassifier(nn.Identity(), 40, 3)
     norm = network.neck[1]
     nn.init.uniform_(norm.weight, 0.5, 2), nn.init.normal_(norm.bias)

@@ -194,7 +194,6 @@ def test_the_centre_crop_is_torchvisions(shape):
 
 
 def test_augmentation_does_only_what_is_named():
-    torch.manual_seed(0)
     pixels = torch.rand(1, 3, 32, 32).repeat(20, 1, 1, 1)
     flipping = Preprocessing((28, 28), crop_share=0.875, augment=("flip",))
     plain = centre_crop(pixels, flipping)[0]

@@ -63,7 +63,6 @@ def test_a_segmenter_trains_and_adapts(scenes, tmp_path):
 
 def test_batch_norm_over_ranks_takes_16_bits_as_torchs_does(monkeypatch):
     monkeypatch.setattr("fieldfit._engine.ranks.summed", lambda moments: moments)
-    torch.manual_seed(0)
     inputs, ours, torchs = (torch.randn(8, 3, 4, 4) + 5).bfloat16(), *map(nn.BatchNorm2d, (3, 3))
     with _WholeBatchNorm():
         outputs = ours(inputs)

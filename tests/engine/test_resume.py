@@ -136,7 +136,6 @@ def test_a_full_disk_leaves_nothing_that_looks_finished(
 
 
 def test_a_checkpoint_with_the_first_releases_keys_resumes(digits, tmp_path, interrupt, unguarded):
-    torch.manual_seed(0)
     module = nn.Sequential(nn.Conv2d(1, 4, 7, 7), nn.Flatten(), nn.Linear(64, 2))
     options = {"classes": ["a", "b"], "image_size": 28, "guide": "none", "epochs": 4}
     interrupt(fieldfit.adapt, module, digits / "few", out=tmp_path, **options)

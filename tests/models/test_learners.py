@@ -47,7 +47,6 @@ def test_the_adapter_folds_into_the_head(outputs, bias):
     "normalised", [nn.utils.parametrizations.weight_norm, nn.utils.weight_norm]
 )
 def test_the_adapter_folds_into_a_weight_normalised_head(normalised):
-    torch.manual_seed(0)
     network = nn.Sequential(nn.Flatten(), nn.Linear(192, 12), normalised(nn.Linear(12, 3)))
     model = fieldfit.load(network, classes=["a", "b", "c"], image_size=8)
     with torch.no_grad():

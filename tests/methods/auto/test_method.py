@@ -1,7 +1,6 @@
 import json
 
 import pytest
-import torch
 from support import contents
 from torch import nn
 
@@ -24,7 +23,6 @@ def test_offline_the_default_guide_is_done_without_and_a_named_one_is_refused(
     digits, tmp_path, monkeypatch, caplog
 ):
     monkeypatch.setattr("fieldfit._methods.auto.method.DEFAULT_GUIDE", "nobody/no-such-guide")
-    torch.manual_seed(0)
     module = nn.Sequential(nn.Conv2d(1, 4, 7, 7), nn.Flatten(), nn.Linear(64, 2))
     options = {"classes": ["a", "b"], "image_size": 28, "mean": 0.5, "std": 0.5, "epochs": 1}
     fieldfit.adapt(module, digits / "few", out=tmp_path / "none", guide="None", **options)
