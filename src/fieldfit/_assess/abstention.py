@@ -19,11 +19,11 @@ from fieldfit._assess.verdict import Predicted
 from fieldfit._core.contracts import Outputs
 from fieldfit._data.blanks import made_up_blanks
 from fieldfit._data.streams import to_pixels
-from fieldfit._methods.auto.constants import BLOCK
 from fieldfit._models.model import device_of, readout_of, with_readout
 from fieldfit._models.offsets import offset_form, set_common_offset
 
 _WIDEST_ODDS = 5.0  # in nats: the prior deviation of the odds along a typical feature vector
+_MOST_IMAGES = 20_000
 _BLANK_WEIGHT = 0.01  # of each made-up frame, as a share of the real ones
 
 
@@ -35,7 +35,7 @@ def abstaining(side: Predicted, unknown: Tensor, ordinary: Tensor) -> Predicted:
     model, (logits, _), readout = side.model, side.outputs, readout_of(side.model)
     if (has_bias := offset_form(model)) is None:
         return side
-    used, real = model.preprocessing, slice(4 * BLOCK)
+    used, real = model.preprocessing, slice(_MOST_IMAGES)
     with torch.no_grad():
         blanks = model(to_pixels(made_up_blanks(used.size, used.channels), device_of(model)))
     assert blanks.features is not None

@@ -1,4 +1,4 @@
-"""Confidence and uncertainty, and their calibration to an accuracy estimated without labels."""
+"""Confidence and uncertainty, and their calibration to an estimated accuracy."""
 
 import math
 from collections.abc import Iterable
@@ -9,7 +9,6 @@ from scipy.optimize import brentq
 from torch import Tensor
 
 from fieldfit._losses import digamma_of_log, entropy, log_alpha
-from fieldfit._methods.auto.evidence import Evidence
 from fieldfit._models.model import Readout
 
 PARTS = ("vacuity", "aleatoric", "epistemic")
@@ -46,30 +45,6 @@ def top_class_of_parts(parts: Iterable[Tensor], readout: Readout) -> TopClass:
     """For logits that come in parts, so that only one part is in memory."""
     found = [top_class(logits.cpu(), readout) for logits in parts]
     return TopClass(*(torch.cat(column) for column in zip(*found, strict=True)))
-
-
-def expected_accuracy(agreement: float, certainty: float | None, count: int) -> float:
-    """From the agreement of the two models, and a labeller's own `certainty` if it has one.
-
-    Most methods end confident of every image, so only the agreement tells how often they are right.
-    """
-    agreement = (agreement * count + 1) / (count + 2)
-    return agreement if certainty is None else certainty * math.sqrt(agreement)
-
-
-def consensus_accuracy(evidence: Evidence, certainty: float) -> float:
-    """Neighbours err together, so a consensus is wrong about twice as often as it expects.
-
-    An unreliable model cannot confirm the clusters' classes, so the variants must agree too.
-    """
-    unconfirmed = evidence.unreliable and not evidence.confirmed
-    return certainty**2 * (max(evidence.variants, 0) if unconfirmed else 1)
-
-
-def unreliable_accuracy(evidence: Evidence, classes: int) -> float:
-    """Such a model is taken to be right where it follows clear clusters, and to guess elsewhere."""
-    known = max(evidence.relevance, 0) * max(evidence.cohesion, 0)
-    return min(known + (1 - known) / classes, evidence.confidence)
 
 
 def calibrated_readout(logits: Tensor, accuracy: float, gamma: float = 0.0) -> Readout:

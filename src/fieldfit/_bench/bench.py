@@ -42,7 +42,8 @@ def bench(
     Cells that `out` holds already are kept, unless `overwrite` is given. A method is a name with
     any settings, as `"es,gamma=0.5"`, or a function. `priors` are oracle priors: `"none"`,
     `"BR"`, or `"UB(σ)"`. `labels` adds a row for each budget, in which the true labels stand in for
-    a user, and the images that got one are not scored.
+    a user, and the images that got one are not scored. `field` and `stress` also measure two
+    baselines: `bn`, and `probe`, which is logistic regression on the guide's features.
     """
     if suite.lower() not in SUITES:
         raise InputError(f"The suite '{suite}' is unknown. {suggestion(suite, SUITES)}")
@@ -78,7 +79,9 @@ def bench(
     chosen = served_tasks(protocol, chosen)
     usual = dict.fromkeys(m for task in chosen for m in task.methods or own.methods)
     methods, priors = _several(methods) or list(usual), _several(priors) or own.priors
-    rows = choose_rows(methods, priors, own.gamma, ablations, sweeps, sorted(map(int, budgets)))
+    rows = choose_rows(
+        methods, priors, own.gamma, ablations, sweeps, sorted(map(int, budgets)), own.scores_fresh
+    )
     served = served_rows(protocol, chosen, rows)
     protocol = continued(out, protocol)
     materials = Materials(protocol, chosen, data, cache, device)

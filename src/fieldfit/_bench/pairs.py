@@ -8,7 +8,7 @@ from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
-from fieldfit._bench.suites import MEAN, SUITES, Task, with_plain_twins
+from fieldfit._bench.suites import MEAN, PLAIN_MODELS, SUITES, Task, plain_twin
 from fieldfit._core.errors import InputError, listed
 from fieldfit._data.folders import search
 from fieldfit._tasks.segmentation.layouts import holds_masks
@@ -69,7 +69,9 @@ def _tasks(data: Path, pair: Path, parts: dict[str, str]) -> list[Task]:
         tasks = [] if source is None else [usual]
     else:
         usual = Task(name, source, target)
-        tasks = [] if source is None else with_plain_twins(usual)
+        tasks = (
+            [] if source is None else [*(plain_twin(usual, kind) for kind in PLAIN_MODELS), usual]
+        )
     if "model" in parts:
         tasks.append(replace(usual, name=f"{name}-own", own_model=parts["model"]))
     if (unknown := parts.get("target-unknown")) and not usual.arch:

@@ -29,7 +29,7 @@ def draw_plots(out: Path, cells: Sequence[_Cell], table: DataFrame, gamma: float
     rows = [
         row
         for row in dict.fromkeys(zip(table["method"], table["prior"], strict=True))
-        if row in first
+        if "reliability" in first.get(row, {})
     ]
     rows.sort(key=lambda row: not is_main_row(*row))
     shown = [first[row] for row in rows[:_MOST_PANELS]]

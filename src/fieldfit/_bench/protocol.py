@@ -12,6 +12,7 @@ from fieldfit._bench import domains, plain
 from fieldfit._bench.suites import SUITES, Task
 from fieldfit._core.contracts import Recipe, Setup
 from fieldfit._core.errors import InputError, listed
+from fieldfit._core.options import TrainingOptions
 from fieldfit._core.progress import log
 from fieldfit._methods.registry import find_method, make_recipe
 from fieldfit._models.networks.building import task_of
@@ -20,12 +21,16 @@ from fieldfit._tasks.base import BaseTask
 from fieldfit._tasks.registry import TASKS
 
 SOURCE, NO_PRIOR = "source", "none"
-_AUTO_WITH_SOURCE = "auto+source"
+# Rows that need only arrays: the teacher of `auto` alone, and logistic regression on its guide.
+TEACHER, PROBE = "auto-teacher", "probe"
+_WITH_SOURCE = "+source"
+_OWN_ROWS = (TEACHER, PROBE, f"auto{_WITH_SOURCE}", TEACHER + _WITH_SOURCE)
+_PROBE_BUDGET = 50
 EVIDENTIAL = ("es", "eks", "e-transda")
 ON_CENTROIDS = ("shot", "kshot", "es", "eks")
 _NEEDING_A_PRIOR = ("kshot", "eks")
-_TAKING_NONE = ("shot", "es", "transda", "e-transda", "bn")
-PUBLISHED = (*_NEEDING_A_PRIOR, *_TAKING_NONE[:-1], "cbst", "cbst-ebm", "crst", "crst-ebm")
+_TAKING_NONE = ("shot", "es", "transda", "e-transda", "bn", PROBE)
+PUBLISHED = (*_NEEDING_A_PRIOR, *_TAKING_NONE[:-2], "cbst", "cbst-ebm", "crst", "crst-ebm")
 _ABLATIONS = {"without IM": {"im": "none"}, "with IM(p)": {"im": "p"}}
 _GAMMAS, _SIGMAS = (0.2, 0.5, 1.0, 1.5, 2.0), (0, 0.1, 0.5, 1, 2)
 
@@ -39,6 +44,7 @@ class Row:
     prior: str = NO_PRIOR
     settings: Mapping[str, Any] = field(default_factory=dict)
     budget: int = 0  # of labels
+    baseline: bool = False  # which nobody asked for, and so refuses nothing
 
     @property
     def name(self) -> str:
@@ -47,7 +53,11 @@ class Row:
     @property
     def with_source(self) -> bool:
         """Whether a method that can do without source images is given them."""
-        return self.label.partition(",")[0] == _AUTO_WITH_SOURCE
+        return self.label.partition(",")[0].endswith(_WITH_SOURCE)
+
+    @property
+    def on_arrays(self) -> bool:
+        return self.method in (TEACHER, PROBE)
 
 
 def choose_rows(
@@ -57,13 +67,21 @@ def choose_rows(
     ablations: bool,
     sweeps: bool,
     budgets: Sequence[int] = (),
+    baselines: bool = False,
 ) -> list[Row]:
     """`gamma` is the suite's own, which the sweep need not repeat."""
     priors = [_prior_name(prior) for prior in priors]
     rows = [Row(SOURCE, SOURCE)]
+    probed = budgets or [_PROBE_BUDGET]
+    if baselines:
+        rows.append(Row("bn", "bn", baseline=True))
+        rows += [Row(PROBE, PROBE, budget=budget, baseline=True) for budget in probed]
     for method in methods:
         for row in () if method == SOURCE else _under_priors(*_parsed(method), priors):
-            rows += [replace(row, budget=budget) for budget in (0, *budgets)]
+            rows += [
+                replace(row, budget=budget)
+                for budget in (probed if row.method == PROBE else (0, *budgets))
+            ]
     for name, settings in _ABLATIONS.items() if ablations else ():
         for method in ("es", "eks"):
             rows += _under_priors(f"{method} {name}", method, settings, priors)
@@ -84,8 +102,8 @@ def _parsed(choice: MethodChoice) -> tuple[str, MethodChoice, dict[str, str]]:
             f"--methods '{choice}' is unclear. Put spaces between methods, and commas only before "
             "a method's settings: shot es,gamma=0.5."
         )
-    label = name.lower() if name.lower() == _AUTO_WITH_SOURCE else find_method(name)[0]
-    method = "auto" if label == _AUTO_WITH_SOURCE else label
+    label = name.lower() if name.lower() in _OWN_ROWS else find_method(name)[0]
+    method = label.removesuffix(_WITH_SOURCE)
     return ",".join([label, *pairs]), method, dict(pair.split("=", 1) for pair in pairs)
 
 
@@ -137,10 +155,12 @@ class Protocol:
 
     def fine_tuning(self, task: Task) -> dict[str, Any]:
         """The options of a plain loop, which takes `arch` where timm knows it."""
+        assert task.plain is not None
+        chosen = self.arch and task.plain.takes_arch and timm.is_model(self.arch)
         return {
-            "arch": self.arch if self.arch and timm.is_model(self.arch) else plain.ARCH,
+            "arch": self.arch if chosen else task.plain.arch,
             "side": plain.DIGIT_SIDE if task.source == domains.DEMO_DIGITS else plain.PHOTO_SIDE,
-            "epochs": self.source_epochs or plain.EPOCHS,
+            "epochs": task.plain.length * (self.source_epochs or plain.EPOCHS),
         }
 
     def frozen(self, task: Task) -> bool:
@@ -155,7 +175,12 @@ class Protocol:
         gamma = {"gamma": suite.gamma} if row.method in EVIDENTIAL else {}
         exact = {"remember": False} if row.method in ON_CENTROIDS else {}
         options["settings"] = {**options.get("settings", {}), **gamma, **exact, **row.settings}
-        return self._finished(options | {"method": row.method}, self.epochs, self.frozen(task))
+        # A user's network has no BatchNorm behind its backbone, so `bn` takes the whole of it.
+        frozen = self.frozen(task) and not (row.method == "bn" and task.is_own and not row.budget)
+        if "train" in options["settings"]:
+            options["train"] = options["settings"].pop("train")
+            frozen = TrainingOptions(train=options["train"]).freeze_backbone
+        return self._finished(options | {"method": row.method}, self.epochs, frozen)
 
     def testing(self) -> dict[str, Any]:
         return dict(SUITES[self.suite].paper_testing) if self.follows_papers else {}
@@ -195,13 +220,17 @@ def served_rows(
         for task in tasks:
             try:
                 needs_source = takes_source(protocol, row, task)
-                if row.with_source and row.method not in protocol.kind(task).source_methods:
+                if (row.with_source or row.on_arrays) and "auto" not in protocol.kind(
+                    task
+                ).source_methods:
                     raise InputError(f"{row.label} serves classifiers only.")
             except InputError as error:
                 refusals[task.name] = error
                 continue
             served[task.name].append(row)
             lacking += [task.name] * (needs_source and task.source is None)
+        if row.baseline:
+            continue
         if len(refusals) == len(tasks):
             raise refusals[tasks[0].name]
         if lacking:
@@ -224,4 +253,5 @@ def _trial_recipe(protocol: Protocol, row: Row, task: Task) -> Recipe:
     setup = Setup(
         protocol.kind(task), ("a", "b"), prior, embedding=lambda name: lambda *_: torch.empty(0)
     )
-    return make_recipe(row.method, setup, protocol.adapting(row, task)["settings"])[2]
+    method = "auto" if row.on_arrays else row.method
+    return make_recipe(method, setup, protocol.adapting(row, task)["settings"])[2]

@@ -15,10 +15,11 @@ from filelock import FileLock, Timeout
 from pandas import DataFrame
 
 from fieldfit._api.training import adapt
+from fieldfit._bench.arrays import arrays_of, probe_scores, teacher_scores
 from fieldfit._bench.domains import Cut
 from fieldfit._bench.materials import Materials
 from fieldfit._bench.plots import draw_plots, is_main_row
-from fieldfit._bench.protocol import NO_PRIOR, SOURCE, Protocol, Row, takes_source
+from fieldfit._bench.protocol import NO_PRIOR, PROBE, SOURCE, Protocol, Row, takes_source
 from fieldfit._bench.shapes import prior_options, wrong_counts
 from fieldfit._bench.suites import SUITES, Task
 from fieldfit._bench.tables import markdown, summarise
@@ -26,10 +27,12 @@ from fieldfit._core.errors import InputError
 from fieldfit._core.files import atomic_file, check_writable, read_json, read_versioned, write_json
 from fieldfit._core.options import InferenceOptions
 from fieldfit._core.progress import log
+from fieldfit._engine.batch_norm import batch_norms
 from fieldfit._engine.history import Diverged
 from fieldfit._features.store import sharing_features
 from fieldfit._models.model import Model, Readout, readout_of
 from fieldfit._models.splitting import Split
+from fieldfit._priors import read_prior
 from fieldfit._report.embedding import flattened
 from fieldfit._tables import write_table
 from fieldfit._tasks.registry import place_model
@@ -61,12 +64,16 @@ def fill_cells(
             name = f"{task.name}, {row.name}, oracle prior {row.prior}, seed {seed}"
             first = (task, seed) == (tasks[0], min(seeds))
             pictured = first and not task.unknown and is_main_row(row.name, row.prior)
-            shares = any(each.budget for each in rows[task.name])
+            shares = any(each.budget and each.label == row.label for each in rows[task.name])
             try:
-                write_json(file, cell := measure(materials, task, row, seed, pictured, shares))
+                cell = measure(materials, task, row, seed, pictured, shares)
             except Diverged as error:
                 diverged.append(f"{name}: {error}")
                 continue
+            if cell is None:
+                log.warning(f"{name} is left out: it needs a guide, and a label of some class.")
+                continue
+            write_json(file, cell)
             score = 100 * cell[materials.protocol.kind(task).metric[0]]
             log.info("Cell %d of %d: %s: %.1f%%", done, len(cells), name, score)
     return diverged
@@ -85,7 +92,7 @@ def write_results(out: Path, protocol: Protocol) -> DataFrame:
 
 def measure(
     materials: Materials, task: Task, row: Row, seed: int, pictured: bool, shares: bool
-) -> dict[str, Any]:
+) -> dict[str, Any] | None:
     """With `pictured`, the cell keeps a t-SNE. A row that `shares` its runs has budgets too."""
     model = materials.source_model(task, seed)
     cell: dict[str, Any] = {
@@ -97,14 +104,13 @@ def measure(
     if digest := materials.digest(task):
         cell["digest"] = digest
     gamma, labels = SUITES[materials.protocol.suite].gamma, list[str]()
-    if row.method != SOURCE:
+    if row.on_arrays:
+        found = _from_arrays(materials, task, row, seed)
+        return found and cell | found | ({"budget": row.budget} if row.budget else {})
+    # Without BatchNorm, that baseline changes nothing.
+    if row.method != SOURCE and not (row.baseline and not batch_norms(model.network)):
         target, options = materials.target(task, seed), materials.protocol.adapting(row, task)
-        if row.prior != NO_PRIOR:
-            kind, counts = materials.protocol.kind(task), wrong_counts(len(model.classes), seed)
-            if not task.wrong_prior:
-                labelled = kind.list_labelled(target, model.classes, "train")
-                counts = kind.read_labelled(model, labelled).class_counts()
-            options |= prior_options(row.prior, counts, model.classes)
+        options |= _oracle_prior(materials, task, row, seed)
         if takes_source(materials.protocol, row, task):
             options["source"] = materials.source(task, seed)
         images = target if isinstance(target, Path) else target.listing  # which holds no label
@@ -124,8 +130,34 @@ def measure(
     if (fresh := materials.fresh(task, seed)) is not None:
         unseen = scores(fresh, pictured=False)
         cell |= {"fresh_accuracy": unseen["accuracy"], "fresh_ece": unseen["ece_own"]}
-        cell |= {f"fresh_{name}": unseen[name] for name in (*_OPEN_SET, "miou") if name in unseen}
+        cell |= {
+            f"fresh_{name}": unseen[name]
+            for name in (*_OPEN_SET, "balanced_accuracy", "miou")
+            if name in unseen
+        }
     return cell | scores(materials.test(task, seed), pictured, () if task.test else labels)
+
+
+def _oracle_prior(materials: Materials, task: Task, row: Row, seed: int) -> dict[str, Any]:
+    """The keywords of `adapt` that give the row's prior."""
+    if row.prior == NO_PRIOR:
+        return {}
+    model, kind = materials.source_model(task, seed), materials.protocol.kind(task)
+    counts = wrong_counts(len(model.classes), seed)
+    if not task.wrong_prior:
+        labelled = kind.list_labelled(materials.target(task, seed), model.classes, "train")
+        counts = kind.read_labelled(model, labelled).class_counts()
+    return prior_options(row.prior, counts, model.classes)
+
+
+def _from_arrays(materials: Materials, task: Task, row: Row, seed: int) -> dict[str, Any] | None:
+    model, arrays = materials.source_model(task, seed), arrays_of(materials, task, row, seed)
+    if row.method == PROBE:
+        return probe_scores(arrays, model, row.budget, seed)
+    prior = None
+    if given := _oracle_prior(materials, task, row, seed):
+        prior = read_prior(given["prior"], model.classes, given.get("tolerance", 0.0))
+    return teacher_scores(arrays, model, prior, row.budget)
 
 
 def _scores(

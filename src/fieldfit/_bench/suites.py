@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import permutations
-from typing import Any
+from typing import Any, NamedTuple
 
 from fieldfit._bench import domains
 
@@ -11,6 +11,22 @@ _Options = Mapping[str, Any]
 _SGD = {"optimiser": "sgd"}
 MEAN = "mean"  # in a table, the task that stands for all
 UNSHIFTED_SHAPES = ("one-class", "97-3", "duplicates", "5")
+
+
+class PlainModel(NamedTuple):
+    """How a model is fine-tuned without fieldfit. Only one that `takes_arch` follows --arch."""
+
+    arch: str = "resnet18.a1_in1k"
+    length: int = 1  # in times the usual epochs
+    takes_arch: bool = True
+
+
+# By the ending of their tasks' names.
+PLAIN_MODELS = {
+    "plain": PlainModel(),
+    "long": PlainModel(length=3),
+    "no-bn": PlainModel("convnext_atto.d2_in1k", takes_arch=False),
+}
 
 
 @dataclass(frozen=True)
@@ -30,17 +46,23 @@ class Task:
     wrong_prior: bool = False
     arch: str | None = None
     paper_training: _Options = field(default_factory=dict)
-    plain: bool = False
+    plain: PlainModel | None = None
     own_model: str | None = None
     unknown: str | None = None
     methods: Sequence[str] = ()  # in place of the suite's
+
+    @property
+    def is_own(self) -> bool:
+        """Whether its model was trained without fieldfit, as far as the task knows."""
+        return bool(self.plain or self.own_model)
 
 
 @dataclass(frozen=True)
 class Suite:
     """The `paper_` options are those of `train`, of `adapt` and of testing in the papers.
 
-    A suite that `scores_fresh` keeps images from adaptation, and scores them too.
+    A suite that `scores_fresh` keeps images from adaptation, and scores them too. Its tables also
+    have the simple baselines.
     """
 
     tasks: Sequence[Task]
@@ -80,8 +102,12 @@ def _digits(source: str, target: str, arch: str | None = None) -> Task:
     return Task(f"{source}-{target}".upper(), *splits, arch=arch, paper_training=augment)
 
 
-def with_plain_twins(*tasks: Task) -> list[Task]:
-    return [*tasks, *(replace(task, name=f"{task.name}-plain", plain=True) for task in tasks)]
+def plain_twin(task: Task, kind: str = "plain") -> Task:
+    return replace(task, name=f"{task.name}-{kind}", plain=PLAIN_MODELS[kind])
+
+
+def _with_plain_twins(*tasks: Task) -> list[Task]:
+    return [*tasks, *map(plain_twin, tasks)]
 
 
 def _unshifted(domain: str, prefix: str = "", arch: str | None = None) -> list[Task]:
@@ -168,7 +194,7 @@ SUITES = {
         paper_testing={"test_scales": (0.5, 0.75, 1.0), "test_flip": True},
     ),
     "stress": Suite(
-        with_plain_twins(
+        _with_plain_twins(
             *(Task(shape, "amazon", "webcam", shape=shape) for shape in ("skewed", "third", "100")),
             Task("no-shift", "amazon", "amazon", shape="held-out"),
             Task("wrong-prior", "amazon", "webcam", wrong_prior=True),

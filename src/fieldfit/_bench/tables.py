@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from importlib.resources import files
 from typing import Any
 
@@ -10,16 +10,17 @@ import pandas as pd
 from pandas import DataFrame
 
 from fieldfit._assess.verdict import BETTER, WORSE
-from fieldfit._bench.protocol import NO_PRIOR, SOURCE, Protocol
-from fieldfit._bench.suites import MEAN, SUITES
+from fieldfit._bench.protocol import NO_PRIOR, PROBE, SOURCE, TEACHER, Protocol
+from fieldfit._bench.suites import MEAN, PLAIN_MODELS, SUITES
 from fieldfit._methods.registry import METHODS
 
 _ROW = ["method", "prior"]
 _PERCENTAGES = {
-    "miou": "mIoU",
     "fresh_miou": "mIoU on fresh frames",
-    "accuracy": "Accuracy",
+    "miou": "mIoU",
     "fresh_accuracy": "Accuracy on fresh images",
+    "fresh_balanced_accuracy": "Per-class accuracy on fresh images",
+    "accuracy": "Accuracy",
     "balanced_accuracy": "Per-class accuracy",
     "h_score": "H-score",
     "fresh_h_score": "H-score on fresh images",
@@ -56,7 +57,9 @@ def summarise(cells: Sequence[Mapping[str, Any]], suite: str) -> DataFrame:
     groups = pd.concat([long, *means]).groupby([*_ROW, "task", "metric"])["value"]
     table = groups.agg(mean="mean", spread="std", seeds="size").reset_index()
     table = table.merge(_published(suite, tasks), how="left")
-    places = {name: place for place, name in enumerate([SOURCE, *METHODS, *tasks, MEAN])}
+    places = {
+        name: place for place, name in enumerate([SOURCE, *METHODS, TEACHER, PROBE, *tasks, MEAN])
+    }
     table["first"] = table["method"].map(lambda m: places.get(re.split("[ ,+]", m)[0], len(places)))
     table["guided"], table["last"] = table["prior"] != NO_PRIOR, table["task"].map(places)
     table["sigma"] = table["prior"].str.extract(r"\((.*)\)").astype(float)
@@ -97,8 +100,13 @@ def markdown(table: DataFrame, cells: Sequence[Mapping[str, Any]], protocol: Pro
         notes.append(" An oracle prior is made from the target's labels, except in `wrong-prior`.")
     if split_budgets(table["method"])["budget"].any():
         notes.append(" A row with labels scores only the images that got none.")
-    if table["task"].str.endswith("-plain").any():
-        notes.append(" A `-plain` task starts from a model that was fine-tuned without fieldfit.")
+    if table["task"].str.endswith(tuple(f"-{kind}" for kind in PLAIN_MODELS)).any():
+        notes.append(
+            " A `-plain` task starts from a model that was fine-tuned without fieldfit. A `-long` "
+            "one was trained three times as long, and a `-no-bn` one has no BatchNorm."
+        )
+    if table["method"].str.startswith(PROBE).any():
+        notes.append(" `probe` is logistic regression on the guide's features, from random labels.")
     if SUITES[protocol.suite].scores_fresh and table["metric"].eq("miou").any():
         notes.append(" A pair with masks has a segmenter, and its accuracy is that of pixels.")
     parts = [
@@ -107,6 +115,7 @@ def markdown(table: DataFrame, cells: Sequence[Mapping[str, Any]], protocol: Pro
         f"{schedule}{''.join(f', with epochs of {what} set to {n}' for n, what in cut if n)}. "
         "Figures are means ± standard deviations over seeds." + "".join(notes),
     ]
+    parts += _own_models(cells, protocol.suite)
     for metric, title in _PERCENTAGES.items():
         if len(rows := table[table["metric"] == metric]):
             parts += [f"## {title}, %", _grid(rows, "task")]
@@ -130,6 +139,17 @@ def markdown(table: DataFrame, cells: Sequence[Mapping[str, Any]], protocol: Pro
             verdicts,
         ]
     return "\n\n".join(parts) + "\n"
+
+
+def _own_models(cells: Sequence[Mapping[str, Any]], suite: str) -> Iterator[str]:
+    """What a user can expect: each kind of model that fieldfit did not train, on fresh images."""
+    for ending in (f"-{kind}" for kind in ("own", *PLAIN_MODELS)):
+        own = [c for c in cells if c["task"].endswith(ending) and "fresh_miou" not in c]
+        table = summarise(own, suite) if own else DataFrame(columns=["metric"])
+        for metric in ("fresh_accuracy", "fresh_balanced_accuracy"):
+            if len(rows := table[table["metric"] == metric]):
+                yield f"## `{ending}` models: {_PERCENTAGES[metric].lower()}, %"
+                yield _grid(rows.assign(task=rows["task"].str.removesuffix(ending)), "task")
 
 
 def _verdicts(cells: Sequence[Mapping[str, Any]]) -> str:

@@ -140,8 +140,7 @@ class Labeller:
     def choices(self) -> dict[str, Any]:
         """What it decided from the images, as plain values for run.json.
 
-        Two keys are also read: `certainty`, the mean top probability of soft labels, steers the
-        calibration, and `prior_used` says whether the prior was applied.
+        `prior_used` is also read: it says whether the prior was applied.
         """
         return {}
 

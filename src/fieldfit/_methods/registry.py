@@ -18,9 +18,9 @@ from pydantic import FiniteFloat
 from fieldfit._core.contracts import Method, Recipe, Setup
 from fieldfit._core.errors import InputError, suggestion
 from fieldfit._core.validation import validated
-from fieldfit._methods.auto.method import auto
 from fieldfit._methods.self_training import ENERGY_WEIGHT, batch_norm, self_training, teacher
 from fieldfit._methods.shot import e_transda, es, shot, transda, with_prior
+from fieldfit._methods.student import auto
 
 METHODS: dict[str, Method] = {
     "auto": auto,

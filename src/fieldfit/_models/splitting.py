@@ -95,11 +95,6 @@ class Normaliser(nn.Module):
         return Outputs(logits, (outputs.features - self.centre) / self.spread)
 
 
-def _rename_old_keys(_: nn.Module, state: dict[str, Tensor], *rest: object) -> None:
-    if "gauge.centre" in state:  # in an older release's checkpoint
-        state["normaliser.centre"] = state.pop("gauge.centre")
-
-
 class Learner(nn.Module):
     """The whole network, on pixels."""
 
@@ -110,7 +105,6 @@ class Learner(nn.Module):
         self.model = model
         self.normaliser = normaliser
         self.trained = self._trained_modules()
-        self.register_load_state_dict_pre_hook(_rename_old_keys)
 
     def _trained_modules(self) -> nn.Module:
         return self.model.network

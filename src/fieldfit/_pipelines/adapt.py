@@ -12,32 +12,35 @@ from typing import Any
 from pandas import DataFrame
 
 from fieldfit._assess.abstention import chance_of_no_class
-from fieldfit._assess.verdict import Comparison, LabelFindings, Predicted
+from fieldfit._assess.verdict import LabelFindings, Predicted
 from fieldfit._check.sample import draw_check_sample
 from fieldfit._core.contracts import KnownLabels
 from fieldfit._core.files import write_json
 from fieldfit._core.options import AdaptOptions, ModelRequest
 from fieldfit._core.output_folder import OutputFolder
 from fieldfit._core.progress import log
+from fieldfit._core.task import CLASSIFICATION, SEGMENTATION
 from fieldfit._data.cache import ImageCache
 from fieldfit._data.listing import Listing
 from fieldfit._engine.devices import explaining_memory_errors
 from fieldfit._engine.history import Diverged, History
 from fieldfit._engine.ranks import leave_group
-from fieldfit._methods.auto.strangers import Told
 from fieldfit._models.model import readout_of, weights_digest, with_folder
 from fieldfit._models.storage import save_model
+from fieldfit._pipelines.classifier import adapt_classifier
 from fieldfit._pipelines.concluding import Result, conclude
 from fieldfit._pipelines.continuing import months_of
 from fieldfit._pipelines.planning import Plan, make_plan
 from fieldfit._pipelines.preparing import begin
-from fieldfit._pipelines.teaching import train
+from fieldfit._pipelines.segmenter import adapt_segmenter
 from fieldfit._runs.lessons import write_lessons
 from fieldfit._runs.record import RunRecord, versions
 from fieldfit._runs.run import Run, read_run
 from fieldfit._runs.summary import write_summary
 from fieldfit._tables import write_table
 from fieldfit._tasks.base import DECIMALS, LABELS_FILE, Asked
+
+_PIPELINES = {CLASSIFICATION: adapt_classifier, SEGMENTATION: adapt_segmenter}
 
 
 @explaining_memory_errors()
@@ -51,22 +54,22 @@ def adapt(
     before = Predicted(plan.model, plan.target.outputs(plan.model))
     months = months_of(plan, before.outputs)
     try:
-        after, history = train(plan, before, folder.checkpoint if folder else None, months.share)
+        checkpoint = folder.checkpoint if folder else None
+        attempt = _PIPELINES[plan.model.task](plan, before, months, checkpoint)
     except Diverged:
         if folder is not None:
             folder.discard()  # a resumed run would diverge again
         raise
-    run = Comparison(before, after, plan.prior, plan.recipe.labeller, plan.known)
-    result = conclude(run, plan.target, plan.recipe.guarded, plan.settings.calibrate, months)
+    result = conclude(plan, attempt, months)
     table = None if plan.target is plan.whole else _whole_table(plan, result)
     leave_group()
     rows = plan.target.run_table(before, result.after, folder.staging if folder else None)
-    if result.strangers is not None:
-        unknown = result.strangers.unknown[plan.target.cache.listing_order()]
+    if result.unknown is not None:
+        unknown = result.unknown.score[plan.target.cache.listing_order()]
         rows["unknown"] = unknown.double().numpy().round(DECIMALS)
     table = rows if table is None else table
     if folder is not None:
-        _write(folder.staging, plan, result, history, table, rows)
+        _write(folder.staging, plan, result, attempt.history, table, rows)
         folder.commit(precious=[LABELS_FILE])  # which may be the only copy of its labels
     path = folder.path if folder else None
     model = with_folder(result.after.model, path and path / "model")
@@ -81,10 +84,11 @@ def _whole_table(plan: Plan, result: Result) -> DataFrame:
     if result.after.outputs is not result.before.outputs:
         after = after._replace(outputs=plan.whole.outputs(after.model))
     unknown, indices = chance_of_no_class(after), {place: i for i, place in enumerate(cache.places)}
-    if Told(sample.blank, plan.known).blanks_have_no_class:
+    labelled = [] if plan.known is None else plan.known.indices.tolist()
+    if set(sample.blank).isdisjoint(labelled):  # or else blank frames are a class here
         unknown[cache.blank] = 1
-    assert result.strangers is not None
-    unknown[[indices[place] for place in sample.places]] = result.strangers.unknown
+    assert result.unknown is not None
+    unknown[[indices[place] for place in sample.places]] = result.unknown.score
     table = plan.whole.run_table(before, after, None)
     return table.assign(unknown=unknown[cache.listing_order()].double().numpy().round(DECIMALS))
 

@@ -57,8 +57,8 @@ def months_of(plan: Plan, outputs: Outputs) -> Months:
 def _images_changed(plan: Plan, outputs: Outputs) -> bool:
     try:
         then = read_summary(plan.model, plan.name)
-    except InputError:  # there is none, or it is for other preprocessing
-        return True
+    except InputError:  # there is none to compare with, which shows no change
+        return False
     now = summarise(plan.model, plan.target, then.layers, KEPT_IMAGES, outputs)
     return compare(then.images, now.images).changed == "images"
 

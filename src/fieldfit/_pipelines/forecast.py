@@ -22,7 +22,6 @@ from fieldfit._engine.ranks import rank
 from fieldfit._features.activations import VIEWS
 from fieldfit._features.guide import Guide
 from fieldfit._features.store import in_benchmark
-from fieldfit._methods.pixels.method import PixelLabeller
 from fieldfit._models.model import Model, device_of
 from fieldfit._models.splitting import separate_backbone
 from fieldfit._models.stages import WANTED_SHARE, LastStage
@@ -75,8 +74,12 @@ def forecast(
     options: TrainingOptions,
     learnt_from: int,
     stage: LastStage | None = None,
+    by_patches: bool = False,
 ) -> Forecast:
-    """It assumes that no features are in the cache. The run learns from some of the `images`."""
+    """It assumes that no features are in the cache. The run learns from some of the `images`.
+
+    `by_patches` marks a segmenter's default, whose guide sees each frame in patches.
+    """
     count, schedule = len(images.names), recipe.schedule
     seconds_to_read, sample = _reading(model, images)
     reading, cost = count * seconds_to_read, task.cost(model, sample, count)
@@ -94,14 +97,13 @@ def forecast(
     fixed = _SECONDS_TO_FINISH + steps * _SECONDS_A_STEP + own * (count / learnt_from - 1)
     for guide in guides:
         seen = guide.preprocessing(max(sample.size if sample else cost.image))
-        by_patches = isinstance(recipe.labeller, PixelLabeller)
         size = guide.frame_size(cost.image) if by_patches else seen.size
         fixed += one_pass(guide.forward, seen.channels, size)
     fast = fixed + own * (1 + ("source" in recipe.views))
     if options.freeze_backbone:
         return Forecast(reading, fast)
     labelling = 1 if recipe.remembers else math.ceil(schedule.epochs / schedule.epochs_per_round)
-    if isinstance(recipe.labeller, PixelLabeller):
+    if by_patches:
         labelling = 2  # once, and twice at half of the pixels
     training = schedule.epochs * len(recipe.views) * _TRAINING_COST * min(1, share_of_pixels)
     training *= _BFLOAT16_SHARE if options.bfloat16 else 1

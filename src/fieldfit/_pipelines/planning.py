@@ -1,6 +1,6 @@
 """Checking and reading the input of `adapt`, so that every refusal comes before the long work."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import compress
 
@@ -9,13 +9,10 @@ from fieldfit._core.errors import InputError, listed
 from fieldfit._core.options import AdaptOptions, ModelRequest
 from fieldfit._core.progress import log
 from fieldfit._data.listing import Listing
-from fieldfit._features.guide import Guides
-from fieldfit._methods.auto.constants import BLOCK_PER_CLASS, GUIDED_IMAGES, LARGE_CLASS
-from fieldfit._methods.auto.method import AutoLabeller, with_stage_schedule
-from fieldfit._methods.auto.strangers import Told
-from fieldfit._methods.labelled import VIEW, with_label_schedule, with_labels
-from fieldfit._methods.pixels.method import with_pixel_schedule
+from fieldfit._features.guide import Guide, Guides
+from fieldfit._methods.labelled import VIEW, with_labels
 from fieldfit._methods.registry import make_recipe
+from fieldfit._methods.student import AUTO
 from fieldfit._models.cutting import cut_model
 from fieldfit._models.loading import load_model
 from fieldfit._models.model import Model
@@ -32,19 +29,24 @@ from fieldfit._tables.descriptions import read_descriptions
 from fieldfit._tasks.base import BaseTask, Domain, GivenLabels
 from fieldfit._tasks.registry import place_model
 
+EXAMPLES_PER_CLASS = 100  # the centroid of so many source images is reliable
+
 
 @dataclass(frozen=True)
 class Plan:
     """The accepted input. Nothing slow has run yet but the reading of images.
 
     The run learns from `target`, which is `whole` or a sample of it. `known` indexes `target`.
+    The `recipe` of `auto` has no labeller yet, and only `auto` has a `guide`.
     """
 
     name: str
     model: Model
     split: Split
     stage: LastStage | None
+    setup: Setup
     recipe: Recipe
+    guide: Guide | None
     prior: Prior | None
     images: Listing
     whole: Domain
@@ -55,6 +57,10 @@ class Plan:
     options: AdaptOptions
     settings: RunSettings
     descriptions: dict[str, str]
+
+    @property
+    def is_auto(self) -> bool:
+        return self.settings.method == AUTO
 
 
 def make_plan(request: ModelRequest, images: Listing, options: AdaptOptions) -> Plan:
@@ -74,31 +80,34 @@ def make_plan(request: ModelRequest, images: Listing, options: AdaptOptions) -> 
     described = {} if options.describe is None else read_descriptions(options.describe, all_classes)
     guides, frozen = Guides(model, task, images, described), split is not Split.INPUT
     setup = Setup(task, model.classes, prior, is_digit_network(model), frozen, guides)
-    method = options.method or _default_method(task, options)
+    method = options.method or (AUTO if options.source is None else task.source_methods[0])
+    if options.method is None and method != AUTO:
+        log.info(f"Using {method}, the default with --source for a segmenter.")
     name, method_settings, recipe = make_recipe(method, setup, options.settings)
     _check_source(name, recipe, task, options.source is not None, bool(guides.loaded))
     guides.check_descriptions_are_read()
     given, taught_earlier = None, _taught_earlier(model, request.name, images)
     if options.labels:
         given = task.find_labels(options.labels, images, model, all_classes)
-        recipe = with_label_schedule(recipe, frozen, task.defaults.fine_tuning)
-    if stage is not None:
-        recipe = with_stage_schedule(recipe)
-    most = len(images.names)
-    if guides.loaded and isinstance(recipe.labeller, AutoLabeller):
-        most = min(most, max(GUIDED_IMAGES, BLOCK_PER_CLASS * len(model.classes)))
-    recipe = with_pixel_schedule(recipe, most, given is not None)
+        if not recipe.schedule.epochs:  # a method that does not train must now learn labels
+            recipe = replace(recipe, schedule=task.defaults.fine_tuning)
+    guide, most = None, len(images.names)
+    if name == AUTO:
+        guide = next(iter(guides.loaded.values()), None)
+        most = task.most_guided(most, len(model.classes)) if guide else most
+        recipe = task.student(recipe, options.training, most, given is not None)
     recipe = fitted_recipe(recipe, model, task, options.training, most)
 
     labelled, trains_on_source = None, "source" in recipe.views
     if options.source is not None:
-        per_class = None if trains_on_source else LARGE_CLASS
+        per_class = None if trains_on_source else EXAMPLES_PER_CLASS
         labelled = task.list_labelled(options.source, all_classes, "train", per_class)
         if options.only_classes is not None:
             labelled = labelled.only(model.classes, all_classes)
     networks = list(guides.loaded.values())
+    by_patches = name == AUTO and task.guide_sees_patches
     estimate = partial(
-        forecast, model, task, networks, recipe, images, options.training, most, stage
+        forecast, model, task, networks, recipe, images, options.training, most, stage, by_patches
     )
     with announcing_time(model, estimate):
         source_split = split if trains_on_source else Split.INPUT  # a guide reads pixels
@@ -110,14 +119,12 @@ def make_plan(request: ModelRequest, images: Listing, options: AdaptOptions) -> 
         if prior is not None:
             target.check_prior(prior)
     known = None if given is None else given.known(target.cache)
-    if isinstance(recipe.labeller, AutoLabeller):
-        recipe.labeller.told = Told(target.cache.blank, known)
     if known is not None and len(known.indices):
-        recipe = with_labels(recipe, known)
+        recipe = recipe if name == AUTO else with_labels(recipe)
     elif VIEW in recipe.views or (known is not None and not recipe.terms):
         raise InputError(f"--method {name} needs --labels with at least one image of a class here.")
 
-    calibrates = options.method is None or name == "auto"
+    calibrates = options.method is None or name == AUTO
     settings = RunSettings(
         name,
         method_settings,
@@ -134,7 +141,9 @@ def make_plan(request: ModelRequest, images: Listing, options: AdaptOptions) -> 
         model,
         split,
         stage,
+        setup,
         recipe,
+        guide,
         prior,
         images,
         whole,
@@ -168,17 +177,6 @@ def _sample(whole: Domain, most: int, given: GivenLabels | None) -> Domain:
     sample = whole.part([index for index, place in places if index < most or place in labelled])
     log.info(f"Adapting to {len(sample.cache):,} random images. The new model labels the others.")
     return sample
-
-
-def _default_method(task: BaseTask, options: AdaptOptions) -> str:
-    if options.source is None:
-        return "auto"
-    # With --source, any setting but the guide is one of crst-ebm's.
-    method = task.source_methods[0] if set(options.settings) <= {"guide"} else "crst-ebm"
-    if method != "auto":
-        case = "and --set" if method == "crst-ebm" else "for a segmenter"
-        log.info(f"Using {method}, the default with --source {case}.")
-    return method
 
 
 def _check_source(method: str, recipe: Recipe, task: BaseTask, given: bool, guided: bool) -> None:

@@ -31,8 +31,8 @@ def write_run_report(
     images = Images(cache.names, rows["uncertainty"].to_numpy(), cache.__getitem__)
     masks = target.masks_of_run(model, rows, folder)
     facts = RunFacts(model.classes, record, _plain(before), _plain(after), images, prior, masks)
-    if result.strangers is not None:
-        facts = replace(facts, groups=result.groups, set_aside=result.strangers.set_aside.numpy())
+    if result.unknown is not None:
+        facts = replace(facts, groups=result.groups, set_aside=result.unknown.set_aside.numpy())
     write_run_page(folder / "report.html", facts)
 
 

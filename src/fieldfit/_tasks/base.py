@@ -10,15 +10,13 @@ from PIL import Image
 from torch import Tensor
 
 from fieldfit._assess.metrics import Scorecard
-from fieldfit._assess.verdict import Assessment, Comparison, Predicted
-from fieldfit._core.contracts import Batch, KnownLabels, Outputs
+from fieldfit._assess.verdict import Predicted
+from fieldfit._core.contracts import Batch, KnownLabels, Outputs, Recipe
 from fieldfit._core.errors import InputError
-from fieldfit._core.options import InferenceOptions, PredictOptions
+from fieldfit._core.options import InferenceOptions, PredictOptions, TrainingOptions
 from fieldfit._core.task import Forward, Stream, Task
 from fieldfit._data.cache import ImageCache
 from fieldfit._data.listing import Listing
-from fieldfit._engine.job import Job
-from fieldfit._methods.auto.strangers import Strangers
 from fieldfit._models.model import Model, Readout
 from fieldfit._models.networks.building import task_of
 from fieldfit._models.splitting import Split
@@ -80,6 +78,7 @@ class BaseTask(Task, Protocol):
     source_free_methods: ClassVar[str]  # for messages
     unsupported: ClassVar[Mapping[str, str]]  # each option of the other task, and the refusal
     smallest_batch: ClassVar[int]  # on which BatchNorm trains well
+    guide_sees_patches: ClassVar[bool]
 
     @classmethod
     def for_model(cls, model: Model, options: InferenceOptions) -> Self: ...
@@ -94,6 +93,15 @@ class BaseTask(Task, Protocol):
 
     def spatial_prior(self, source: Stream | None, classes: int) -> Callable[[Batch], Tensor]:
         raise InputError(self.unsupported["spatial_prior"])
+
+    def most_guided(self, images: int, classes: int) -> int:
+        """How many of the images `auto` learns from, where it has a guide."""
+        return images
+
+    def student(
+        self, recipe: Recipe, options: TrainingOptions, images: int, labelled: bool
+    ) -> Recipe:
+        """The recipe of `auto`, made fit for this run."""
 
     def list_labelled(
         self, images: Any, classes: Sequence[str], part: str, per_class: int | None = None
@@ -146,21 +154,8 @@ class Domain(Protocol):
     def part(self, indices: Sequence[int]) -> "Domain":
         """Some of a target's images."""
 
-    def prepared(self, job: Job) -> Job:
-        """With all that its labeller needs from the task."""
-        return job
-
-    def assess(self, run: Comparison) -> Assessment: ...
-
     def run_table(self, before: Predicted, after: Predicted, folder: Path | None) -> DataFrame:
         """The content of a run's predictions.csv. Its other files go into `folder`."""
-
-    def strangers(self, run: Comparison) -> Strangers | None:
-        """The images that may show no class, or None if the task looks for none."""
-        return None
-
-    def to_label(self, run: Comparison, groups: Sequence[Sequence[int]]) -> list[int]:
-        """The images whose labels would teach most."""
 
     def labelled_stream(self, known: KnownLabels) -> Stream: ...
 

@@ -46,12 +46,13 @@ _LEAST_PROBABILITY = 1e-4
 _CERTAIN = 100.0  # as a logit
 
 
-def auto_for_pixels(setup: Setup, guide: Embedding | None) -> Recipe:
+def auto_for_pixels(guide: Embedding | None) -> Recipe:
+    """The pipeline adds the labeller, once it has the frames and any masks."""
     if isinstance(guide, Guide) and guide.encoders.patch is None:
         raise InputError(f"a segmenter's guide must be a DINOv2. Give {DEFAULT_GUIDE}, or none.")
     schedule = Schedule(batch_size=4, rate=_RATE, optimiser="adam", decay=polynomial_decay)
     return Recipe(
-        PixelLabeller(setup, guide if isinstance(guide, Guide) else None),
+        None,
         [cross_entropy_term(1.0)],
         trains=get_args(Part),
         schedule=schedule,
@@ -62,8 +63,6 @@ def auto_for_pixels(setup: Setup, guide: Embedding | None) -> Recipe:
 
 def with_pixel_schedule(recipe: Recipe, frames: int, with_masks: bool) -> Recipe:
     """About the same number of steps for a small set as for a larger one."""
-    if not isinstance(recipe.labeller, PixelLabeller):
-        return recipe
     epochs = min(math.ceil(_CROPS / frames), _MOST_EPOCHS)
     rate = _LABELLED_RATE if with_masks else _RATE
     return replace(recipe, schedule=replace(recipe.schedule, epochs=epochs, rate=rate))
@@ -99,8 +98,8 @@ class PixelLabeller(Labeller):
     predictions: Callable[[], Iterator[tuple[Batch, Outputs]]]
     finds_no_shift: Callable[[], bool]
 
-    def __init__(self, setup: Setup, guide: Guide | None) -> None:
-        self.known: KnownLabels | None = None
+    def __init__(self, setup: Setup, guide: Guide | None, known: KnownLabels | None) -> None:
+        self.known = known
         self.declined = False
         self.left_out: Tensor | None = None
         self.shares: list[Tensor] = []

@@ -15,26 +15,20 @@ from torch import Tensor
 
 from fieldfit._assess.confidence import top_class
 from fieldfit._assess.metrics import Scorecard, score_rows
-from fieldfit._assess.verdict import Assessment, Comparison, Predicted
+from fieldfit._assess.verdict import Predicted
 from fieldfit._core.contracts import Batch, KnownLabels, Outputs
 from fieldfit._core.task import Stream
 from fieldfit._data.cache import ImageCache
 from fieldfit._data.streams import FeatureStream, ImageStream
 from fieldfit._engine.inference import infer
 from fieldfit._features.frozen import frozen_features
-from fieldfit._methods.auto.constants import BLOCK
-from fieldfit._methods.auto.strangers import Strangers, Told
 from fieldfit._models.model import Model, Readout, device_of, readout_of
-from fieldfit._models.splitting import Split, separate_backbone
+from fieldfit._models.splitting import Split
 from fieldfit._priors import Prior
 from fieldfit._tables import write_table
 from fieldfit._tasks.base import LABELS_FILE, Asked, BaseTask, Domain
-from fieldfit._tasks.classification.choosing import images_to_label
-from fieldfit._tasks.classification.evidence import assess_classifier
-from fieldfit._tasks.classification.label_evidence import assess_with_labels
 from fieldfit._tasks.classification.labelling import used_labels, write_labelling_page
 from fieldfit._tasks.classification.predicting import label_table
-from fieldfit._tasks.classification.unknown import strangers_of
 
 
 @dataclass
@@ -52,14 +46,12 @@ class ImageDomain(Domain):
         """Frozen features take long, so they are computed when they are first needed."""
         if self.split is Split.INPUT:
             return self.pixels(self.model)
-        features = self._features(range(len(self.cache)), "Computing features")
+        pixels, every = self.pixels(self.model), range(len(self.cache))
+        features = frozen_features(self.model, self.task, pixels, every, "Computing features")
         return FeatureStream(features, device_of(self.model), self.labels)
 
     def pixels(self, model: Model) -> ImageStream:
         return ImageStream(self.cache, model.preprocessing, device_of(model), self.labels)
-
-    def _features(self, indices: Sequence[int], title: str) -> Tensor:
-        return frozen_features(self.model, self.task, self.pixels(self.model), indices, title)
 
     def infer(
         self, model: Model, title: str, indices: Sequence[int] | None = None
@@ -74,25 +66,6 @@ class ImageDomain(Domain):
 
     def part(self, indices: Sequence[int]) -> "ImageDomain":
         return replace(self, cache=self.cache.part(indices))
-
-    def assess(self, run: Comparison) -> Assessment:
-        """Nearest neighbours are found in the source backbone, which adaptation has not shaped."""
-        sample = range(min(len(self.cache), BLOCK))  # the images' order is random
-        features = run.before.features
-        if self.split is not Split.INPUT:
-            features = self.stream.plain(torch.tensor(sample)).cpu()
-        elif separate_backbone(self.model) is not None:
-            features = self._features(sample, "Assessing")
-        found = assess_classifier(run, features[: len(sample)])
-        if run.known is None or not len(run.known.indices):
-            return found
-        return assess_with_labels(run, run.known, found)
-
-    def strangers(self, run: Comparison) -> Strangers:
-        return strangers_of(run, Told(self.cache.blank, run.known))
-
-    def to_label(self, run: Comparison, groups: Sequence[Sequence[int]]) -> list[int]:
-        return images_to_label(run, groups)
 
     def labelled_stream(self, known: KnownLabels) -> Stream:
         stream: Any = copy.copy(self.stream)

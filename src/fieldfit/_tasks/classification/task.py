@@ -11,12 +11,13 @@ from PIL import Image
 from torch import Tensor
 
 from fieldfit._assess.metrics import Scorecard, score_rows
-from fieldfit._core.contracts import Batch, Outputs, Schedule, TaskDefaults
+from fieldfit._core.contracts import Batch, Outputs, Recipe, Schedule, TaskDefaults
 from fieldfit._core.errors import InputError
-from fieldfit._core.options import InferenceOptions, PredictOptions
+from fieldfit._core.options import InferenceOptions, PredictOptions, TrainingOptions
 from fieldfit._core.task import CLASSIFICATION, Forward, Stream
 from fieldfit._data.cache import ArrayStore, read_images
 from fieldfit._data.listing import Listing
+from fieldfit._methods.student import SCHEDULES
 from fieldfit._models.model import Model
 from fieldfit._models.splitting import LABEL_SMOOTHING, Split
 from fieldfit._tasks.base import BaseTask, Cost
@@ -30,6 +31,9 @@ from fieldfit._tasks.classification.labels import (
 )
 from fieldfit._tasks.classification.predicting import measured, predict_images, streamed_logits
 from fieldfit._tasks.segmentation.layouts import holds_masks
+from fieldfit._teacher.graph import most_fitted
+
+GUIDED_IMAGES = 8000  # the most that a guide sees. The adapted model labels the others.
 
 
 @dataclass
@@ -43,6 +47,7 @@ class Classification(BaseTask):
     source_methods = ("auto", "cbst", "crst", "cbst-ebm", "crst-ebm")
     source_free_methods = "auto, es, eks, shot or kshot"
     smallest_batch = 8
+    guide_sees_patches = False
     unsupported: ClassVar[Mapping[str, str]] = {
         option: f"{option} serves segmentation only. Drop it."
         for option in ("--uncertainty-maps", "spatial_prior")
@@ -79,6 +84,14 @@ class Classification(BaseTask):
 
     def new_bank(self) -> "ImageBank":
         return ImageBank()
+
+    def most_guided(self, images: int, classes: int) -> int:
+        return min(images, max(GUIDED_IMAGES, most_fitted(classes)))
+
+    def student(
+        self, recipe: Recipe, options: TrainingOptions, images: int, labelled: bool
+    ) -> Recipe:
+        return replace(recipe, schedule=SCHEDULES.get(str(options.train), recipe.schedule))
 
     def list_labelled(
         self, images: Any, classes: Sequence[str], part: str, per_class: int | None = None
@@ -130,7 +143,7 @@ class Classification(BaseTask):
         return forward(images).logits
 
     def cost(self, model: Model, sample: Image.Image | None, images: int) -> Cost:
-        return Cost(model.preprocessing.size, model.preprocessing.size, other_passes=3)
+        return Cost(model.preprocessing.size, model.preprocessing.size, other_passes=3.3)
 
 
 class ImageBank:

@@ -26,7 +26,12 @@ from fieldfit._report.facts import Maps, Masks
 from fieldfit._tasks.base import DECIMALS, Asked, Domain
 from fieldfit._tasks.segmentation.annotation.drafts import write_drafts
 from fieldfit._tasks.segmentation.choosing import frames_to_label
-from fieldfit._tasks.segmentation.evidence import OTHER_SCALE, assess_segmenter
+from fieldfit._tasks.segmentation.evidence import (
+    NO_SHIFT,
+    OTHER_SCALE,
+    assess_segmenter,
+    with_refusal,
+)
 from fieldfit._tasks.segmentation.maps import (
     mask_names,
     palette,
@@ -90,10 +95,9 @@ class FrameDomain(Domain):
         for band in frame_logits(model, frame, self.cache.full_sizes[index], self.task.test_time):
             yield pixel_rows(band).cpu()
 
-    def prepared(self, job: Job) -> Job:
-        if not isinstance(job.recipe.labeller, PixelLabeller):
-            return job
-        job = with_teacher(job, job.recipe.labeller, self.task.test_time)
+    def prepared(self, job: Job, teacher: PixelLabeller) -> Job:
+        """With all that the teacher needs, and at the scale that it chooses."""
+        job = with_teacher(job, teacher, self.task.test_time)
         scale, labelled = job.learner.model.preprocessing.scale, dict(job.labelled)
         for view, own in job.labelled.items():
             assert isinstance(own.stream, FrameStream)
@@ -104,17 +108,19 @@ class FrameDomain(Domain):
         used = self.model.preprocessing
         return BalancedStream(self.cache, used, device_of(self.model), known.masks)
 
-    def assess(self, run: Comparison) -> Assessment:
+    def assess(self, run: Comparison, teacher: PixelLabeller | None) -> Assessment:
         own = self.task.test_time
         scaled = replace(own, scales=tuple(OTHER_SCALE * scale for scale in own.scales))
         smaller = replace(self, task=replace(self.task, test_time=scaled))
         rescaled = (smaller.outputs(side.model, "Assessing") for side in (run.before, run.after))
-        found = assess_segmenter(run, [outputs.logits.argmax(1) for outputs in rescaled])
-        left_out = run.labeller.left_out if isinstance(run.labeller, PixelLabeller) else None
-        if run.known is None or left_out is None:
-            return found
-        source, taught = (self._on_masks(side.model, run.known) for side in (run.before, run.after))
-        return assess_with_masks(run, source, left_out, taught, found)
+        found, shifted = assess_segmenter(run, [outputs.logits.argmax(1) for outputs in rescaled])
+        if teacher is not None and teacher.declined:
+            return replace(found, refusal=[NO_SHIFT])
+        if teacher is not None and teacher.known is not None and teacher.left_out is not None:
+            sides = run.before, run.after
+            source, taught = (self._on_masks(side.model, teacher.known) for side in sides)
+            found = assess_with_masks(run, source, teacher.left_out, taught, found)
+        return with_refusal(found, shifted)
 
     def _on_masks(self, model: Model, known: KnownLabels) -> Tensor:
         """A confusion matrix for each of the user's masks."""
@@ -126,13 +132,16 @@ class FrameDomain(Domain):
             tables.append(confusion(truth, outputs.logits.argmax(1).cpu(), len(model.classes)))
         return torch.stack(tables)
 
-    def to_label(self, run: Comparison, groups: Sequence[Sequence[int]]) -> list[int]:
-        labelled = [] if run.known is None else run.known.indices.tolist()
-        if isinstance(run.labeller, PixelLabeller) and run.labeller.shares:
-            looks = torch.stack(run.labeller.looks) if run.labeller.looks else None
-            return frames_to_label(torch.stack(run.labeller.shares), looks, labelled)
+    def to_label(
+        self, model: Model, known: KnownLabels | None, teacher: PixelLabeller | None
+    ) -> list[int]:
+        """The frames whose masks would teach most."""
+        labelled = [] if known is None else known.indices.tolist()
+        if teacher is not None and teacher.shares:
+            looks = torch.stack(teacher.looks) if teacher.looks else None
+            return frames_to_label(torch.stack(teacher.shares), looks, labelled)
         sample = range(min(len(self.cache), SAMPLED_FRAMES + len(labelled)))
-        frames = self._infer(run.after.model, "Choosing frames", sample)
+        frames = self._infer(model, "Choosing frames", sample)
         shares = torch.stack([outputs.logits.softmax(1).mean(0).cpu() for _, outputs in frames])
         return frames_to_label(shares, None, labelled)
 

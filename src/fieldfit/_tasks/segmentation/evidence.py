@@ -1,48 +1,77 @@
 """What can be said of an adapted segmenter without labels: whether its masks survive rescaling."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from torch import Tensor
 
 from fieldfit._assess.metrics import mean_iou
-from fieldfit._assess.verdict import Assessment, Comparison, Consistency, judge
+from fieldfit._assess.shares import collapsed, share_warnings
+from fieldfit._assess.verdict import BETTER, UNCLEAR, WORSE, Assessment, Comparison, Verdict
 from fieldfit._engine.batch_norm import batch_norms
-from fieldfit._methods.auto.constants import LEAST_LOSS
-from fieldfit._methods.pixels.method import PixelLabeller
 from fieldfit._models.model import Model
 
 OTHER_SCALE = 0.7
 _SMALL_SHIFT_AGREEMENT = 0.75
+_LEAST_LOSS = 0.02  # in mean IoU
 # Chosen on CamVid: the least gain in mean IoU, in all and for each pixel that changed.
 _LEAST_GAIN, _LEAST_GAIN_PER_PIXEL = 0.03, 0.35
-_NO_SHIFT = (
+_WHAT = "Agreement of the masks with those of rescaled frames (mean IoU)"
+NO_SHIFT = (
     "These frames differ from the training data no more than from each other, so training without "
     "labels would risk more than it could gain. To teach the model, draw masks for to-label.csv."
 )
 
 
-def assess_segmenter(run: Comparison, rescaled: Sequence[Tensor]) -> Assessment:
-    """`rescaled` holds each model's labels of the same pixels, from smaller frames."""
+def assess_segmenter(run: Comparison, rescaled: Sequence[Tensor]) -> tuple[Assessment, bool]:
+    """With whether a shift was found.
+
+    `rescaled` holds each model's labels of the same pixels, from smaller frames.
+    """
     sides, classes = (run.before, run.after), len(run.after.model.classes)
     tables = [
         (side.labels * classes + other).bincount(minlength=classes**2).view(classes, -1).numpy()
         for side, other in zip(sides, rescaled, strict=True)
     ]
     before, after = (mean_iou(table, np.add(*run.counts) > 0)[0] for table in tables)
-    what = "Agreement of the masks with those of rescaled frames (mean IoU)"
-    # A model can be wrong at every scale, so a fall proves no harm, though it is a reason to stop.
-    consistency = Consistency(what, before, after, shows_harm=False)
-    fell = after - before <= -LEAST_LOSS and 1 - run.changed >= _SMALL_SHIFT_AGREEMENT
-    models = run.before.model, run.after.model
-    shifted = has_moved(*models) or 1 - run.changed < _SMALL_SHIFT_AGREEMENT
-    verdict = judge(run, consistency, doubt_of_pixels(before, after, run.changed, shifted))
+    few_changed = 1 - run.changed >= _SMALL_SHIFT_AGREEMENT
+    shifted = has_moved(run.before.model, run.after.model) or not few_changed
+    verdict = _verdict(run, before, after, doubt_of_pixels(before, after, run.changed, shifted))
     earlier, later = (float(t.trace() / t.sum()) * (1 - run.changed) ** 0.5 for t in tables)
-    readouts = run.after.calibrated(later), run.before.calibrated(earlier)
-    refusal = [f"{what} fell from {before:.1%} to {after:.1%} as it was adapted."] * fell
-    if isinstance(run.labeller, PixelLabeller) and run.labeller.declined:
-        refusal = [_NO_SHIFT]
-    return Assessment(verdict, *readouts, shifted, refusal=refusal)
+    found = Assessment(verdict, later, earlier)
+    # A model can be wrong at every scale, so a fall proves no harm, though it is a reason to stop.
+    if after - before <= -_LEAST_LOSS and few_changed:
+        fell = f"{_WHAT} fell from {before:.1%} to {after:.1%} as it was adapted."
+        return replace(found, refusal=[fell]), shifted
+    return found, shifted
+
+
+def _verdict(run: Comparison, before: float, after: float, doubt: str | None) -> Verdict:
+    """`doubt` is what speaks against `better`, in words for the user."""
+    warnings = share_warnings(*run.counts, run.after.model.classes, run.prior, run.prior_used)
+    if not run.changed:
+        return Verdict(UNCLEAR, [run.change_in_words, *filter(None, [doubt])], warnings)
+    verdict, reason = BETTER, "The changes made the labels clearly more consistent."
+    if collapsed(*run.counts, run.prior):
+        verdict, reason = WORSE, "The predictions have collapsed onto few classes."
+    elif doubt:
+        verdict, reason = UNCLEAR, doubt
+    facts = f"{run.change_in_words} {_WHAT}: {before:.1%} before, {after:.1%} after."
+    return Verdict(verdict, [facts, reason], warnings)
+
+
+def with_refusal(found: Assessment, shifted: bool) -> Assessment:
+    """Without a shift, there is little to gain and some to lose."""
+    if (
+        found.refusal
+        or found.verdict.verdict == BETTER
+        or (shifted and found.verdict.verdict != WORSE)
+    ):
+        return found
+    why = "seemed to do harm" if found.verdict.verdict == WORSE else "showed no clear gain"
+    attempt = f"Adapting it {why}. The points below describe that attempt."
+    return replace(found, refusal=[attempt, *found.verdict.reasons])
 
 
 def doubt_of_pixels(before: float, after: float, changed: float, shifted: bool) -> str | None:

@@ -15,8 +15,8 @@ from fieldfit._assess.verdict import (
     LabelFindings,
     Verdict,
 )
-from fieldfit._methods.auto.evidence import HeldOutTest
 from fieldfit._methods.pixels.method import mean_ious
+from fieldfit._teacher.sign_test import SignTest
 
 _LEAST_CHANGE = 0.02  # in mean IoU
 _LEVEL = 0.95
@@ -51,12 +51,12 @@ def assess_with_masks(
     )
     # Masks are meant to move the class shares, so that alone is not warned of.
     warnings = collapse_warnings(*run.counts, run.after.model.classes, run.prior)
-    test = HeldOutTest(len(gains), int((gains > 0).sum()), int((gains < 0).sum()))
+    test = SignTest(len(gains), int((gains > 0).sum()), int((gains < 0).sum()))
     return replace(
         without,
         verdict=Verdict(verdict[0], [facts, verdict[1]], warnings),
-        readout=run.after.calibrated(_accuracy(left_out)),
-        source_readout=run.before.calibrated(_accuracy(source)),
+        accuracy=_accuracy(left_out),
+        source_accuracy=_accuracy(source),
         refusal=(),
         on_labels=LabelFindings(test, []),
     )

@@ -13,9 +13,16 @@ from torch import Tensor
 from torch.nn.functional import interpolate, pad
 
 from fieldfit._assess.metrics import Scorecard
-from fieldfit._core.contracts import Batch, Outputs, Schedule, TaskDefaults, polynomial_decay
+from fieldfit._core.contracts import (
+    Batch,
+    Outputs,
+    Recipe,
+    Schedule,
+    TaskDefaults,
+    polynomial_decay,
+)
 from fieldfit._core.errors import InputError
-from fieldfit._core.options import InferenceOptions, PredictOptions
+from fieldfit._core.options import InferenceOptions, PredictOptions, TrainingOptions
 from fieldfit._core.output_folder import OutputFolder
 from fieldfit._core.task import IGNORED, SEGMENTATION, Forward, Stream
 from fieldfit._data.augment import warp
@@ -23,6 +30,7 @@ from fieldfit._data.cache import ArrayStore, ImageCache, read_images
 from fieldfit._data.fitting import fit_frame
 from fieldfit._data.listing import Listing
 from fieldfit._engine.ranks import rank
+from fieldfit._methods.pixels.method import with_pixel_schedule
 from fieldfit._models.model import Model, origin_of
 from fieldfit._models.splitting import Split
 from fieldfit._tables import write_table
@@ -46,6 +54,7 @@ class Segmentation(BaseTask):
     default_arch = "fpn"
     source_methods = ("cbst-ebm", "cbst", "crst", "crst-ebm")
     source_free_methods = "auto, teacher or bn"
+    guide_sees_patches = True
     smallest_batch = 1
     unsupported: ClassVar[Mapping[str, str]] = {
         option: f"{option} serves classification only. Drop it for a segmenter."
@@ -103,6 +112,11 @@ class Segmentation(BaseTask):
     def spatial_prior(self, source: Stream | None, classes: int) -> SpatialPrior:
         assert isinstance(source, FrameStream)
         return SpatialPrior(source, classes)
+
+    def student(
+        self, recipe: Recipe, options: TrainingOptions, images: int, labelled: bool
+    ) -> Recipe:
+        return with_pixel_schedule(recipe, images, labelled)
 
     def list_labelled(
         self, images: Any, classes: Sequence[str], part: str, per_class: int | None = None

@@ -7,6 +7,7 @@ from pathlib import Path
 import torch
 
 from fieldfit._assess.verdict import Predicted
+from fieldfit._core.contracts import Recipe
 from fieldfit._core.task import Stream
 from fieldfit._data.streams import ImageStream
 from fieldfit._engine.batch_norm import refresh_if_shifted
@@ -15,7 +16,6 @@ from fieldfit._engine.history import History
 from fieldfit._engine.job import Job, LabelledStream
 from fieldfit._engine.loop import fit
 from fieldfit._features.activations import ActivationStream
-from fieldfit._methods.auto.method import AutoLabeller
 from fieldfit._methods.labelled import IMAGES_IN_A_BATCH, VIEW
 from fieldfit._models.model import Model
 from fieldfit._models.splitting import StageLearner, make_learner
@@ -24,11 +24,9 @@ from fieldfit._pipelines.continuing import move_back
 from fieldfit._pipelines.planning import Plan
 
 
-def train(
-    plan: Plan, before: Predicted, checkpoint: Path | None, share: float
-) -> tuple[Predicted, History]:
-    """The result keeps this `share` of what training changed."""
-    target, recipe, options = plan.target, plan.recipe, plan.options.training
+def make_job(plan: Plan, start: Predicted, recipe: Recipe) -> Job:
+    """For a copy of the model `start`."""
+    target, options = plan.target, plan.options.training
     labelled = {}
     if plan.source is not None:
         every = torch.arange(len(plan.source.cache))
@@ -37,23 +35,29 @@ def train(
         stream = target.labelled_stream(plan.known)
         most = min(IMAGES_IN_A_BATCH, max(2, recipe.schedule.batch_size // 2))
         labelled[VIEW] = LabelledStream(stream, plan.known.indices, False, most)
-    learner = make_learner(copy.deepcopy(plan.model), plan.split, before.outputs)
+    learner = make_learner(copy.deepcopy(start.model), plan.split, start.outputs)
     job = Job(learner, target.task, recipe, target.stream, labelled, options.seed, options.bfloat16)
-    # `auto` starts from the source model as it is, which cached activations no longer give.
-    if isinstance(recipe.labeller, AutoLabeller) or plan.stage is not None:
-        job = replace(job, first_outputs=before.outputs)
-    if plan.stage is not None:
-        job = _from_activations(job, plan.stage, plan.model)
-    history = fit(job := target.prepared(job), checkpoint)
-    if recipe.schedule.epochs and not history:  # the labeller decided against training
+    # They save a pass, and cached activations no longer give the model as it was.
+    if plan.is_auto or plan.stage is not None:
+        job = replace(job, first_outputs=start.outputs)
+    return job if plan.stage is None else _from_activations(job, plan.stage, plan)
+
+
+def train(
+    plan: Plan, job: Job, before: Predicted, checkpoint: Path | None, *steps: tuple[Model, float]
+) -> tuple[Predicted, History]:
+    """Each of the `steps` is an earlier model, and the share of the way from it that is kept."""
+    history = fit(job, checkpoint)
+    if job.recipe.schedule.epochs and not history:  # a segmenter's teacher found no shift
         return before, history
-    model = job.learner.finished(recipe.gamma)
-    if share < 1 and model.preprocessing == plan.model.preprocessing:
-        move_back(model, plan.model, share)
-    return Predicted(model, target.outputs(model)), history
+    model = job.learner.finished(job.recipe.gamma)
+    for earlier, share in steps:
+        if share < 1 and model.preprocessing == earlier.preprocessing:
+            move_back(model, earlier, share)
+    return Predicted(model, plan.target.outputs(model)), history
 
 
-def _from_activations(job: Job, stage: LastStage, source_model: Model) -> Job:
+def _from_activations(job: Job, stage: LastStage, plan: Plan) -> Job:
     """Source images go through the front with the source's own statistics."""
 
     def cached(model: Model, images: Stream | None) -> ActivationStream:
@@ -61,12 +65,12 @@ def _from_activations(job: Job, stage: LastStage, source_model: Model) -> Job:
         return ActivationStream(model, stage, images, job.task.batch_size)
 
     with seeded(job.seed, -2):
-        if job.recipe.statistics != "source":
+        if job.recipe.statistics != "source" and not plan.is_auto:  # whose are fresh already
             refresh_if_shifted(job)
         target = cached(copy.deepcopy(job.learner.model), job.target)
         labelled = dict(job.labelled)
         if "source" in job.recipe.views:
-            stream = cached(source_model, labelled["source"].stream)
+            stream = cached(plan.model, labelled["source"].stream)
             labelled["source"] = replace(labelled["source"], stream=stream)
     if VIEW in labelled:
         taught, pixels = copy.copy(target), labelled[VIEW].stream

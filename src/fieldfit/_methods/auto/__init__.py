@@ -1,1 +1,0 @@
-"""The default method, which adapts only as far as the evidence in the images supports."""

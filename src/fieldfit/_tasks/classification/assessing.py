@@ -1,0 +1,135 @@
+"""The teacher's findings on a classifier, in words for the user."""
+
+from fieldfit._assess.shares import collapse_warnings, prior_warnings, share_warnings
+from fieldfit._assess.verdict import (
+    BETTER,
+    WORSE,
+    Assessment,
+    Comparison,
+    LabelFindings,
+    Verdict,
+)
+from fieldfit._teacher.constants import FEWEST_IMAGES, FEWEST_LABELS
+from fieldfit._teacher.decision import Estimate, Reason, left_out_test, outcome
+from fieldfit._teacher.graph import cohen_kappa
+from fieldfit._teacher.posterior import Teacher
+from fieldfit._teacher.sign_test import SignTest
+
+_MOST_DOUBTED = 12
+_NO_GAIN = (
+    "The images suggest hardly any other labels than the model gives them, so training would risk "
+    "more than it could gain. If it does make mistakes here, label some images in label.html."
+)
+_NOT_LEARNT = (
+    "Adapting it seemed to do harm: the trained model fits the teacher's labels worse than the "
+    "source model does. If you set --rate or --epochs, leave them out."
+)
+_ONE_SIDED = (
+    "The labelled images are much alike, so they cannot show how the others fare. Label the images "
+    "in label.html, which cover them all."
+)
+_WITHOUT_LABELS = {
+    BETTER: "That gain is larger than the teacher's likely mistakes could explain.",
+    WORSE: "That loss is larger than the teacher's likely mistakes could explain.",
+}
+_UNSURE = (
+    "Without labels, the teacher is not sure enough of itself to call that a gain or a loss. Label "
+    "some images to measure the change."
+)
+
+
+def assess(
+    run: Comparison, teacher: Teacher, final: Estimate, held_out: Estimate | None, reason: Reason
+) -> Assessment:
+    """The verdict goes by the images that were `held_out` of training, where there were any.
+
+    The `final` model has learnt more since, and is surer of the target than of new images. So its
+    confidence there is set between the two estimates.
+    """
+    estimate = held_out or final
+    verdict, test, found = outcome(teacher, estimate), left_out_test(teacher), None
+    facts, why = (
+        _agreement(run, estimate.test, held_out is not None),
+        _WITHOUT_LABELS.get(verdict, _UNSURE),
+    )
+    warnings = share_warnings(*run.counts, run.after.model.classes, run.prior, run.prior_used)
+    if teacher.labels is not None and test is not None:
+        told = teacher.evidence.annotations
+        doubted = teacher.labels.doubted(told.labels)[:_MOST_DOUBTED]
+        found = LabelFindings(test, [(int(told.indices[row]), other) for row, other in doubted])
+        right = int((teacher.labels.left_out.argmax(1) == told.labels).sum())
+        facts = (
+            f"Predicting each of your labels from the others gets {right} of {test.images} right. "
+            f"The source model gets {right - test.won + test.lost}."
+        )
+        why = _ONE_SIDED if teacher.labels.one_sided else _with_labels(verdict, test)
+        why, warnings = _unused(teacher) or why, _label_warnings(run, teacher)
+    if estimate.collapsed and verdict == WORSE:
+        why = "The predictions have collapsed onto few classes."
+    too_few = reason == "too-few-images"
+    refusals = {"too-few-images": _too_few(teacher), "no-gain": _NO_GAIN, "not-learnt": _NOT_LEARNT}
+    refusal = [refusals[reason], *filter(None, [_unused(teacher)])] if reason in refusals else []
+    return Assessment(
+        Verdict(verdict, [facts, _too_few(teacher) if too_few else why], warnings),
+        None if too_few else (estimate.adapted + final.adapted) / 2,
+        None if too_few else final.source,
+        refusal,
+        found,
+    )
+
+
+def _agreement(run: Comparison, test: SignTest, held_out: bool) -> str:
+    which = " that were held out of training" * held_out
+    return (
+        f"{run.change_in_words} Of {test.images:,} images{which}, {test.won:,} moved to the class "
+        f"that the teacher gives them, and {test.lost:,} away from it."
+    )
+
+
+def _with_labels(verdict: str, test: SignTest) -> str:
+    if verdict == BETTER and test.shows_gain:
+        return "That gain is too large to be chance, and the adapted model has moved that way."
+    if verdict == BETTER:
+        return "That alone could be chance, but what your labels imply for the other images agrees."
+    if verdict == WORSE:
+        return "The adapted model fits what the labels imply worse than the source model."
+    return "These labels show no clear gain or loss. Label more images, or run check."
+
+
+def _too_few(teacher: Teacher) -> str:
+    labels = "label over half of the classes"
+    return (
+        f"There are too few different images to learn from or judge by: {len(teacher.distinct)}, "
+        "with near duplicates counted once. Training on so few can make a model worse on all other "
+        f"images. Collect at least {FEWEST_IMAGES}, and hundreds if you can, or {labels}."
+    )
+
+
+def _unused(teacher: Teacher) -> str | None:
+    """Why the teacher does not follow the user's labels, if it does not."""
+    if teacher.labels is None or teacher.taught:
+        return None
+    if len(teacher.evidence.annotations.labels.unique()) == 1:
+        return (
+            "The teacher did not use your labels. They name only one class, which could make the "
+            "model forget the others. Add images and labels of more classes."
+        )
+    return (
+        "The teacher did not use your labels, since similar images have the same label hardly more "
+        "often than by chance. Check that the labels are in the right rows. If they are, label "
+        "more images."
+    )
+
+
+def _label_warnings(run: Comparison, teacher: Teacher) -> list[str]:
+    """Labels are meant to move the class shares, so that alone is not warned of."""
+    told, classes = teacher.evidence.annotations, run.after.model.classes
+    warnings = collapse_warnings(*run.counts, classes, run.prior)
+    warnings += prior_warnings(run.counts[0], run.prior, run.prior_used)
+    said = run.before.labels[told.indices]
+    if len(said) >= FEWEST_LABELS and cohen_kappa(said, told.labels) < 0:
+        warnings.append(
+            "The source model agrees with your labels less often than chance would. If it is "
+            "better than that here, check that the labels have the right class names."
+        )
+    return warnings

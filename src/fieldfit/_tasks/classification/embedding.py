@@ -1,0 +1,50 @@
+"""Passing a classifier's images through the networks whose outputs the teacher reads."""
+
+import copy
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from fieldfit._assess.verdict import Predicted
+from fieldfit._engine.refreshing import class_weights, refresh_statistics
+from fieldfit._features.guide import Guide
+from fieldfit._models.model import Model
+from fieldfit._models.splitting import Split
+from fieldfit._tasks.base import Domain
+from fieldfit._teacher.evidence import Embedded
+from fieldfit._teacher.graph import find_originals
+
+
+class Embedding(NamedTuple):
+    """`refreshed` is the source model itself where it has no statistics to refresh."""
+
+    images: Embedded
+    originals: Tensor
+    refreshed: Predicted
+
+
+def embed(target: Domain, source: Predicted, guide: Guide | None, split: Split) -> Embedding:
+    """Copies and blank frames have no say in the statistics. Only those behind `split` move."""
+    seen = None if guide is None else guide_features(guide, target, source.model)
+    probabilities = source.outputs.logits.softmax(1)
+    originals = find_originals(source.features if seen is None else seen, probabilities)
+    distinct = originals.unique()
+    distinct = distinct[~torch.isin(distinct, torch.tensor(target.cache.blank, dtype=torch.long))]
+    refreshed = source
+    if len(distinct):
+        rows, weights = class_weights(source.labels[distinct], probabilities.shape[1])
+        model, size = copy.deepcopy(source.model), target.task.batch_size
+        batches = zip(distinct[rows].split(size), weights.split(size), strict=True)
+        if refresh_statistics(model.network, split.rest(model), target.stream, list(batches)):
+            refreshed = Predicted(model, target.outputs(model))
+    return Embedding(embedded(source, refreshed, seen), originals, refreshed)
+
+
+def embedded(source: Predicted, refreshed: Predicted, guide: Tensor | None) -> Embedded:
+    before, after = (side.outputs.logits.softmax(1) for side in (source, refreshed))
+    return Embedded(before, after, refreshed.features, guide)
+
+
+def guide_features(guide: Guide, images: Domain, model: Model) -> Tensor:
+    return guide(range(len(images.cache)), images.pixels(model))

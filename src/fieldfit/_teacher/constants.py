@@ -1,0 +1,79 @@
+"""Every hand-set number of the teacher, each with its reason."""
+
+# The graph.
+
+# The most images that the teacher is fitted to, or so many for each class. It labels any others.
+FITTED_IMAGES, FITTED_PER_CLASS = 5000, 32
+# Centred features this close are duplicates: a still scene, or a file saved twice.
+COPY_COSINE = 0.98
+# More neighbours reach into other classes, and fewer break a cluster into pieces.
+NEIGHBOURS = 10
+# The guide's share in a cosine. The model's own features would mostly repeat its mistakes.
+GUIDE_SHARE = 0.75
+# Smoothing among near neighbours takes this many steps, and its start counts as one neighbour.
+SMOOTHING_STEPS = 5
+# Propagation over whole clusters takes this many steps, and its start counts as so few neighbours.
+STEPS, OWN_WEIGHT = 30, 1 / 6
+
+# Without labels.
+
+# A class that is predicted often may be common, or the shift may favour it. This part of its
+# logarithmic share is put down to the shift.
+BIAS = 0.75
+# The penalty of ridge regression on unit features.
+RIDGE = 2.0
+# The power of what similar images say, beside the model's opinion of one image.
+CONTEXT = 2
+# Rounds of refitting. Further ones drift from the model's classes to the clusters.
+ROUNDS = 3
+# Nats for a unit of cosine to a centroid: the temperature of 0.05 usual for cosine classifiers.
+CONCENTRATION = 20.0
+# Clusters get half of the weight if their borders cut this share of the edges that chance would.
+CUT_EDGES = 0.08
+# The power that turns a soft choice into a nearly hard one.
+SHARPNESS = 4
+# Names are used if the images vary this many times as far along them as along any direction.
+TELLING_NAMES = 1.5
+# A fall in agreement that sampling explains no longer: about the standard error of 400 images.
+MARGIN = 0.05
+
+# With labels.
+
+# The variance of a label, beside the kernel's 1. It is small, since most labels are right.
+LABEL_NOISE = 0.05
+# The variance of an offset for each class, through which labels correct the classes' shares.
+OFFSET_VARIANCE = 0.1
+# The share of labels that people are expected to get wrong.
+WRONG_LABELS = 0.05
+# Labels are one-sided if their mean feature lies this many times as far out as a random sample's.
+ONE_SIDED = 2.0
+# So many labels show whether they follow the images at all. Fewer get the benefit of the doubt.
+FEWEST_LABELS = 30
+# When choosing, an image that the teacher is sure of counts this much, beside a doubt of 1.
+SURE_IMPORTANCE = 0.3
+
+# Images of no class.
+
+# A class lies where this part of its images does, the surest. Most of the rest may have no class.
+SURE_SHARE = 0.25
+# An outlier by the usual robust rule (Leys, Ley, Klein, Bernard and Licata, 2013).
+OOD_DEVIATIONS = 2.5
+# Its cosine to the nearest class also lacks this part of the usual one. Where classes are tight,
+# the first rule alone would flag every unusual member.
+OOD_SHORTFALL = 1 / 3
+# In nats from a typical image to the limit, so that a typical one scores a quarter of a percent.
+OOD_SLOPE = 6.0
+# Clusters that the model mislabels are flagged too, and only the teacher can repair those. So no
+# image is set aside until this share of them is nearly certain to have no class.
+MANY_OOD, CERTAIN_OOD = 0.1, 0.99
+
+# The decision.
+
+# With fewer distinct images, a class share is known to no better than 14 points either way.
+FEWEST_IMAGES = 50
+# Training costs about this much accuracy on new images even where its labels are no worse.
+LEAST_GAIN = 0.01
+# A student keeps all of its training if the teacher changes this share of the labels.
+LARGE_CHANGE = 0.25
+# The usual level of a test.
+SIGNIFICANCE = 0.05

@@ -1,0 +1,127 @@
+"""The one estimate of accuracy, and the decision and the verdict that follow from it."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from fieldfit._teacher.constants import (
+    FEWEST_IMAGES,
+    FEWEST_LABELS,
+    LARGE_CHANGE,
+    LEAST_GAIN,
+    MARGIN,
+)
+from fieldfit._teacher.graph import chance_agreement
+from fieldfit._teacher.posterior import Teacher
+from fieldfit._teacher.sign_test import SignTest
+
+Reason = Literal["adapt", "too-few-images", "no-gain", "not-learnt"]
+Outcome = Literal["better", "worse", "unclear"]
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """Accuracies, with the teacher's probabilities standing in for the truth.
+
+    `test` compares the two models with the teacher's labels on the same images. Predictions have
+    `collapsed` if they have under half of the teacher's effective number of classes.
+    """
+
+    source: float
+    adapted: float
+    teacher: float
+    test: SignTest
+    collapsed: bool
+
+    @classmethod
+    def of(cls, teacher: Teacher, labels: Tensor, rows: Tensor | None = None) -> "Estimate":
+        """Of a model that gives these `labels` to these `rows`, or else to all images.
+
+        Images that taught with their own label, copies and those of no class do not count.
+        """
+        rows = torch.arange(len(labels)) if rows is None else rows
+        judged = torch.isin(rows, judged_images(teacher))
+        rows, labels = rows[judged], labels[judged]
+        truth, source = teacher.probabilities[rows], teacher.target.source[rows].argmax(1)
+        own = truth.argmax(1)
+        before, after, best = (
+            truth.gather(1, torch.stack([source, labels, own], 1)).mean(0).tolist()
+        )
+        collapsed = chance_agreement(labels, labels) > 2 * chance_agreement(own, own)
+        return cls(before, after, best, SignTest.of(own, source, labels), collapsed)
+
+    @property
+    def gain(self) -> float:
+        return self.adapted - self.source
+
+    @property
+    def sure_change(self) -> float:
+        """The part of the change that would remain if all the teacher's errors told against it."""
+        lead = (self.test.won - self.test.lost) / self.test.images
+        doubt = 2 * (1 - self.teacher)
+        return max(lead - doubt, 0) + min(lead + doubt, 0)
+
+
+def judged_images(teacher: Teacher) -> Tensor:
+    distinct, taught = teacher.distinct, teacher.originals[teacher.evidence.annotations.indices]
+    others = distinct[~torch.isin(distinct, taught)]
+    return others if len(others) else teacher.originals.unique()
+
+
+def held_out_images(teacher: Teacher) -> Tensor:
+    """A fifth of the images that are judged, with all of their copies."""
+    held = judged_images(teacher)[4::5]
+    held = held[~torch.isin(held, teacher.originals[teacher.evidence.annotations.answered])]
+    return torch.isin(teacher.originals, held).nonzero()[:, 0]
+
+
+def decide(teacher: Teacher, *student: Estimate) -> Reason:
+    """Whether to return a student. Before it is trained, there is no estimate of it to give."""
+    classes = teacher.probabilities.shape[1]
+    named = len(teacher.evidence.annotations.labels.unique()) * teacher.taught
+    if len(teacher.distinct) < FEWEST_IMAGES and 2 * named <= classes:
+        return "too-few-images"
+    # By the sharp targets, since the teacher's doubt of itself is no vote for the source model.
+    targets, source = teacher.targets, teacher.target.source.argmax(1, keepdim=True)
+    gains = targets.amax(1) - targets.gather(1, source)[:, 0]
+    if gains[teacher.distinct].mean() < LEAST_GAIN:
+        return "no-gain"
+    return "not-learnt" if any(each.gain < 0 for each in student) else "adapt"
+
+
+def share_of_training(teacher: Teacher) -> float:
+    """The part of the change in the weights that a student keeps (after Wortsman et al., 2022).
+
+    A model that is mostly right has learnt from more and better labels than it is now given.
+    """
+    rows = teacher.distinct
+    changed = teacher.probabilities[rows].argmax(1) != teacher.target.source[rows].argmax(1)
+    return min(max(float(changed.double().mean()) / LARGE_CHANGE, 1 / 2), 1)
+
+
+def left_out_test(teacher: Teacher) -> SignTest | None:
+    """The teacher without each of the user's labels, against the source model, on those labels."""
+    if teacher.labels is None:
+        return None
+    told = teacher.evidence.annotations
+    source = teacher.target.source[told.indices].argmax(1)
+    return SignTest.of(told.labels, source, teacher.labels.left_out.argmax(1))
+
+
+def outcome(teacher: Teacher, estimate: Estimate) -> Outcome:
+    """Labels that cover the images make the estimate one to go by. Otherwise it must be sure."""
+    if len(teacher.distinct) < FEWEST_IMAGES and not teacher.taught:
+        return "unclear"
+    if estimate.collapsed and estimate.gain < 0:
+        return "worse"
+    if (test := left_out_test(teacher)) is None or teacher.labels is None:
+        change = estimate.sure_change
+        return "better" if change > 0 else "worse" if change < 0 else "unclear"
+    if not teacher.taught or teacher.labels.one_sided:
+        return "unclear"
+    shown = test.shows_gain or (test.images >= FEWEST_LABELS and test.won > test.lost)
+    if estimate.gain >= MARGIN and shown:
+        return "better"
+    return "worse" if estimate.gain <= -MARGIN or test.shows_loss else "unclear"

@@ -1,0 +1,140 @@
+"""The teacher itself: fitted to a sample of the images, it gives probabilities for any image."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from scipy.optimize import brentq
+from torch import Tensor
+from torch.nn.functional import one_hot
+
+from fieldfit._priors import Prior
+from fieldfit._teacher.consensus import Consensus
+from fieldfit._teacher.constants import MARGIN
+from fieldfit._teacher.evidence import TINY, Embedded, Evidence
+from fieldfit._teacher.graph import ROWS_AT_ONCE
+from fieldfit._teacher.labels import LabelFit
+from fieldfit._teacher.ood import Unknown, find_unknown
+from fieldfit._teacher.sample import Sample, Seen, sample_rows
+
+
+@dataclass(frozen=True)
+class Teacher:
+    """Calling it gives the probabilities of new images.
+
+    Their mean top value is its estimate of its own accuracy. Without labels, the consensus is
+    raised to `power` to make it so.
+    """
+
+    target: Embedded
+    originals: Tensor
+    evidence: Evidence
+    unknown: Unknown
+    sample: Sample
+    consensus: Consensus
+    power: float
+    labels: LabelFit | None
+    prior_used: bool | None
+
+    def __call__(self, images: Embedded) -> Tensor:
+        parts = torch.arange(len(images.source)).split(ROWS_AT_ONCE)
+        return torch.cat([self._posterior(self.sample.see(images.rows(rows))) for rows in parts])
+
+    def _posterior(self, seen: Seen, label_free: Tensor | None = None) -> Tensor:
+        if label_free is None:
+            label_free = self.consensus(seen.opinion, seen.views, seen.links)
+        if self.labels is not None and self.taught:
+            return self.labels(seen, label_free)
+        return _tempered(label_free, self.power)
+
+    @property
+    def taught(self) -> bool:
+        """Whether it follows labels of the user's."""
+        return self.labels is not None and self.labels.informative
+
+    @cached_property
+    def probabilities(self) -> Tensor:
+        """Of the target's own images."""
+        own, told = self._posterior(self.sample.seen, self.consensus.probabilities), self.evidence
+        rows = self.sample.extended(own, self.target, self._posterior)
+        if self.taught:
+            rows[told.annotations.indices] = one_hot(told.annotations.labels, own.shape[1]).float()
+        return rows
+
+    @property
+    def targets(self) -> Tensor:
+        """Sharper, so that a student learns each image's class and not only its odds.
+
+        An image that was set aside is taught no class, as far as it is believed to have none.
+        """
+        sharp = _tempered(self.probabilities, 2 if self.taught else 1 / self.power)
+        doubt = (self.unknown.set_aside * self.unknown.believed)[:, None]
+        return sharp.lerp(torch.full_like(sharp, 1 / sharp.shape[1]), doubt)
+
+    @property
+    def distinct(self) -> Tensor:
+        """The indices of the images that are neither copies nor set aside."""
+        originals = self.originals.unique()
+        return originals[~self.unknown.set_aside[originals]]
+
+
+def fit_teacher(target: Embedded, originals: Tensor, evidence: Evidence) -> Teacher:
+    """The target's images are in a random order. `originals` come from `find_originals`."""
+    told, (count, classes) = evidence.annotations, target.source.shape
+    rows = sample_rows(originals, evidence.blank_mask(count), told.answered, classes)
+    sample = Sample.of(target, rows, evidence)
+    unknown = find_unknown(sample, target, evidence)
+    if unknown.set_aside[rows].any():
+        rows = sample_rows(originals, unknown.set_aside, told.indices, classes)
+        sample = Sample.of(target, rows, evidence)
+
+    consensus, prior_used = _consensus(sample, evidence.prior)
+    label_free, labels = consensus.probabilities, None
+    if len(told.indices):
+        labels = LabelFit.of(sample, label_free, told)
+        if evidence.prior is not None and prior_used and labels.informative:
+            labels = labels.with_prior(evidence.prior, labels(sample.seen, label_free), told.labels)
+            prior_used = labels.prior_factors is not None
+    power = _power(label_free, _label_free_accuracy(sample.seen.images, label_free))
+    return Teacher(
+        target, originals, evidence, unknown, sample, consensus, power, labels, prior_used
+    )
+
+
+def _consensus(sample: Sample, prior: Prior | None) -> tuple[Consensus, bool | None]:
+    """With whether the prior is used. A wrong one both splits clusters and overrules the model."""
+    seen, graph = sample.seen, sample.graph
+    free = Consensus.of(seen.opinion, seen.views, graph, None)
+    if prior is None:
+        return free, None
+    held = Consensus.of(seen.opinion, seen.views, graph, prior)
+    was, now = (each.probabilities.argmax(1) for each in (free, held))
+    said = seen.opinion.argmax(1)
+    overruled = float((was == said).double().mean() - (now == said).double().mean())
+    wrong = min(graph.separation(was) - graph.separation(now), overruled) > MARGIN
+    return (free, False) if wrong else (held, True)
+
+
+def _label_free_accuracy(images: Embedded, consensus: Tensor) -> float:
+    """Neighbours err together, so a consensus is wrong about twice as often as it expects.
+
+    A shift that changes the model's labels when it is refreshed also misleads them all alike.
+    """
+    steady = (images.source.argmax(1) == images.refreshed.argmax(1)).double().mean()
+    return float(consensus.amax(1).mean() ** 2 * steady)
+
+
+def _power(probabilities: Tensor, accuracy: float) -> float:
+    """The power at which the mean top probability is `accuracy`, as far as that is above chance."""
+
+    def excess(power: float) -> float:
+        return float(_tempered(probabilities, power).amax(1).mean()) - accuracy
+
+    least = 0.01
+    if excess(least) < 0 < excess(1):
+        return float(brentq(excess, least, 1, xtol=1e-4))
+    return least if excess(least) >= 0 else 1.0
+
+
+def _tempered(probabilities: Tensor, power: float) -> Tensor:
+    return (power * (probabilities + TINY).log()).softmax(1)
