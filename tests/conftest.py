@@ -1,6 +1,7 @@
 import os
 import shutil
 import tempfile
+from dataclasses import replace
 
 import pytest
 
@@ -47,8 +48,11 @@ def digit_model(digits, tmp_path_factory):
 @pytest.fixture
 def unguarded(monkeypatch):
     """A default run trains and keeps what it learnt, however little the images say."""
-    monkeypatch.setattr("fieldfit._methods.auto.evidence.Evidence.step", lambda *_: "consensus")
-    monkeypatch.setattr("fieldfit._pipelines.concluding.keeping_source", lambda *_, **__: None)
+    monkeypatch.setattr("fieldfit._pipelines.classifier.decide", lambda *_: "adapt")
+    monkeypatch.setattr(
+        "fieldfit._tasks.segmentation.domain.with_refusal",
+        lambda found, shifted: replace(found, refusal=()),
+    )
 
 
 @pytest.fixture(scope="session")

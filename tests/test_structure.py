@@ -51,6 +51,16 @@ def test_the_task_is_compared_at_most_five_times_outside_its_folder():
     assert len(found) <= 5, "\n".join(found)
 
 
+def test_nothing_asks_what_class_a_labeller_is():
+    calls = (
+        node for file in SOURCE.rglob("*.py") for node in ast.walk(ast.parse(file.read_text()))
+    )
+    checks = [ast.unparse(node) for node in calls if isinstance(node, ast.Call)]
+    checks = [each for each in checks if each.startswith("isinstance(")]
+    assert len(checks) > 20
+    assert not [each for each in checks if re.search("labeller|Lesson", each, re.IGNORECASE)]
+
+
 def test_no_folder_is_crowded():
     folders = {file.parent for file in SOURCE.rglob("*.py")}
     assert max(len(list(folder.glob("*.py"))) for folder in folders) <= 15

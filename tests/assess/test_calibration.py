@@ -1,5 +1,4 @@
 import math
-from dataclasses import replace
 
 import pytest
 import torch
@@ -10,12 +9,9 @@ from torch.distributions import Categorical, Dirichlet
 import fieldfit
 from fieldfit._assess.confidence import (
     calibrated_readout,
-    consensus_accuracy,
     top_class,
     uncertainty_parts,
-    unreliable_accuracy,
 )
-from fieldfit._methods.auto.evidence import Evidence
 from fieldfit._models.model import Readout
 
 
@@ -92,12 +88,3 @@ def test_a_published_method_keeps_its_read_out_unless_asked(digit_model, digits)
     )
     assert own.model._readout == Readout(gamma=1.0)
     assert asked.model._readout.calibrated
-
-
-def test_the_estimated_accuracy_falls_with_the_evidence():
-    strong = Evidence(500, 0.2, 0.7, 0.7, 0.7, 0.9, 0.98, 0.6, 0.95)
-    weak = replace(strong, relevance=0.3)
-    assert consensus_accuracy(weak, 0.9) < consensus_accuracy(strong, 0.9) < 0.9
-    falling = [weak, replace(weak, cohesion=0.5), replace(weak, relevance=-0.1)]
-    first, second, chance = (unreliable_accuracy(evidence, 4) for evidence in falling)
-    assert weak.confidence > first > second > chance == 1 / 4

@@ -1,6 +1,7 @@
 """Run by test_devices.py: every kind of job, on the CPU and then on the simulated accelerator."""
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -11,16 +12,21 @@ from torch import nn
 import fieldfit
 from fieldfit._engine.history import Checkpoint
 from fieldfit._features import guide as guides
-from fieldfit._methods.auto.evidence import Evidence
 from fieldfit._models.model import device_of
-from fieldfit._pipelines import concluding
+from fieldfit._pipelines import classifier
+from fieldfit._tasks.segmentation import domain
 
 digits, digit_model, scenes, segmenter, guide, scratch = map(Path, sys.argv[1:])
 few, day, dusk = digits / "few", scenes / "day", scenes / "dusk"
 torch.manual_seed(0)
 module = nn.Sequential(nn.Conv2d(1, 4, 7, 7), nn.BatchNorm2d(4), nn.Flatten(), nn.Linear(64, 2))
 own = {"classes": ["a", "b"], "image_size": 28, "mean": 0.5, "std": 0.5}
-self_training = {"source": day, "prior": {"box": {"max": 0.2}}, "test_flip": True}
+self_training = {
+    "method": "crst-ebm",
+    "source": day,
+    "prior": {"box": {"max": 0.2}},
+    "test_flip": True,
+}
 labels = {
     f"{file.parent.name}/{file.name}": file.parent.name for file in sorted(few.rglob("*.png"))[::5]
 }
@@ -28,19 +34,20 @@ RUNS = [
     (digit_model, few, {"guide": guide, "prior": {"0": {"max": 0.2}}}),
     (digit_model, few, {"guide": guide, "source": few}),
     (digit_model, few, {"method": "e-transda", "freeze_backbone": True}),
-    (digit_model, few, {"source": few, "settings": {"regulariser": "lrent"}}),
+    (digit_model, few, {"method": "crst-ebm", "source": few, "settings": {"regulariser": "lrent"}}),
     (module, few, {"method": "eks", "prior": {"a": 0.5}, **own}),
     (module, few, {"method": "shot", "freeze_backbone": True, **own}),
     (digit_model, few, {"labels": labels, "prior": {"0": {"max": 0.2}}}),
     (digit_model, few, {"labels": labels, "method": "shot"}),
     (digit_model, few, {"train": "last", "method": "shot"}),
+    (module, few, {"guide": guide, **own}),
     (segmenter, dusk, {}),
     (segmenter, dusk, {"settings": {"spatial_prior": True}, **self_training}),
 ]
-save, keeping_source = Checkpoint.save, concluding.keeping_source
-# The guard runs, but a returned source model would make the comparison empty.
-concluding.keeping_source = lambda *given, **more: keeping_source(*given, **more) and None
-Evidence.step = lambda *_: "consensus"
+save, decide = Checkpoint.save, classifier.decide
+# The decision is made, but a returned source model would make the comparison empty.
+classifier.decide = lambda *given: decide(*given) and "adapt"
+domain.with_refusal = lambda found, shifted: replace(found, refusal=())
 # Some CPUs would run the guide in 16 bits, which reorders the neighbours of a random one.
 guides.has_bfloat16 = lambda device: False
 

@@ -8,9 +8,7 @@ import time
 from pathlib import Path
 
 import pytest
-import torch
 from support import contents
-from torch import nn
 
 import fieldfit
 
@@ -133,16 +131,3 @@ def test_a_full_disk_leaves_nothing_that_looks_finished(
         fieldfit.load(out)
     fieldfit.adapt(digit_model, digits / "few", out=out, epochs=2, resume=True)
     assert fieldfit.load(out).classes == tuple("0123456789")
-
-
-def test_a_checkpoint_with_the_first_releases_keys_resumes(digits, tmp_path, interrupt, unguarded):
-    module = nn.Sequential(nn.Conv2d(1, 4, 7, 7), nn.Flatten(), nn.Linear(64, 2))
-    options = {"classes": ["a", "b"], "image_size": 28, "guide": "none", "epochs": 4}
-    interrupt(fieldfit.adapt, module, digits / "few", out=tmp_path, **options)
-    state = torch.load(file := tmp_path / ".partial/checkpoint.pt")
-    state["learner"]["gauge.centre"] = state["learner"].pop("normaliser.centre")
-    kept = ("source", "guide_trust", "reading", "labels", "certainty")
-    state["labeller"] = {name: state["labeller"][name] for name in kept}
-    torch.save(state, file)
-    fieldfit.adapt(module, digits / "few", out=tmp_path, resume=True, **options)
-    assert len(json.loads((tmp_path / "run.json").read_text())["history"]) == 4

@@ -12,9 +12,9 @@ import fieldfit
 from fieldfit._core.preprocessing import Preprocessing
 from fieldfit._data.listing import list_images
 from fieldfit._features.guide import Guides
-from fieldfit._methods.auto.guidance import name_alignment
 from fieldfit._tables.descriptions import read_descriptions
 from fieldfit._tasks.classification.task import Classification
+from fieldfit._teacher.evidence import name_alignment
 
 CLASSES = ("corn-rust", "AppleScab", "leaf_7")
 WORDS = ["<pad>", "<unk>", "a", "photo", "of", "house", "corn", "rust", "apple", "scab", "leaf"]

@@ -14,7 +14,7 @@ from torch import nn
 import fieldfit
 from fieldfit._cli.main import run as command
 from fieldfit._core.contracts import Targets
-from fieldfit._methods.labelled import SpreadingLabeller
+from fieldfit._methods.student import Lesson
 from fieldfit.parts import Centroids, Recipe, cross_entropy_term
 
 QUICK = {"freeze_backbone": True, "epochs": 10}
@@ -133,9 +133,10 @@ def test_they_help_beside_source_images_even_with_a_useless_guide(swapped, digit
 
 def test_a_model_that_fails_to_learn_them_is_not_returned(swapped, digits, labels, monkeypatch):
     at_random = lambda self, batch: Targets(batch.indices % 10)  # noqa: E731
-    monkeypatch.setattr(SpreadingLabeller, "targets", at_random)
+    monkeypatch.setattr(Lesson, "targets", at_random)
     run = fieldfit.adapt(swapped, digits / "target", labels=labels, **QUICK)
-    assert "since adapting it seemed to do harm" in run.reasons[0]
+    assert run.reasons[0].startswith("The source model was kept")
+    assert "seemed to do harm" in run.reasons[1]
 
 
 def test_labels_that_show_no_gain_leave_the_model_alone(digit_model, digits):
@@ -214,10 +215,11 @@ def test_labels_that_cannot_be_right_or_fair_earn_no_better(digit_model, digits,
         return fieldfit.adapt(digit_model, digits / "target", labels=given, **QUICK)
 
     shuffled = labels.assign(label=np.random.default_rng(0).permutation(labels["label"]))
-    for given, reason in [(shuffled, "by chance"), (labels.assign(label="7"), "only 1 of the 10")]:
+    for given, reason in [(shuffled, "by chance"), (labels.assign(label="7"), "only one class")]:
         run = adapted(given)
-        assert run.reasons[0].startswith("The source model was kept")
+        assert run.verdict == "unclear"
         assert reason in run.reasons[-1]
+        assert accuracy(run, labels) > accuracy(run, labels, "source_label")
     paths = first.predictions["path"]
     run = adapted({path: path[0] for path in paths[paths.str[0].isin(["3", "8"])][::4]})
     assert (run.verdict, run.reasons[-1][:34]) == ("unclear", "The labelled images are much alike")

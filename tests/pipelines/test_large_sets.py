@@ -8,13 +8,13 @@ from support import accuracy, save
 import fieldfit
 from fieldfit._data.cache import ArrayStore
 from fieldfit._features.guide import Guide
-from fieldfit._pipelines import planning
+from fieldfit._tasks.classification import task
 
 
 def test_the_guide_sees_a_sample_and_the_model_labels_the_rest(
     digit_model, digits, guide, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(planning, "GUIDED_IMAGES", 400)
+    monkeypatch.setattr(task.Classification, "most_guided", lambda *_: 400)
     seen, forward = [], Guide.forward
     monkeypatch.setattr(Guide, "forward", lambda own, x: seen.extend(x) or forward(own, x))
     target = digits / "target"
@@ -36,7 +36,7 @@ def test_the_guide_sees_a_sample_and_the_model_labels_the_rest(
 def test_a_label_says_whether_blank_frames_beyond_the_sample_have_a_class(
     digit_model, digits, guide, tmp_path, monkeypatch, label
 ):
-    monkeypatch.setattr(planning, "GUIDED_IMAGES", 200)
+    monkeypatch.setattr(task.Classification, "most_guided", lambda *_: 200)
     shutil.copytree(digits / "target", tmp_path / "target")
     for grey in range(20):
         save(tmp_path / f"target/dark/{grey}.png", np.full((28, 28), grey, np.uint8))

@@ -1,4 +1,5 @@
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -65,6 +66,14 @@ def test_after_drift_a_run_gets_the_whole_weight(first, digits, tmp_path):
     assert second.predictions["confidence"].mean() <= was + 0.01
     assert "share_of_update" not in record["choices"]
     assert (lessons["labels"], len(lessons["taught"])) == (0, 60)
+
+
+@pytest.mark.usefixtures("unguarded")
+def test_a_missing_summary_is_no_drift(first, parts, tmp_path):
+    earlier = shutil.copytree(first.path, tmp_path / "first")
+    (earlier / "model/summary.npz").unlink()
+    second = fieldfit.adapt(earlier, parts[1], out=tmp_path / "run", epochs=1)
+    assert stored(second)[1]["choices"]["share_of_update"] == pytest.approx(0.5, abs=0.01)
 
 
 def test_images_that_taught_an_earlier_run_are_not_checked(first, parts, tmp_path, caplog):

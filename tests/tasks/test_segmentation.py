@@ -36,13 +36,11 @@ def test_adapting_helps_at_dusk(segmenter, scenes, tmp_path, method):
     assert len(stacked(tmp_path / "masks/images")) == 8
 
 
-@pytest.mark.parametrize(
-    ("settings", "method"), [({}, "cbst-ebm"), ({"regulariser": "mrent"}, "crst-ebm")]
-)
-def test_the_default_with_source_frames(segmenter, scenes, tmp_path, settings, method):
+@pytest.mark.parametrize("settings", [{}, {"regulariser": "mrent"}])
+def test_the_default_with_source_frames(segmenter, scenes, tmp_path, settings):
     options = {"source": scenes / "day", "settings": settings, "epochs": 1}
     fieldfit.adapt(segmenter, scenes / "dusk", out=tmp_path, **options)
-    assert json.loads((tmp_path / "run.json").read_text())["settings"]["method"] == method
+    assert json.loads((tmp_path / "run.json").read_text())["settings"]["method"] == "cbst-ebm"
 
 
 @pytest.mark.parametrize("image_size", [None, 64])

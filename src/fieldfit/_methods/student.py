@@ -1,5 +1,6 @@
 """`auto`'s student: the user's network, trained on the teacher's labels."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, get_args
 
@@ -27,6 +28,7 @@ from fieldfit._methods.terms import cross_entropy_term
 
 AUTO = "auto"
 _NO_GUIDE = "none"
+_ROUNDS = 3
 _RATE = 0.03  # the teacher can overturn whole classes, so the model has far to move
 # By --train. Less of the network bears larger steps, and frozen features cost nothing to repeat.
 SCHEDULES = {
@@ -62,38 +64,45 @@ def _guide(setup: Setup, name: str | None) -> Embedding | None:
 
 
 class Lesson(Labeller):
-    """Fixed labels. The `held_out` images join in the second round, once they have tested it.
+    """The teacher's labels, in three rounds. The `held_out` images test the first two, then join.
 
-    `answers` are the student's classes for them at that point, or None before.
+    `answers` are the student's classes for them at that point, or None before. With `relabel`,
+    later rounds take new labels, made from the student's features.
     """
 
-    stores_labels = True  # a resumed run fits the same teacher again
+    stores_labels = True
 
-    def __init__(self, labels: Tensor, held_out: Tensor) -> None:
-        self._labels, self.held_out = labels, held_out
+    def __init__(
+        self, labels: Tensor, held_out: Tensor, relabel: Callable[[Tensor], Tensor] | None = None
+    ) -> None:
+        self._labels, self.held_out, self._relabel = labels, held_out, relabel
         self._weights = torch.ones(len(labels)).index_fill_(0, held_out, 0)
-        self._seen = torch.zeros(len(labels), dtype=torch.long)
+        self._classes, self._features = list[Tensor](), list[Tensor]()
         self.answers: Tensor | None = None
 
     def given_in(self, recipe: Recipe) -> Recipe:
-        """The first round takes two thirds of the epochs."""
-        first = max(1, 2 * recipe.schedule.epochs // 3)
-        schedule = replace(recipe.schedule, epochs_per_round=first)
+        each = max(1, round(recipe.schedule.epochs / _ROUNDS))
+        schedule = replace(recipe.schedule, epochs_per_round=each)
         return replace(recipe, labeller=self, schedule=schedule)
 
     def watch(self, batch: Batch, outputs: Outputs) -> None:
-        self._seen[batch.indices] = outputs.logits.argmax(1).cpu()
+        self._classes.append(outputs.logits.argmax(1).cpu())
+        if self._relabel is not None and outputs.features is not None:
+            self._features.append(outputs.features.cpu())
 
     def settle(self, round_index: int) -> None:
-        if round_index == 1:
-            self.answers = self._seen[self.held_out]
+        if round_index == _ROUNDS - 1:
+            self.answers = torch.cat(self._classes)[self.held_out]
+        if self._relabel is not None and 0 < round_index < _ROUNDS:
+            self._labels = self._relabel(torch.cat(self._features))
+        self._classes, self._features = [], []
 
     def targets(self, batch: Batch) -> Targets:
         weights = self._weights[batch.indices] if self.answers is None else None
         return Targets(self._labels[batch.indices], weights)
 
     def state_dict(self) -> dict[str, Any]:
-        return {"answers": self.answers}
+        return {"labels": self._labels, "answers": self.answers}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.answers = state["answers"]
+        self._labels, self.answers = state["labels"], state["answers"]

@@ -6,6 +6,7 @@ own labels, and the teacher only judges it.
 
 import re
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -46,7 +47,7 @@ def adapt_classifier(
         job = make_job(plan, before, plan.recipe)
         after, history = train(plan, job, before, checkpoint, later)
     elif reason == "adapt":
-        lesson = Lesson(teacher.targets, held_out_images(teacher))
+        lesson = _lesson(teacher)
         step = refreshed.model, share_of_training(teacher)
         job = make_job(plan, refreshed, lesson.given_in(plan.recipe))
         after, history = train(plan, job, before, checkpoint, step, later)
@@ -73,6 +74,17 @@ def evidence_of(plan: Plan) -> Evidence:
         if plan.source is not None:
             examples = guide_features(plan.guide, plan.source, plan.model), plan.source.strata()
     return Evidence(told, plan.prior, examples, names, plan.target.cache.blank)
+
+
+def _lesson(teacher: Teacher) -> Lesson:
+    """Without a guide the teacher has only the model's features, and the student's are better.
+
+    But features that have learnt the user's labels could no longer be tested on them.
+    """
+    lesson = partial(Lesson, teacher.targets, held_out_images(teacher))
+    if teacher.target.guide is not None or teacher.taught:
+        return lesson()
+    return lesson(lambda features: teacher.with_features(features).targets)
 
 
 def _warn_of_names(teacher: Teacher) -> None:

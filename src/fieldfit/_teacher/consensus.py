@@ -2,7 +2,8 @@
 
 The regression keeps the part of the model's opinion that the guide can predict from other images.
 It is safe, since it can follow any direction, with or without a gap. Clusters repair far more, but
-only where they are the classes, so they count as far as gaps separate them.
+only where they are the classes, so they count as far as gaps separate them and the
+regression bears them out.
 """
 
 from dataclasses import dataclass
@@ -14,17 +15,17 @@ from torch.nn.functional import normalize, pad
 from fieldfit._priors import Prior
 from fieldfit._teacher.constants import (
     BIAS,
+    BREADTH,
     CONCENTRATION,
     CONTEXT,
     CUT_EDGES,
-    OWN_WEIGHT,
-    RIDGE,
     ROUNDS,
     SHARPNESS,
     STEPS,
 )
 from fieldfit._teacher.evidence import TINY, Views
-from fieldfit._teacher.graph import Graph, Links
+from fieldfit._teacher.graph import Graph, Links, cohen_kappa
+from fieldfit._teacher.ridge import Ridge
 
 
 @dataclass(frozen=True)
@@ -41,17 +42,20 @@ class Consensus:
     def of(cls, opinion: Tensor, views: Views, graph: Graph, prior: Prior | None) -> "Consensus":
         regression = Regression.of(opinion, views.guide, prior)
         clusters = cluster(opinion, graph, prior)
-        separation = graph.separation(clusters.argmax(1))
-        # A rare class's centroid can take a variety of a common class. The model's votes show it.
-        votes = clusters.T @ normalize(opinion * debiasing(opinion, BIAS), p=1)
-        support = votes.diagonal() / votes.amax(1).clamp(min=TINY)
-        weights = support / (1 + ((1 - separation) / CUT_EDGES) ** SHARPNESS)
+        labels = clusters.argmax(1)
+        separation = graph.separation(labels)
+        # Clusters of backgrounds have gaps too, but say little of the regression's labels.
+        relevance = min(max(2 * cohen_kappa(labels, regression.probabilities.argmax(1)), 0), 1)
+        trust = relevance**SHARPNESS / (1 + ((1 - separation) / CUT_EDGES) ** SHARPNESS)
+        # A rare class's centroid can take a variety of a common class, and is then outvoted on it.
+        votes = clusters.T @ regression.probabilities
+        weights = trust * (votes.diagonal() / votes.amax(1).clamp(min=TINY)) ** 2
         mixed = _mixed(regression.probabilities, clusters, weights)
         return cls(mixed, regression, clusters, separation, weights)
 
     def __call__(self, opinion: Tensor, views: Views, links: Links) -> Tensor:
         regressed = self.regression(opinion, views.guide)
-        return _mixed(regressed, links.mean(self.clusters, regressed, OWN_WEIGHT), self.weights)
+        return _mixed(regressed, links.mean(self.clusters, regressed, 1 / BREADTH), self.weights)
 
 
 def _mixed(regressed: Tensor, clusters: Tensor, weights: Tensor) -> Tensor:
@@ -72,13 +76,13 @@ class Regression:
 
     @classmethod
     def of(cls, opinion: Tensor, features: Tensor, prior: Prior | None) -> "Regression":
-        inputs = _with_intercept(features)
-        solver = ridge_solver(inputs)
-        leverage = (inputs * solver.T).sum(1, keepdim=True)
         labels = meeting(opinion, prior)
+        ridge = Ridge.of(_with_intercept(features), labels)
         for _ in range(ROUNDS):
-            coefficients = solver @ labels
-            context = _probabilities((inputs @ coefficients - leverage * labels) / (1 - leverage))
+            coefficients, context = (
+                ridge.coefficients(labels),
+                _probabilities(ridge.left_out(labels)),
+            )
             factors = debiasing(labels, BIAS * CONTEXT)
             factors = factors * prior_factors(opinion * context**CONTEXT * factors, prior)
             labels = _normalised(opinion * context**CONTEXT * factors)
@@ -87,14 +91,6 @@ class Regression:
     def __call__(self, opinion: Tensor, features: Tensor) -> Tensor:
         context = _probabilities(_with_intercept(features) @ self.coefficients)
         return _normalised(opinion * context**CONTEXT * self.factors)
-
-
-def ridge_solver(inputs: Tensor) -> Tensor:
-    """The matrix that turns targets into coefficients, by the smaller of the two systems."""
-    count, width = inputs.shape
-    if count < width:
-        return torch.linalg.solve(inputs @ inputs.T + RIDGE * torch.eye(count), inputs).T
-    return torch.linalg.solve(inputs.T @ inputs + RIDGE * torch.eye(width), inputs.T)
 
 
 def _with_intercept(features: Tensor) -> Tensor:
@@ -121,9 +117,9 @@ def cluster(opinion: Tensor, graph: Graph, prior: Prior | None) -> Tensor:
     All bias is taken out first, since EM finds the shares again.
     """
     links, debiased = graph.mutual, meeting(opinion * debiasing(opinion, 1), prior)
-    start = links.propagated(debiased, OWN_WEIGHT, STEPS)
+    start = links.propagated(debiased, BREADTH)
     labels, anchor = _normalised(start**SHARPNESS), ROUNDS * (start + TINY).log()
-    for _ in range(STEPS // ROUNDS):
+    for _ in range(2 * STEPS):
         sizes = (labels.sum(0) - labels).clamp(min=0).log1p()
         scores = CONCENTRATION * cosines_to_centroids(graph.features, labels) + anchor + sizes
         labels = links.propagated(meeting(scores.double().softmax(1), prior).float())
@@ -144,7 +140,7 @@ def prior_factors(scores: Tensor, prior: Prior | None) -> Tensor:
     if prior is not None:
         probabilities = _normalised(scores.double()) + TINY
         wanted = torch.from_numpy(prior.nearest_shares(probabilities.mean(0).numpy())) + TINY
-        for _ in range(STEPS):
+        for _ in range(BREADTH * STEPS):
             factors *= wanted / _normalised(probabilities * factors).mean(0)
     return (factors / factors.max()).clamp(min=TINY).to(scores.dtype)
 

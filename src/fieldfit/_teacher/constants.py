@@ -10,18 +10,16 @@ COPY_COSINE = 0.98
 NEIGHBOURS = 10
 # The guide's share in a cosine. The model's own features would mostly repeat its mistakes.
 GUIDE_SHARE = 0.75
-# Smoothing among near neighbours takes this many steps, and its start counts as one neighbour.
-SMOOTHING_STEPS = 5
-# Propagation over whole clusters takes this many steps, and its start counts as so few neighbours.
-STEPS, OWN_WEIGHT = 30, 1 / 6
+# Propagation takes this many steps among near neighbours, where its start counts as one of them.
+STEPS = 5
+# Over whole clusters it takes this many times as many, and its start counts as many times less.
+BREADTH = 6
 
 # Without labels.
 
 # A class that is predicted often may be common, or the shift may favour it. This part of its
 # logarithmic share is put down to the shift.
 BIAS = 0.75
-# The penalty of ridge regression on unit features.
-RIDGE = 2.0
 # The power of what similar images say, beside the model's opinion of one image.
 CONTEXT = 2
 # Rounds of refitting. Further ones drift from the model's classes to the clusters.
@@ -39,12 +37,10 @@ MARGIN = 0.05
 
 # With labels.
 
-# The variance of a label, beside the kernel's 1. It is small, since most labels are right.
+# The share of labels that people get wrong, and so a label's variance beside the kernel's 1.
 LABEL_NOISE = 0.05
 # The variance of an offset for each class, through which labels correct the classes' shares.
 OFFSET_VARIANCE = 0.1
-# The share of labels that people are expected to get wrong.
-WRONG_LABELS = 0.05
 # Labels are one-sided if their mean feature lies this many times as far out as a random sample's.
 ONE_SIDED = 2.0
 # So many labels show whether they follow the images at all. Fewer get the benefit of the doubt.
@@ -71,7 +67,7 @@ MANY_OOD, CERTAIN_OOD = 0.1, 0.99
 
 # With fewer distinct images, a class share is known to no better than 14 points either way.
 FEWEST_IMAGES = 50
-# Training costs about this much accuracy on new images even where its labels are no worse.
+# Training costs about this much accuracy on new images, even where its labels are no worse.
 LEAST_GAIN = 0.01
 # A student keeps all of its training if the teacher changes this share of the labels.
 LARGE_CHANGE = 0.25

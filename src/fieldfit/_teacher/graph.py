@@ -12,7 +12,7 @@ from fieldfit._teacher.constants import (
     FITTED_IMAGES,
     FITTED_PER_CLASS,
     NEIGHBOURS,
-    SMOOTHING_STEPS,
+    STEPS,
 )
 
 ROWS_AT_ONCE = 256  # it bounds memory, and changes no result
@@ -58,13 +58,11 @@ class Links:
         """Of the neighbours' rows of `values`, and each image's `own` row."""
         return (self.total(values) + own_weight * own) / (self.weights.sum(1)[:, None] + own_weight)
 
-    def propagated(
-        self, start: Tensor, own_weight: float = 1, steps: int = SMOOTHING_STEPS
-    ) -> Tensor:
+    def propagated(self, start: Tensor, breadth: int = 1) -> Tensor:
         """Label propagation (Zhu and Ghahramani, 2002), for links within one set of images."""
         rows = start
-        for _ in range(steps):
-            rows = self.mean(rows, start, own_weight)
+        for _ in range(breadth * STEPS):
+            rows = self.mean(rows, start, 1 / breadth)
         return rows
 
 

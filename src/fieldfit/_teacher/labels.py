@@ -5,13 +5,19 @@ from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
-from torch.nn.functional import one_hot
+from torch.nn.functional import normalize, one_hot
 
 from fieldfit._priors import Prior
 from fieldfit._teacher.consensus import prior_factors
 from fieldfit._teacher.constants import FEWEST_LABELS, MARGIN, ONE_SIDED, SIGNIFICANCE
 from fieldfit._teacher.evidence import Annotations
-from fieldfit._teacher.process import Process, log_evidence, odds_of_being_wrong, softmax_scale
+from fieldfit._teacher.process import (
+    Process,
+    log_evidence,
+    log_likelihood,
+    odds_of_being_wrong,
+    softmax_scale,
+)
 from fieldfit._teacher.sample import Sample, Seen
 from fieldfit._teacher.sign_test import SignTest
 
@@ -60,10 +66,13 @@ class LabelFit:
         return (logits + (0 if self.prior_factors is None else self.prior_factors.log())).softmax(1)
 
     def with_prior(self, prior: Prior, probabilities: Tensor, labels: Tensor) -> "LabelFit":
-        """Unless over one more of the left-out `labels` then comes out wrong."""
+        """Unless it makes the left-out `labels` far less likely."""
         factors = prior_factors(probabilities, prior)
-        test = SignTest.of(labels, self.left_out.argmax(1), (self.left_out * factors).argmax(1))
-        return self if test.lost > test.won + 1 else replace(self, prior_factors=factors)
+        both = self.left_out, normalize(self.left_out * factors, p=1)
+        was, now = (
+            log_likelihood(each.gather(1, labels[:, None])[:, 0], len(factors)) for each in both
+        )
+        return self if now - was < math.log(SIGNIFICANCE) else replace(self, prior_factors=factors)
 
     def doubted(self, labels: Tensor) -> list[tuple[int, int]]:
         """The rows that other labels contradict, the most firmly first, and a likelier class."""

@@ -71,6 +71,10 @@ class Teacher:
         doubt = (self.unknown.set_aside * self.unknown.believed)[:, None]
         return sharp.lerp(torch.full_like(sharp, 1 / sharp.shape[1]), doubt)
 
+    def with_features(self, own: Tensor) -> "Teacher":
+        """Fitted again, with other features in place of the model's own."""
+        return fit_teacher(self.target._replace(own=own), self.originals, self.evidence)
+
     @property
     def distinct(self) -> Tensor:
         """The indices of the images that are neither copies nor set aside."""

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from fieldfit._teacher.constants import LABEL_NOISE, OFFSET_VARIANCE, WRONG_LABELS
+from fieldfit._teacher.constants import LABEL_NOISE, OFFSET_VARIANCE
 
 
 @dataclass(frozen=True)
@@ -71,6 +71,11 @@ def log_evidence(errors: Tensor) -> Tensor:
     return -errors.shape[-2] / 2 * (errors.square().sum((-2, -1)) + 1).log()
 
 
+def log_likelihood(chances: Tensor, classes: int) -> Tensor:
+    """Of labels that have these `chances`, along the last dimension, and may be wrong."""
+    return ((1 - LABEL_NOISE) * chances + LABEL_NOISE / classes).log().sum(-1)
+
+
 def softmax_scale(left_out: Tensor, truth: Tensor) -> float:
     """The factor that makes scores logits: its posterior mean, which is steadier than the best.
 
@@ -79,11 +84,11 @@ def softmax_scale(left_out: Tensor, truth: Tensor) -> float:
     classes, logarithms = truth.shape[1], torch.linspace(-1.5, 1.5, 31)
     scales = (3 + math.log(classes)) * logarithms.exp()
     right = torch.stack([((scale * left_out).softmax(1) * truth).sum(1) for scale in scales])
-    likelihoods = ((1 - WRONG_LABELS) * right + WRONG_LABELS / classes).log().sum(1)
+    likelihoods = log_likelihood(right, classes)
     return float(((likelihoods - 2 * logarithms.square()).softmax(0) @ scales.log()).exp())
 
 
 def odds_of_being_wrong(left_out: Tensor, truth: Tensor) -> Tensor:
     """From each label's probabilities without it. A mistake names any other class alike."""
-    right = (1 - WRONG_LABELS) * (left_out * truth).sum(1)
-    return WRONG_LABELS / (truth.shape[1] - 1) / (right + 1e-6)
+    right = (1 - LABEL_NOISE) * (left_out * truth).sum(1)
+    return LABEL_NOISE / (truth.shape[1] - 1) / (right + 1e-6)

@@ -1,51 +1,10 @@
 import numpy as np
-import pytest
-import torch
-from sklearn.neighbors import NearestNeighbors
-from torch import nn
 
 import fieldfit
-from fieldfit._assess import verdict
 from fieldfit._assess.shares import collapsed, share_warnings
-from fieldfit._core.contracts import Outputs
-from fieldfit._core.preprocessing import Preprocessing
-from fieldfit._methods.auto.neighbours import centred_unit, nearest
 from fieldfit._priors import read_prior
 
 CLASSES = ("a", "b", "c", "d")
-
-
-def test_neighbours_are_those_of_scikit_learn():
-    features = centred_unit(torch.randn(700, 8, generator=torch.Generator().manual_seed(0)))
-    expected = NearestNeighbors(n_neighbors=5, metric="cosine").fit(features).kneighbors()[1]
-    found = nearest(features, 5)
-    assert found.indices.tolist() == expected.tolist()
-    assert found.agreement(torch.zeros(700, dtype=int)) == 1
-    assert found.kappa(torch.zeros(700, dtype=int)) == 0
-
-
-@pytest.mark.parametrize(
-    ("beyond_chance", "shows_harm", "doubt", "expected"),
-    [
-        ((0.63, 0.84), True, None, "better"),
-        ((0.63, 0.84), True, "No groups.", "unclear"),
-        ((0.84, 0.74), True, None, "worse"),
-        ((0.84, 0.74), True, "No groups.", "worse"),
-        ((0.84, 0.74), False, "No groups.", "unclear"),
-    ],
-)
-def test_the_rule(beyond_chance, shows_harm, doubt, expected):
-    consistency = verdict.Consistency("Alike", *beyond_chance, shows_harm)
-    model, before = fieldfit.Model(nn.Identity(), CLASSES, Preprocessing()), torch.arange(40) % 4
-
-    def judged(after):
-        sides = (verdict.Predicted(model, Outputs(torch.eye(4)[each])) for each in (before, after))
-        return verdict.judge(verdict.Comparison(*sides, None, None), consistency, doubt)
-
-    assert judged(before.roll(1)).verdict == expected
-    assert (doubt in judged(before.roll(1)).reasons) == (expected == "unclear")
-    assert judged(0 * before).verdict == "worse"
-    assert judged(before).verdict == "unclear"
 
 
 def test_what_a_prior_expects_is_not_warned_of():

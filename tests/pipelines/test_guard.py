@@ -9,11 +9,7 @@ from PIL import Image
 from torch import nn
 
 import fieldfit
-from fieldfit._assess import verdict
-from fieldfit._methods.auto.evidence import Evidence, HeldOutTest
-from fieldfit._models.networks.building import BottleneckClassifier
-from fieldfit._tasks.classification.evidence import features_moved
-from fieldfit.parts import Targets
+from fieldfit.parts import Recipe, Targets, Term
 
 
 def clean(digits, counts):
@@ -34,7 +30,7 @@ def assert_kept(run, source, reason):
 @pytest.mark.parametrize("counts", [{"3": 80}, {"3": 78, "8": 2}])
 def test_a_target_of_nearly_one_class(digit_model, digits, counts, prior):
     run = fieldfit.adapt(digit_model, clean(digits, counts), prior=prior)
-    assert_kept(run, digit_model, "of the images one class")
+    assert_kept(run, digit_model, "hardly any other labels")
     assert not run.warnings
 
 
@@ -60,15 +56,15 @@ def test_a_users_module_is_guarded_too(digit_model, digits):
     run = fieldfit.adapt(module, clean(digits, {"3": 78, "8": 2}), **options)
     weights = module.state_dict()
     assert all(torch.equal(weights[k], now) for k, now in run.model.network.state_dict().items())
-    assert "one class" in run.reasons[1]
+    assert "hardly any other labels" in run.reasons[1]
 
 
 def test_a_harmful_run(digit_model, digits, tmp_path, monkeypatch):
     def at_random(self, batch):
         return Targets(batch.indices % 10)
 
-    monkeypatch.setattr("fieldfit._methods.auto.method.AutoLabeller.targets", at_random)
-    run = fieldfit.adapt(digit_model, digits / "source", out=tmp_path, epochs=4)
+    monkeypatch.setattr("fieldfit._methods.student.Lesson.targets", at_random)
+    run = fieldfit.adapt(digit_model, digits / "target", out=tmp_path, epochs=4)
     assert_kept(run, digit_model, "seemed to do harm")
     weights = (folder / "model.safetensors" for folder in (digit_model, tmp_path / "model"))
     assert len({file.read_bytes() for file in weights}) == 1
@@ -76,42 +72,29 @@ def test_a_harmful_run(digit_model, digits, tmp_path, monkeypatch):
     assert "You get your own model back" in (tmp_path / "report.html").read_text()
 
 
-def test_a_run_that_fails_on_its_held_out_images(digit_model, digits, monkeypatch):
-    monkeypatch.setattr(
-        "fieldfit._methods.auto.method.held_out_test", lambda *_: HeldOutTest(100, 2, 30)
-    )
+def test_a_student_that_learns_its_images_alone_is_not_returned(digit_model, digits, monkeypatch):
+    def wrong(self, round_index):
+        self.answers = self.held_out % 10
+
+    monkeypatch.setattr("fieldfit._methods.student.Lesson.settle", wrong)
     run = fieldfit.adapt(digit_model, digits / "target", epochs=2)
-    assert_kept(run, digit_model, "held out of training")
+    assert_kept(run, digit_model, "seemed to do harm")
 
 
-def test_a_classifiers_neck_tells_a_shift_from_a_small_sample():
-    network = BottleneckClassifier(nn.Identity(), 40, 3)
-    norm = network.neck[1]
-    nn.init.uniform_(norm.weight, 0.5, 2), nn.init.normal_(norm.bias)
-    norm.momentum = 1.0
-    network(3 + torch.randn(5000, 40))
-
-    def moved(count, shift):
-        return features_moved(network, network.eval().neck(3 + shift + torch.randn(count, 40)))
-
-    assert [moved(count, 0.05) for count in (60, 2000)] == [False, False]
-    assert [moved(count, 0.25) for count in (60, 2000)] == [True, True]
-    assert features_moved(nn.Linear(40, 3), torch.zeros(100, 40))
+def test_without_a_shift_nothing_is_trained_or_cached(digit_model, digits, tmp_path, monkeypatch):
+    monkeypatch.setattr("fieldfit._pipelines.training.ActivationStream", None)
+    run = fieldfit.adapt(digit_model, digits / "source", out=tmp_path, train="last")
+    assert_kept(run, digit_model, "hardly any other labels")
+    record = json.loads((tmp_path / "run.json").read_text())
+    assert (record["choices"]["reason"], record["history"]) == ("no-gain", [])
 
 
-def test_without_a_shift_the_default_must_show_a_gain(digits, tmp_path, monkeypatch):
-    options = {"arch": "test_resnet", "pretrained": False, "image_size": 32, "augment": "none"}
-    model = fieldfit.train(digits / "source", out=tmp_path, epochs=6, **options)
-    unclear = verdict.Verdict("unclear", [], [])
-    monkeypatch.setattr("fieldfit._tasks.classification.evidence.judge", lambda *_: unclear)
-    # So small a model fails its held-out test on the target, which would hide the shift's test.
-    monkeypatch.setattr(
-        "fieldfit._methods.auto.method.held_out_test", lambda *_: HeldOutTest(100, 0, 0)
-    )
-    monkeypatch.setattr(Evidence, "step", lambda *_: "smooth")
-    same, shifted = (
-        fieldfit.adapt(model, digits / name, epochs=1, guide="none", freeze_backbone=True)
-        for name in ("source", "target")
-    )
-    assert "weights unchanged, since adapting it showed no clear gain" in same.reasons[0]
-    assert not shifted.reasons
+def test_a_guarded_method_of_ones_own_is_judged_alike(digit_model, digits):
+    def harmful(setup):
+        wrong = Term(
+            "wrong", 1.0, lambda step: step.outputs["target"].logits.softmax(1)[:, 1:].sum()
+        )
+        return Recipe(None, [wrong], guarded=True)
+
+    run = fieldfit.adapt(digit_model, digits / "target", method=harmful, epochs=1)
+    assert_kept(run, digit_model, "seemed to do harm")

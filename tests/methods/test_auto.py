@@ -1,0 +1,95 @@
+import json
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from support import contents
+from torch import nn
+
+import fieldfit
+from fieldfit._methods.student import SCHEDULES, Lesson
+from fieldfit._pipelines import classifier
+from fieldfit.parts import Batch, Outputs
+
+
+def test_the_guide_is_recorded_and_is_no_part_of_the_result(digit_model, digits, guide, tmp_path):
+    run = fieldfit.adapt(digit_model, digits / "target", out=tmp_path, guide=guide, epochs=1)
+    record = json.loads((tmp_path / "run.json").read_text())
+    assert record["settings"]["method_settings"] == {"guide": str(guide)}
+    assert record["settings"]["loaded_guides"] == [str(guide)]  # which ranks compare
+    assert (
+        run.model.network.state_dict().keys()
+        == fieldfit.load(digit_model).network.state_dict().keys()
+    )
+
+
+def test_offline_the_default_guide_is_done_without_and_a_named_one_is_refused(
+    digits, tmp_path, monkeypatch, caplog
+):
+    monkeypatch.setattr("fieldfit._methods.student.DEFAULT_GUIDE", "nobody/no-such-guide")
+    module = nn.Sequential(nn.Conv2d(1, 4, 7, 7), nn.Flatten(), nn.Linear(64, 2))
+    options = {"classes": ["a", "b"], "image_size": 28, "mean": 0.5, "std": 0.5, "epochs": 1}
+    fieldfit.adapt(module, digits / "few", out=tmp_path / "none", guide="None", **options)
+    assert "guide" not in caplog.text
+    fieldfit.adapt(module, digits / "few", out=tmp_path / "default", **options)
+    assert "Going on without a guide" in caplog.text
+    assert contents(tmp_path / "default/model") == contents(tmp_path / "none/model")
+    with pytest.raises(fieldfit.InputError, match=r"cannot be reached.*--guide none"):
+        fieldfit.adapt(module, digits / "few", guide="nobody/no-such-guide", **options)
+
+
+def test_a_setting_does_not_change_the_default_method(digit_model, digits):
+    with pytest.raises(fieldfit.InputError, match="--method auto: it has no setting 'alpha'"):
+        fieldfit.adapt(digit_model, digits / "few", source=digits / "few", settings={"alpha": 0.05})
+
+
+def test_the_guide_sees_the_source_images_with_their_labels(
+    digit_model, digits, guide, monkeypatch
+):
+    seen, fit = [], classifier.fit_teacher
+    monkeypatch.setattr(classifier, "fit_teacher", lambda *x: seen.append(x[2]) or fit(*x))
+    monkeypatch.setattr("fieldfit._pipelines.planning.EXAMPLES_PER_CLASS", 8)
+    fieldfit.adapt(digit_model, digits / "few", source=digits / "source", guide=guide, epochs=1)
+    examples, labels = seen[0].examples
+    assert (len(examples), labels.bincount().tolist()) == (80, [8] * 10)
+
+
+def test_held_out_images_join_once_they_have_tested_the_student():
+    lesson = Lesson(torch.eye(4), torch.tensor([1, 3]), relabel=lambda features: features)
+    for number, weights in enumerate([[1, 0, 1, 0], [1, 0, 1, 0], None, None]):
+        batch, said = Batch(torch.arange(4)), torch.eye(4).roll(number, 1)
+        lesson.watch(batch, Outputs(said, said))
+        lesson.settle(number)
+        given = lesson.targets(batch)
+        assert (given.weights if given.weights is None else given.weights.tolist()) == weights
+        assert given.labels.equal(torch.eye(4).roll(min(number, 2), 1))
+    assert lesson.answers.tolist() == [3, 1]
+
+
+@pytest.mark.parametrize("labelled", [False, True])
+def test_the_last_stage_has_one_rate_unless_the_user_gives_another(
+    digit_model, digits, tmp_path, labelled
+):
+    labels = {f"3/{next(digits.glob('few/3/*')).name}": "3"} if labelled else None
+    for name, rate in (("usual", None), ("own", 0.02)):
+        options = {"train": "last", "labels": labels, "rate": rate, "epochs": 1}
+        fieldfit.adapt(digit_model, digits / "few", out=tmp_path / name, **options)
+        settings = json.loads((tmp_path / name / "run.json").read_text())["settings"]
+        assert settings["rate"] == (rate or SCHEDULES["last"].rate)
+
+
+def test_a_shift_that_statistics_undo_is_undone_before_the_model_is_judged(digit_model, digits):
+    """In a dim light, the stored statistics make the model give all images one class."""
+    own = fieldfit.load(digit_model).network
+    files = sorted((digits / "source").rglob("*.png"))[::3]
+    images = np.stack([Image.open(file) for file in files])
+    pixels, norm = torch.tensor(images) / 127.5 - 1, nn.BatchNorm2d(1)
+    norm.running_mean[:], norm.running_var[:] = pixels.mean(), pixels.var()
+    norm.bias.data[:], norm.weight.data[:] = pixels.mean(), pixels.std()
+    module = nn.Sequential(norm, own.backbone, own.neck, own.head)
+    options = {"classes": list("0123456789"), "image_size": 28, "mean": 0.5, "std": 0.5}
+    run = fieldfit.adapt(module, 150 + images // 3, guide="none", epochs=3, **options)
+    truth = [file.parent.name for file in files]
+    was, now = ((run.predictions[name] == truth).mean() for name in ("source_label", "label"))
+    assert now > was + 0.2
