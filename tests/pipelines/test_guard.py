@@ -30,7 +30,7 @@ def assert_kept(run, source, reason):
 @pytest.mark.parametrize("counts", [{"3": 80}, {"3": 78, "8": 2}])
 def test_a_target_of_nearly_one_class(digit_model, digits, counts, prior):
     run = fieldfit.adapt(digit_model, clean(digits, counts), prior=prior)
-    assert_kept(run, digit_model, "hardly any other labels")
+    assert_kept(run, digit_model, "hardly any other" if prior else "of the images one class")
     assert not run.warnings
 
 
@@ -56,7 +56,7 @@ def test_a_users_module_is_guarded_too(digit_model, digits):
     run = fieldfit.adapt(module, clean(digits, {"3": 78, "8": 2}), **options)
     weights = module.state_dict()
     assert all(torch.equal(weights[k], now) for k, now in run.model.network.state_dict().items())
-    assert "hardly any other labels" in run.reasons[1]
+    assert "one class" in run.reasons[1]
 
 
 def test_a_harmful_run(digit_model, digits, tmp_path, monkeypatch):
@@ -81,9 +81,13 @@ def test_a_student_that_learns_its_images_alone_is_not_returned(digit_model, dig
     assert_kept(run, digit_model, "seemed to do harm")
 
 
-def test_without_a_shift_nothing_is_trained_or_cached(digit_model, digits, tmp_path, monkeypatch):
+def test_with_nothing_to_gain_nothing_is_trained_or_cached(
+    digit_model, digits, tmp_path, monkeypatch
+):
+    said = fieldfit.predict(digit_model, digits / "source").nlargest(500, "confidence")
+    images = np.stack([Image.open(digits / "source" / path) for path in said["path"]])
     monkeypatch.setattr("fieldfit._pipelines.training.ActivationStream", None)
-    run = fieldfit.adapt(digit_model, digits / "source", out=tmp_path, train="last")
+    run = fieldfit.adapt(digit_model, images, out=tmp_path, train="last")
     assert_kept(run, digit_model, "hardly any other labels")
     record = json.loads((tmp_path / "run.json").read_text())
     assert (record["choices"]["reason"], record["history"]) == ("no-gain", [])

@@ -46,6 +46,14 @@ def test_absent_classes_are_not_invented():
     assert world.accuracy(world.teacher().probabilities) > 0.97
 
 
+def test_a_dominant_class_is_not_split_into_its_varieties():
+    world = World(kinds=3, lead=0.8)
+    world.truth[:] = 0
+    world.logits[:, 0] += 2
+    assert world.accuracy(world.logits) > 0.7
+    assert world.teacher().probabilities.argmax(1).equal(world.logits.argmax(1))
+
+
 def test_groups_that_are_not_the_classes_are_not_followed():
     """As where images group by their background, and the model looks past it."""
     world = World()
@@ -139,18 +147,12 @@ def test_any_number_of_images(count, guide):
         assert teacher.targets.sum(1).tolist() == pytest.approx([1] * count)
 
 
-def test_its_confidence_falls_with_the_clusters_and_with_the_shift():
-    def confidence(teacher):
-        return float(teacher.probabilities.amax(1).mean())
-
-    world = World()
-    sure, images = world.teacher(), world.images
-    shifted = type(
-        "Shifted", (World,), {"images": images._replace(source=images.source.roll(1, 0))}
-    )
-    assert confidence(sure) > 0.9 > 0.6 > confidence(World(guide=3).teacher())
-    assert confidence(shifted().teacher()) < 0.3
-    assert shifted().teacher().targets.argmax(1).equal(sure.targets.argmax(1))
+def test_its_confidence_falls_with_its_accuracy():
+    worlds = [World(guide=noise) for noise in (0.5, 1.5, 3)]
+    said = [world.teacher().probabilities for world in worlds]
+    confidence = [float(each.amax(1).mean()) for each in said]
+    assert confidence[0] == pytest.approx(worlds[0].accuracy(said[0]), abs=0.05)
+    assert confidence[0] > confidence[1] + 0.1 > confidence[2] + 0.2
 
 
 @pytest.mark.parametrize("width", [5, 60])

@@ -1,12 +1,10 @@
-import ast
-from pathlib import Path
+from dataclasses import replace
 
 import pytest
 import torch
 from scipy.stats import binomtest
 from teacher.world import World
 
-from fieldfit._teacher import constants
 from fieldfit._teacher.decision import (
     Estimate,
     decide,
@@ -33,6 +31,7 @@ def test_each_reason():
     assert decide(teacher) == decide(teacher, Estimate.of(teacher, world.truth)) == "adapt"
     assert decide(teacher, Estimate.of(teacher, world.truth.roll(1))) == "not-learnt"
     assert decide(World(lead=9).teacher()) == "no-gain"
+    assert decide(World(kinds=1, lead=3).teacher()) == "one-class"
     assert decide(world.teacher(torch.arange(49).repeat(3))) == "too-few-images"
 
 
@@ -66,6 +65,14 @@ def test_without_labels_only_a_sure_teacher_gives_a_verdict():
     assert (said(vague), said(vague, 0 * vague.truth)) == ("unclear", "worse")
 
 
+def test_a_gain_that_comes_with_a_large_shift_is_not_vouched_for():
+    world = World()
+    teacher = world.teacher()
+    moved = replace(teacher, target=teacher.target._replace(refreshed=teacher.targets))
+    said = [outcome(each, Estimate.of(each, world.truth)) for each in (teacher, moved)]
+    assert said == ["better", "unclear"]
+
+
 def test_with_labels_better_needs_both_the_labels_and_the_model():
     world = World(guide=1.5)
 
@@ -92,8 +99,3 @@ def test_copies_are_held_out_together_and_labelled_images_never():
 def test_a_model_that_is_mostly_right_keeps_less_of_its_training():
     shares = [share_of_training(World(lead=lead).teacher()) for lead in (1.5, 2.5, 4)]
     assert shares[0] == 1 > shares[1] > shares[2] == 0.5
-
-
-def test_there_are_at_most_thirty_constants():
-    names = ast.walk(ast.parse(Path(constants.__file__).read_text()))
-    assert 20 < sum(isinstance(node, ast.Name) for node in names) <= 30

@@ -89,18 +89,18 @@ def test_labels_refuse_a_prior_that_they_contradict():
 
 
 def test_each_choice_lowers_the_total_variance_most():
-    features, importance = normalize(torch.randn(30, 12)), torch.rand(30)
+    features = normalize(torch.randn(30, 12))
     kernel = features @ features.T
 
     def variance(rows):
         given = kernel[rows][:, rows] + selection._NOISE * torch.eye(len(rows))
         left = (kernel - kernel[rows].T @ given.inverse() @ kernel[rows]).diagonal()
-        return left[3:] @ importance[3:]
+        return left[3:].sum()
 
     expected = [0, 1, 2]
     for _ in range(6):
         expected.append(min(set(range(30)) - set(expected), key=lambda r: variance([*expected, r])))
-    assert selection.least_variance(kernel, 3, importance, 6) == expected[3:]
+    assert selection.least_variance(kernel, 3, 6) == expected[3:]
 
 
 def test_the_first_choices_visit_the_clusters_and_no_image_or_copy_comes_twice():

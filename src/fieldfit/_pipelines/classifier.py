@@ -51,6 +51,7 @@ def adapt_classifier(
         step = refreshed.model, share_of_training(teacher)
         job = make_job(plan, refreshed, lesson.given_in(plan.recipe))
         after, history = train(plan, job, before, checkpoint, step, later)
+        teacher = teacher.with_features(after.features) if _follows_student(teacher) else teacher
         if len(lesson.held_out):
             answers = after.labels[lesson.held_out] if lesson.answers is None else lesson.answers
             held_out = Estimate.of(teacher, answers, lesson.held_out)
@@ -76,13 +77,17 @@ def evidence_of(plan: Plan) -> Evidence:
     return Evidence(told, plan.prior, examples, names, plan.target.cache.blank)
 
 
-def _lesson(teacher: Teacher) -> Lesson:
+def _follows_student(teacher: Teacher) -> bool:
     """Without a guide the teacher has only the model's features, and the student's are better.
 
     But features that have learnt the user's labels could no longer be tested on them.
     """
+    return teacher.target.guide is None and not teacher.taught
+
+
+def _lesson(teacher: Teacher) -> Lesson:
     lesson = partial(Lesson, teacher.targets, held_out_images(teacher))
-    if teacher.target.guide is not None or teacher.taught:
+    if not _follows_student(teacher):
         return lesson()
     return lesson(lambda features: teacher.with_features(features).targets)
 

@@ -19,12 +19,13 @@ from fieldfit._teacher.constants import (
     CONCENTRATION,
     CONTEXT,
     CUT_EDGES,
+    DOMINANT_SHARE,
     ROUNDS,
     SHARPNESS,
     STEPS,
 )
 from fieldfit._teacher.evidence import TINY, Views
-from fieldfit._teacher.graph import Graph, Links, cohen_kappa
+from fieldfit._teacher.graph import Graph, Links, cohen_kappa, top_share
 from fieldfit._teacher.ridge import Ridge
 
 
@@ -40,7 +41,9 @@ class Consensus:
 
     @classmethod
     def of(cls, opinion: Tensor, views: Views, graph: Graph, prior: Prior | None) -> "Consensus":
-        regression = Regression.of(opinion, views.guide, prior)
+        # Both parts take a dominant class for bias, and would split it into its varieties.
+        mixed_classes = top_share(meeting(opinion, prior).argmax(1)) < DOMINANT_SHARE
+        regression = Regression.of(opinion, views.guide, prior, ROUNDS * mixed_classes)
         clusters = cluster(opinion, graph, prior)
         labels = clusters.argmax(1)
         separation = graph.separation(labels)
@@ -49,7 +52,7 @@ class Consensus:
         trust = relevance**SHARPNESS / (1 + ((1 - separation) / CUT_EDGES) ** SHARPNESS)
         # A rare class's centroid can take a variety of a common class, and is then outvoted on it.
         votes = clusters.T @ regression.probabilities
-        weights = trust * (votes.diagonal() / votes.amax(1).clamp(min=TINY)) ** 2
+        weights = mixed_classes * trust * (votes.diagonal() / votes.amax(1).clamp(min=TINY)) ** 2
         mixed = _mixed(regression.probabilities, clusters, weights)
         return cls(mixed, regression, clusters, separation, weights)
 
@@ -64,21 +67,20 @@ def _mixed(regressed: Tensor, clusters: Tensor, weights: Tensor) -> Tensor:
 
 @dataclass(frozen=True)
 class Regression:
-    """The opinion, times a power of what ridge regression on the other images says of it.
-
-    `context` is that regression's last answer for each image that it was fitted to.
-    """
+    """The opinion, times a power of what ridge regression on the other images says of it."""
 
     probabilities: Tensor
-    context: Tensor
     coefficients: Tensor
     factors: Tensor  # by class
 
     @classmethod
-    def of(cls, opinion: Tensor, features: Tensor, prior: Prior | None) -> "Regression":
+    def of(
+        cls, opinion: Tensor, features: Tensor, prior: Prior | None, rounds: int
+    ) -> "Regression":
         labels = meeting(opinion, prior)
         ridge = Ridge.of(_with_intercept(features), labels)
-        for _ in range(ROUNDS):
+        coefficients, factors = 0 * ridge.coefficients(labels), prior_factors(opinion, prior)
+        for _ in range(rounds):
             coefficients, context = (
                 ridge.coefficients(labels),
                 _probabilities(ridge.left_out(labels)),
@@ -86,7 +88,7 @@ class Regression:
             factors = debiasing(labels, BIAS * CONTEXT)
             factors = factors * prior_factors(opinion * context**CONTEXT * factors, prior)
             labels = _normalised(opinion * context**CONTEXT * factors)
-        return cls(labels, context, coefficients, factors)
+        return cls(labels, coefficients, factors)
 
     def __call__(self, opinion: Tensor, features: Tensor) -> Tensor:
         context = _probabilities(_with_intercept(features) @ self.coefficients)

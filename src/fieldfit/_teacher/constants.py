@@ -20,6 +20,8 @@ BREADTH = 6
 # A class that is predicted often may be common, or the shift may favour it. This part of its
 # logarithmic share is put down to the shift.
 BIAS = 0.75
+# Where the model gives one class this share of the images, nothing shows if that is bias.
+DOMINANT_SHARE = 2 / 3
 # The power of what similar images say, beside the model's opinion of one image.
 CONTEXT = 2
 # Rounds of refitting. Further ones drift from the model's classes to the clusters.
@@ -30,6 +32,8 @@ CONCENTRATION = 20.0
 CUT_EDGES = 0.08
 # The power that turns a soft choice into a nearly hard one.
 SHARPNESS = 4
+# Neighbours err together, so a consensus is wrong about this many times as often as it expects.
+OVERCONFIDENCE = 2
 # Names are used if the images vary this many times as far along them as along any direction.
 TELLING_NAMES = 1.5
 # A fall in agreement that sampling explains no longer: about the standard error of 400 images.
@@ -45,18 +49,14 @@ OFFSET_VARIANCE = 0.1
 ONE_SIDED = 2.0
 # So many labels show whether they follow the images at all. Fewer get the benefit of the doubt.
 FEWEST_LABELS = 30
-# When choosing, an image that the teacher is sure of counts this much, beside a doubt of 1.
-SURE_IMPORTANCE = 0.3
 
 # Images of no class.
 
 # A class lies where this part of its images does, the surest. Most of the rest may have no class.
 SURE_SHARE = 0.25
-# An outlier by the usual robust rule (Leys, Ley, Klein, Bernard and Licata, 2013).
-OOD_DEVIATIONS = 2.5
-# Its cosine to the nearest class also lacks this part of the usual one. Where classes are tight,
-# the first rule alone would flag every unusual member.
-OOD_SHORTFALL = 1 / 3
+# An outlier's cosine to the nearest class is this many robust deviations under the usual one (Leys,
+# Ley, Klein, Bernard and Licata, 2013). It also lacks this part of it, since classes may be tight.
+OOD_DEVIATIONS, OOD_SHORTFALL = 2.5, 1 / 3
 # In nats from a typical image to the limit, so that a typical one scores a quarter of a percent.
 OOD_SLOPE = 6.0
 # Clusters that the model mislabels are flagged too, and only the teacher can repair those. So no
@@ -68,7 +68,7 @@ MANY_OOD, CERTAIN_OOD = 0.1, 0.99
 # With fewer distinct images, a class share is known to no better than 14 points either way.
 FEWEST_IMAGES = 50
 # Training costs about this much accuracy on new images, even where its labels are no worse.
-LEAST_GAIN = 0.01
+LEAST_GAIN = 0.02
 # A student keeps all of its training if the teacher changes this share of the labels.
 LARGE_CHANGE = 0.25
 # The usual level of a test.

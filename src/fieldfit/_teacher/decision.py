@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from fieldfit._teacher.constants import (
+    DOMINANT_SHARE,
     FEWEST_IMAGES,
     FEWEST_LABELS,
     LARGE_CHANGE,
@@ -17,7 +18,7 @@ from fieldfit._teacher.graph import chance_agreement
 from fieldfit._teacher.posterior import Teacher
 from fieldfit._teacher.sign_test import SignTest
 
-Reason = Literal["adapt", "too-few-images", "no-gain", "not-learnt"]
+Reason = Literal["adapt", "too-few-images", "one-class", "no-gain", "not-learnt"]
 Outcome = Literal["better", "worse", "unclear"]
 
 
@@ -57,11 +58,9 @@ class Estimate:
         return self.adapted - self.source
 
     @property
-    def sure_change(self) -> float:
-        """The part of the change that would remain if all the teacher's errors told against it."""
-        lead = (self.test.won - self.test.lost) / self.test.images
-        doubt = 2 * (1 - self.teacher)
-        return max(lead - doubt, 0) + min(lead + doubt, 0)
+    def lead(self) -> float:
+        """The rise in agreement with the teacher's labels."""
+        return (self.test.won - self.test.lost) / self.test.images
 
 
 def judged_images(teacher: Teacher) -> Tensor:
@@ -83,10 +82,18 @@ def decide(teacher: Teacher, *student: Estimate) -> Reason:
     named = len(teacher.evidence.annotations.labels.unique()) * teacher.taught
     if len(teacher.distinct) < FEWEST_IMAGES and 2 * named <= classes:
         return "too-few-images"
+    # Fresh statistics spread a dominant class over the others, whether or not that is right.
+    labels, said = (x[teacher.distinct].argmax(1) for x in (teacher.targets, teacher.target.source))
+    shares = [float((each == labels.mode().values).double().mean()) for each in (labels, said)]
+    if DOMINANT_SHARE <= shares[0] <= shares[1] and not (teacher.taught or teacher.prior_used):
+        return "one-class"
     # By the sharp targets, since the teacher's doubt of itself is no vote for the source model.
     targets, source = teacher.targets, teacher.target.source.argmax(1, keepdim=True)
-    gains = targets.amax(1) - targets.gather(1, source)[:, 0]
-    if gains[teacher.distinct].mean() < LEAST_GAIN:
+    gains = (targets.amax(1) - targets.gather(1, source)[:, 0])[teacher.distinct]
+    if (
+        gains.mean() < LEAST_GAIN
+        or not SignTest(len(gains), round(float(gains.sum())), 0).shows_gain
+    ):
         return "no-gain"
     return "not-learnt" if any(each.gain < 0 for each in student) else "adapt"
 
@@ -117,8 +124,13 @@ def outcome(teacher: Teacher, estimate: Estimate) -> Outcome:
     if estimate.collapsed and estimate.gain < 0:
         return "worse"
     if (test := left_out_test(teacher)) is None or teacher.labels is None:
-        change = estimate.sure_change
-        return "better" if change > 0 else "worse" if change < 0 else "unclear"
+        # A gain must remain if all of the teacher's errors tell against it.
+        # A shift that fresh statistics show can also mislead whole clusters, unnoticed.
+        errors, images = 1 - estimate.teacher, teacher.target
+        shifted = float((images.source.argmax(1) != images.refreshed.argmax(1)).double().mean())
+        if estimate.lead > 2 * (errors + MARGIN) + shifted:
+            return "better"
+        return "worse" if estimate.lead < -max(errors / 2, MARGIN) else "unclear"
     if not teacher.taught or teacher.labels.one_sided:
         return "unclear"
     shown = test.shows_gain or (test.images >= FEWEST_LABELS and test.won > test.lost)

@@ -110,6 +110,10 @@ class Graph:
         return beyond_chance(float(joined), chance_agreement(labels, labels))
 
 
+def top_share(labels: Tensor) -> float:
+    return int(labels.bincount().max()) / len(labels)
+
+
 def chance_agreement(one: Tensor, other: Tensor) -> float:
     classes = int(max(one.max(), other.max())) + 1
     counts = [labels.bincount(minlength=classes).double() for labels in (one, other)]

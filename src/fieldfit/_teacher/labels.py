@@ -65,14 +65,20 @@ class LabelFit:
         logits = self.scale * self.process(seen.features, _means(seen, label_free, self.one_sided))
         return (logits + (0 if self.prior_factors is None else self.prior_factors.log())).softmax(1)
 
-    def with_prior(self, prior: Prior, probabilities: Tensor, labels: Tensor) -> "LabelFit":
-        """Unless it makes the left-out `labels` far less likely."""
+    def with_prior(
+        self, prior: Prior, probabilities: Tensor, labels: Tensor, plausible: bool
+    ) -> "LabelFit":
+        """If it makes the left-out `labels` likelier, or is `plausible` and does little harm."""
         factors = prior_factors(probabilities, prior)
         both = self.left_out, normalize(self.left_out * factors, p=1)
         was, now = (
             log_likelihood(each.gather(1, labels[:, None])[:, 0], len(factors)) for each in both
         )
-        return self if now - was < math.log(SIGNIFICANCE) else replace(self, prior_factors=factors)
+        return (
+            self
+            if now - was < plausible * math.log(SIGNIFICANCE)
+            else replace(self, prior_factors=factors)
+        )
 
     def doubted(self, labels: Tensor) -> list[tuple[int, int]]:
         """The rows that other labels contradict, the most firmly first, and a likelier class."""

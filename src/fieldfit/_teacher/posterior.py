@@ -10,7 +10,7 @@ from torch.nn.functional import one_hot
 
 from fieldfit._priors import Prior
 from fieldfit._teacher.consensus import Consensus
-from fieldfit._teacher.constants import MARGIN
+from fieldfit._teacher.constants import MARGIN, OVERCONFIDENCE
 from fieldfit._teacher.evidence import TINY, Embedded, Evidence
 from fieldfit._teacher.graph import ROWS_AT_ONCE
 from fieldfit._teacher.labels import LabelFit
@@ -96,10 +96,11 @@ def fit_teacher(target: Embedded, originals: Tensor, evidence: Evidence) -> Teac
     label_free, labels = consensus.probabilities, None
     if len(told.indices):
         labels = LabelFit.of(sample, label_free, told)
-        if evidence.prior is not None and prior_used and labels.informative:
-            labels = labels.with_prior(evidence.prior, labels(sample.seen, label_free), told.labels)
+        if evidence.prior is not None and labels.informative:
+            own = labels(sample.seen, label_free)
+            labels = labels.with_prior(evidence.prior, own, told.labels, bool(prior_used))
             prior_used = labels.prior_factors is not None
-    power = _power(label_free, _label_free_accuracy(sample.seen.images, label_free))
+    power = _power(label_free, float(label_free.amax(1).mean()) ** OVERCONFIDENCE)
     return Teacher(
         target, originals, evidence, unknown, sample, consensus, power, labels, prior_used
     )
@@ -117,15 +118,6 @@ def _consensus(sample: Sample, prior: Prior | None) -> tuple[Consensus, bool | N
     overruled = float((was == said).double().mean() - (now == said).double().mean())
     wrong = min(graph.separation(was) - graph.separation(now), overruled) > MARGIN
     return (free, False) if wrong else (held, True)
-
-
-def _label_free_accuracy(images: Embedded, consensus: Tensor) -> float:
-    """Neighbours err together, so a consensus is wrong about twice as often as it expects.
-
-    A shift that changes the model's labels when it is refreshed also misleads them all alike.
-    """
-    steady = (images.source.argmax(1) == images.refreshed.argmax(1)).double().mean()
-    return float(consensus.amax(1).mean() ** 2 * steady)
 
 
 def _power(probabilities: Tensor, accuracy: float) -> float:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from fieldfit._teacher.constants import GUIDE_SHARE, LABEL_NOISE, SURE_IMPORTANCE
+from fieldfit._teacher.constants import GUIDE_SHARE, LABEL_NOISE
 from fieldfit._teacher.ood import suspect_groups
 from fieldfit._teacher.posterior import Teacher
 
@@ -38,8 +38,7 @@ def images_to_label(
     members = torch.cat([told.answered, pool[:_CANDIDATES]])  # the images' order is random
     guide, own = teacher.sample.see(teacher.target.rows(members)).features
     kernel = GUIDE_SHARE * guide @ guide.T + (1 - GUIDE_SHARE) * own @ own.T
-    importance = 1 + SURE_IMPORTANCE - teacher.probabilities[members].amax(1)
-    rows = least_variance(kernel, len(told.answered), importance, count)
+    rows = least_variance(kernel, len(told.answered), count)
     chosen, askable = members[rows].tolist(), set(pool.tolist())
     covered = {*chosen[: count - len(groups)], *told.answered.tolist()}
     typical = (int(originals[group[0]]) for group in groups if covered.isdisjoint(group))
@@ -48,11 +47,11 @@ def images_to_label(
     return rest[: count - len(further)] + further
 
 
-def least_variance(kernel: Tensor, labelled: int, importance: Tensor, count: int) -> list[int]:
+def least_variance(kernel: Tensor, labelled: int, count: int) -> list[int]:
     """Rows to label after the first `labelled` ones.
 
-    Each is the one whose label most lowers the variance of all rows, weighted by `importance` (Ji
-    and Han, 2012). So any start of the list is a good choice of that length.
+    Each is the one whose label most lowers the variance of all rows (Ji and Han, 2012). So any start
+    of the list is a good choice of that length.
     """
     chosen: list[int] = []
     given, noise = kernel[:labelled, labelled:], _NOISE * torch.eye(labelled)
@@ -60,7 +59,7 @@ def least_variance(kernel: Tensor, labelled: int, importance: Tensor, count: int
     covariance = kernel[labelled:, labelled:] - explained
     for _ in range(min(count, len(covariance))):
         variances = covariance.diagonal() + _NOISE
-        gains = importance[labelled:] @ covariance.square() / variances
+        gains = covariance.square().sum(0) / variances
         gains[chosen] = -1
         chosen.append(best := int(gains.argmax()))
         covariance -= covariance[best].outer(covariance[best] / variances[best])

@@ -20,6 +20,10 @@ _NO_GAIN = (
     "The images suggest hardly any other labels than the model gives them, so training would risk "
     "more than it could gain. If it does make mistakes here, label some images in label.html."
 )
+_ONE_CLASS = (
+    "The model gives most of the images one class, and nothing in them shows whether that is "
+    "right. If it is, do nothing. If not, label some images in label.html, or give a prior."
+)
 _NOT_LEARNT = (
     "Adapting it seemed to do harm: the trained model fits the teacher's labels worse than the "
     "source model does. If you set --rate or --epochs, leave them out."
@@ -30,7 +34,7 @@ _ONE_SIDED = (
 )
 _WITHOUT_LABELS = {
     BETTER: "That gain is larger than the teacher's likely mistakes could explain.",
-    WORSE: "That loss is larger than the teacher's likely mistakes could explain.",
+    WORSE: "The teacher's own mistakes are unlikely to explain that loss.",
 }
 _UNSURE = (
     "Without labels, the teacher is not sure enough of itself to call that a gain or a loss. Label "
@@ -67,7 +71,12 @@ def assess(
     if estimate.collapsed and verdict == WORSE:
         why = "The predictions have collapsed onto few classes."
     too_few = reason == "too-few-images"
-    refusals = {"too-few-images": _too_few(teacher), "no-gain": _NO_GAIN, "not-learnt": _NOT_LEARNT}
+    refusals = {
+        "too-few-images": _too_few(teacher),
+        "one-class": _ONE_CLASS,
+        "no-gain": _NO_GAIN,
+        "not-learnt": _NOT_LEARNT,
+    }
     refusal = [refusals[reason], *filter(None, [_unused(teacher)])] if reason in refusals else []
     return Assessment(
         Verdict(verdict, [facts, _too_few(teacher) if too_few else why], warnings),
