@@ -1,36 +1,29 @@
-"""Fifty labels: beside a refitted head, with mistakes, with other methods, and on many images.
+"""Fifty labels: beside a refitted head, with mistakes, and with other methods.
 
 The data set's own labels stand in for a user's. WORK may be the --cache of `fieldfit bench`.
 """
 
-import time
 from collections.abc import Iterator
 from functools import partial
 from itertools import product
 
 import numpy as np
 import pandas as pd
-import torch
 from harness import Bench
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from torch import Tensor
-from torch.nn.functional import one_hot
 
 import fieldfit
-from fieldfit._assess.verdict import Comparison, Predicted
 from fieldfit._bench.budgets import ImageRounds
 from fieldfit._bench.materials import Materials
 from fieldfit._bench.pairs import pair_tasks
 from fieldfit._bench.protocol import Protocol
 from fieldfit._bench.suites import SUITES, Task
-from fieldfit._core.contracts import KnownLabels, Outputs
+from fieldfit._core.contracts import Outputs
 from fieldfit._core.options import InferenceOptions
-from fieldfit._methods.auto.neighbours import centred_unit
-from fieldfit._methods.auto.spreading import spread_labels
 from fieldfit._models.splitting import Split
-from fieldfit._tasks.classification.choosing import images_to_label
 from fieldfit._tasks.classification.labels import LabelledImages, subset
 from fieldfit._tasks.registry import place_model
 
@@ -106,23 +99,6 @@ def refitted_head(
     return {"refitted head": own, "refitted head, fresh": on_fresh, "source, fresh": source}
 
 
-def seconds_to_choose_and_spread(count: int) -> dict[str, float]:
-    """On generated clusters."""
-    torch.manual_seed(0)
-    truth = torch.randint(31, (count,))
-    features = torch.randn(31, 640)[truth] + 2 * torch.randn(count, 640)
-    logits = 2 * one_hot(truth) + torch.randn(count, 31)
-    side = Predicted(None, Outputs(logits, features))
-    started = time.process_time()
-    chosen = torch.tensor(images_to_label(Comparison(side, side, None, None)))
-    middle, nothing = time.process_time(), chosen[:0]
-    known = KnownLabels(chosen, truth[chosen], nothing, nothing)
-    spread_labels(
-        lambda rows: centred_unit(features[rows]), logits.softmax(1), torch.arange(count), known
-    )
-    return {"choosing": middle - started, "spreading": time.process_time() - middle}
-
-
 def main() -> None:
     bench, rows = Bench(__doc__), []
     for (materials, task), seed in product(cases(bench), range(3)):
@@ -131,8 +107,6 @@ def main() -> None:
     if rows:
         means = pd.DataFrame(rows).drop(columns="cpu_seconds").groupby("task").mean()
         print((100 * means).round(1).T)
-    for count in (10_000, 100_000):
-        bench.cell(f"labels-time-{count}", seconds_to_choose_and_spread, count)
 
 
 if __name__ == "__main__":

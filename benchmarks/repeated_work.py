@@ -15,7 +15,7 @@ from scaling import command_cost
 
 import fieldfit
 from fieldfit._features.guide import DEFAULT_GUIDE, Guide
-from fieldfit._pipelines import planning
+from fieldfit._tasks.classification.task import Classification
 
 IMAGES, BATCH = 700, 64
 
@@ -64,7 +64,7 @@ def predicting(model: Path, images: Path) -> None:
 
 
 def guide_time() -> None:
-    """On small random images. The guide is never dropped here, so this is its greatest cost."""
+    """On small random images."""
     seconds, forward = [], Guide.forward
 
     def timed(guide: Guide, pixels: torch.Tensor) -> torch.Tensor:
@@ -76,8 +76,7 @@ def guide_time() -> None:
     images = np.random.default_rng(0).integers(256, size=(50_000, 10, 10, 3), dtype=np.uint8)
     layers = torch.nn.Conv2d(3, 3, 1), torch.nn.Flatten(), torch.nn.Linear(300, 10)
     model = fieldfit.load(torch.nn.Sequential(*layers), image_size=10)
-    trusting = patch("fieldfit._methods.auto.method.guide_trust", lambda *_: 0.5)
-    with patch.object(Guide, "forward", timed), trusting:
+    with patch.object(Guide, "forward", timed):
         for count in (5_000, 50_000):
             seconds.append(0.0)
             fieldfit.adapt(model, images[:count], guide=DEFAULT_GUIDE, cache=False, epochs=1)
@@ -87,6 +86,6 @@ def guide_time() -> None:
 def sample_accuracy(model: Path, images: Path, samples: Sequence[int], **options: object) -> None:
     """The accuracy on all `images`, when the guide sees a sample of them."""
     for sample in samples:
-        with patch.object(planning, "GUIDED_IMAGES", sample):
+        with patch.object(Classification, "most_guided", return_value=sample):
             run = fieldfit.adapt(model, images, guide=DEFAULT_GUIDE, **options)
         print(f"a sample of {sample}: {accuracies(run.predictions)['after']:.2%}", flush=True)

@@ -13,8 +13,10 @@ from typing import NamedTuple
 import torch
 from harness import files_in, list_file
 
-from fieldfit._methods.auto.method import AutoLabeller
-from fieldfit.parts import Batch, Outputs
+from fieldfit._teacher.evidence import Annotations, Embedded, Evidence
+from fieldfit._teacher.graph import find_originals
+from fieldfit._teacher.posterior import fit_teacher
+from fieldfit._teacher.selection import images_to_label
 
 CLASSES, OWN_WIDTH, GUIDE_WIDTH = 31, 256, 384
 # A child's peak memory starts at its parent's, so a small process has to stand in between.
@@ -62,7 +64,7 @@ def scale_images(model: Path | str, folder: Path | str, fewest: int | str, *flag
 
 
 def scale_search(fewest: int) -> None:
-    """One labelling by `auto`, on generated clusters, after its choice of the guide."""
+    """Fitting the teacher with 50 labels, labelling and choosing, on generated clusters."""
 
     def seconds(count: int) -> float:
         torch.manual_seed(0)
@@ -75,12 +77,13 @@ def scale_search(fewest: int) -> None:
                 (3 * torch.eye(CLASSES), 1),
             )
         )
-        labeller = AutoLabeller(lambda indices: guide[list(indices)], None)
-        for round_index in range(2):
-            started = time.process_time()
-            labeller.watch(Batch(torch.arange(count)), Outputs(logits, own))
-            labeller.settle(round_index)
-        assert labeller.choices()["guide_trust"]
+        said, started = logits.softmax(1), time.process_time()
+        evidence = Evidence(Annotations(torch.arange(50), classes[:50]))
+        teacher = fit_teacher(
+            Embedded(said, said, own, guide), find_originals(guide, said), evidence
+        )
+        assert teacher.targets.argmax(1).eq(classes).float().mean() > 0.9
+        images_to_label(teacher)
         return time.process_time() - started
 
     _print_times(f"{fewest:,} to {10 * fewest:,} features", seconds(fewest), seconds(10 * fewest))

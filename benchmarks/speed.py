@@ -25,7 +25,7 @@ from fieldfit._cli.main import keep_freed_memory
 from fieldfit._core.progress import tracker
 from fieldfit._engine.devices import has_bfloat16
 from fieldfit._features.store import sharing_features
-from fieldfit._methods.auto.constants import GUIDED_IMAGES
+from fieldfit._tasks.classification.task import GUIDED_IMAGES
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 FAST_MODES = (["--method", "es"], ["--guide", "none"], [])

@@ -17,12 +17,9 @@ import fieldfit
 from fieldfit._bench.budgets import ImageRounds
 from fieldfit._bench.plain import fine_tune
 from fieldfit._bench.shapes import adapted_and_fresh
-from fieldfit._data.cache import read_images
 from fieldfit._features.guide import DEFAULT_GUIDE, Guides
-from fieldfit._methods.auto.method import auto
 from fieldfit._tasks.classification.labels import LabelledImages, list_labelled, subset
 from fieldfit._tasks.classification.task import Classification
-from fieldfit.parts import Recipe, Setup
 
 PAIRS = {
     "webcam": ("office31/amazon/images", "office31/webcam/images"),
@@ -64,25 +61,17 @@ def source_cell(bench: Bench, pair: str, seed: int) -> dict[str, float]:
 
 def mode_cell(bench: Bench, pair: str, seed: int, train: str, taught: bool = False) -> dict:
     """If `taught`, it gets the 50 labels that a run asks for, and only fresh images are scored."""
-    (model, target, fresh), recipes = materials(bench, pair, seed), []
-
-    def watched(setup: Setup) -> Recipe:
-        recipes.append(auto(setup))
-        return recipes[0]
-
+    model, target, fresh = materials(bench, pair, seed)
     labels = None
     if taught:
         first = partial(fieldfit.adapt, model, target.listing, train="head", seed=seed)
         labels = ImageRounds(first, target).labels(50)
-    options = {"method": watched, "calibrate": True, "labels": labels, "seed": seed}
+    options = {"labels": labels, "seed": seed}
     started = time.process_time()
     run = fieldfit.adapt(model, target.listing, train=train, **options)
     result = {"seconds": time.process_time() - started, "verdict": run.verdict}
     if taught:
         return result | {"fresh": scores(run.model, target, fresh)["fresh"]}
-    if (pseudo := recipes[0].labeller.state.labels) is not None:
-        truth = target.labels[read_images(target.listing, run.model.preprocessing).places]
-        result["pseudo_labels"] = 100 * float((pseudo.argmax(1).numpy() == truth).mean())
     return result | scores(run.model, target, fresh)
 
 

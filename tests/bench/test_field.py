@@ -47,16 +47,20 @@ def test_a_users_own_model_is_scored_on_adapted_and_on_fresh_images(
     assert "Harm, and the verdict" in (tmp_path / "table/results.md").read_text()
 
 
-def test_a_pair_gives_both_kinds_of_model_and_may_show_one_class(pair, tmp_path, monkeypatch):
+def test_a_pair_gives_all_kinds_of_model_and_may_show_one_class(pair, tmp_path, monkeypatch):
     create = timm.create_model
     monkeypatch.setattr(
         timm, "create_model", lambda name, pretrained=False, **o: create("test_resnet", **o)
     )
     shutil.rmtree(pair / "target" / "7")
     table = fieldfit.bench("field", data=pair, out=tmp_path / "table", arch="lenet", **QUICK)
-    assert set(table["task"]) == {"line b", "line b-plain", "mean"}
+    assert set(table["task"]) == {"line b", "line b-plain", "line b-long", "line b-no-bn", "mean"}
     models = (tmp_path / "table/cache/models").iterdir()
-    assert sorted((each / "fieldfit.json").exists() for each in models) == [False, True]
+    assert sorted((each / "fieldfit.json").exists() for each in models) == [False] * 3 + [True]
+    assert (
+        "## `-plain` models: accuracy"
+        in (tmp_path / "table/results.md").read_text().split("\n\n")[2]
+    )
 
 
 @pytest.mark.parametrize(
@@ -123,14 +127,20 @@ def test_a_budget_of_labels_is_spent_as_asked_and_is_not_scored(
 
     def adapt(model, images, labels=None, **options):
         run = fieldfit.adapt(model, images, labels=labels, **options)
-        runs[len(labels or ())] = run, labels
+        if options["method"] == "auto":
+            runs[len(labels or ())] = run, labels
         return run
 
     monkeypatch.setattr(running, "adapt", adapt)
     options = QUICK | {"methods": ["auto"], "labels": [60, 10]}
     table = fieldfit.bench("field", data=pair, out=tmp_path / "table", **options)
     assert sorted(runs) == [0, 10, 50, 60]
-    assert list(table["method"].unique())[1:] == ["auto", "auto, 10 labels", "auto, 60 labels"]
+    assert list(table["method"].unique())[1:] == [
+        "auto",
+        "auto, 10 labels",
+        "auto, 60 labels",
+        "bn",
+    ]
     run, labels = runs[60]
     assert list(labels) == runs[0][0]._to_label + runs[50][0]._to_label[:10]
     assert all(label == path[0] for path, label in labels.items())
@@ -140,6 +150,27 @@ def test_a_budget_of_labels_is_spent_as_asked_and_is_not_scored(
         100 * (rest["label"] == rest["path"].str[0]).mean()
     )
     assert (tmp_path / "table/labels.png").exists()
+
+
+def test_the_teacher_and_the_probe_are_measured_on_arrays_that_are_kept(
+    pair, digit_model, guide, tmp_path, monkeypatch
+):
+    shutil.rmtree(pair / "Source")
+    shutil.copytree(digit_model, pair / "model")
+    methods = ["auto-teacher", f"probe,guide={guide}", "auto,train=last"]
+    options = QUICK | {"data": pair, "cache": tmp_path / "cache", "labels": [20]}
+    table = fieldfit.bench("field", out=tmp_path / "table", **options | {"methods": methods})
+    figures = table.query("task == 'mean' and metric == 'fresh_accuracy'").set_index("method")[
+        "mean"
+    ]
+    assert figures["auto-teacher, 20 labels"] > max(90, figures["source"] + 10)
+    assert figures[f"probe,guide={guide}, 20 labels"] > 50
+    assert {"bn", "auto,train=last, 20 labels"} < set(figures.index)
+
+    monkeypatch.setattr("fieldfit._bench.arrays.embed", None)
+    again = fieldfit.bench("field", out=tmp_path / "again", **options | {"methods": methods[:1]})
+    rows = "method.str.startswith('auto-teacher')"
+    assert again.query(rows)["mean"].tolist() == table.query(rows)["mean"].tolist()
 
 
 def test_unknown_images_join_the_same_cut_of_the_target(pair, digits, digit_model, tmp_path):

@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import pytest
 import torch
 from scipy.stats import binomtest
@@ -65,12 +63,11 @@ def test_without_labels_only_a_sure_teacher_gives_a_verdict():
     assert (said(vague), said(vague, 0 * vague.truth)) == ("unclear", "worse")
 
 
-def test_a_gain_that_comes_with_a_large_shift_is_not_vouched_for():
-    world = World()
-    teacher = world.teacher()
-    moved = replace(teacher, target=teacher.target._replace(refreshed=teacher.targets))
-    said = [outcome(each, Estimate.of(each, world.truth)) for each in (teacher, moved)]
-    assert said == ["better", "unclear"]
+def test_a_gain_that_hangs_on_one_large_cluster_is_not_vouched_for():
+    world = World(kinds=2, classes=2, lead=0.8)
+    estimate = Estimate.of(teacher := world.teacher(), world.truth)
+    assert estimate.lead > 0.2 > 2 * (1 - estimate.teacher)
+    assert outcome(teacher, estimate) == "unclear"
 
 
 def test_with_labels_better_needs_both_the_labels_and_the_model():

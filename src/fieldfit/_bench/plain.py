@@ -17,7 +17,7 @@ from fieldfit._engine.devices import choose_device, has_bfloat16, seeded
 from fieldfit._models.model import fastest_layout
 from fieldfit._tasks.classification.labels import LabelledImages
 
-EPOCHS, _BATCH = 3, 32
+ARCH, EPOCHS, _BATCH = "resnet18.a1_in1k", 3, 32
 PHOTO_SIDE, DIGIT_SIDE = 112, 32  # small, so that a CPU needs minutes
 
 
@@ -55,7 +55,7 @@ def fine_tune(
     images: LabelledImages,
     out: Path,
     *,
-    arch: str,
+    arch: str = ARCH,
     side: int = PHOTO_SIDE,
     epochs: int = EPOCHS,
     seed: int = 0,

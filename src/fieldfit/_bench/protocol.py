@@ -156,9 +156,9 @@ class Protocol:
     def fine_tuning(self, task: Task) -> dict[str, Any]:
         """The options of a plain loop, which takes `arch` where timm knows it."""
         assert task.plain is not None
-        chosen = self.arch and task.plain.takes_arch and timm.is_model(self.arch)
+        usual = self.arch if self.arch and timm.is_model(self.arch) else plain.ARCH
         return {
-            "arch": self.arch if chosen else task.plain.arch,
+            "arch": task.plain.arch or usual,
             "side": plain.DIGIT_SIDE if task.source == domains.DEMO_DIGITS else plain.PHOTO_SIDE,
             "epochs": task.plain.length * (self.source_epochs or plain.EPOCHS),
         }

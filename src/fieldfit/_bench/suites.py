@@ -14,18 +14,17 @@ UNSHIFTED_SHAPES = ("one-class", "97-3", "duplicates", "5")
 
 
 class PlainModel(NamedTuple):
-    """How a model is fine-tuned without fieldfit. Only one that `takes_arch` follows --arch."""
+    """How a model is fine-tuned without fieldfit. With an `arch` of its own, it ignores --arch."""
 
-    arch: str = "resnet18.a1_in1k"
+    arch: str | None = None
     length: int = 1  # in times the usual epochs
-    takes_arch: bool = True
 
 
 # By the ending of their tasks' names.
 PLAIN_MODELS = {
     "plain": PlainModel(),
     "long": PlainModel(length=3),
-    "no-bn": PlainModel("convnext_atto.d2_in1k", takes_arch=False),
+    "no-bn": PlainModel("convnext_atto.d2_in1k"),
 }
 
 

@@ -108,8 +108,7 @@ def adapt(
         images: A folder, searched recursively, or a list file. No label is read from it.
         out: The run folder to write.
         method: auto, es, eks, shot, kshot, transda, e-transda, teacher, bn, cbst, crst, cbst-ebm,
-            crst-ebm, or module:function. Default: auto; with --source, cbst-ebm for a segmenter,
-            and crst-ebm with --set.
+            crst-ebm, or module:function. Default: auto; with --source, cbst-ebm for a segmenter.
         settings: A setting of the method, as gamma=0.2. May be repeated.
         prior: A table of how common the classes are.
         tolerance: The relative margin on each share of the prior.
@@ -358,6 +357,7 @@ def bench(
         out: The folder for the tables, the plots and the finished cells.
         tasks: Some of the suite's tasks, as A-W D-A. Default: all.
         methods: Names or module:function, each with any settings, as shot es,gamma=0.5.
+            Also auto,train=last, auto+source, and auto-teacher for the teacher alone.
         priors: Oracle priors: none, BR, or UB and a σ, as UB0 UB0.1.
         labels: Budgets of labels, as 10 25 50 100. The true labels stand in for a user's.
         seeds: Each seed trains its own source model.

@@ -14,7 +14,7 @@ from fieldfit._teacher.constants import (
     LEAST_GAIN,
     MARGIN,
 )
-from fieldfit._teacher.graph import chance_agreement
+from fieldfit._teacher.graph import chance_agreement, top_share
 from fieldfit._teacher.posterior import Teacher
 from fieldfit._teacher.sign_test import SignTest
 
@@ -124,11 +124,10 @@ def outcome(teacher: Teacher, estimate: Estimate) -> Outcome:
     if estimate.collapsed and estimate.gain < 0:
         return "worse"
     if (test := left_out_test(teacher)) is None or teacher.labels is None:
-        # A gain must remain if all of the teacher's errors tell against it.
-        # A shift that fresh statistics show can also mislead whole clusters, unnoticed.
-        errors, images = 1 - estimate.teacher, teacher.target
-        shifted = float((images.source.argmax(1) != images.refreshed.argmax(1)).double().mean())
-        if estimate.lead > 2 * (errors + MARGIN) + shifted:
+        # A gain must remain if all of the teacher's errors tell against it, and if its largest
+        # class is wrong as a whole, which it cannot notice.
+        errors, labels = 1 - estimate.teacher, teacher.probabilities[teacher.distinct].argmax(1)
+        if estimate.lead > 2 * errors + top_share(labels):
             return "better"
         return "worse" if estimate.lead < -max(errors / 2, MARGIN) else "unclear"
     if not teacher.taught or teacher.labels.one_sided:

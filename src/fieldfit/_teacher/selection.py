@@ -50,8 +50,8 @@ def images_to_label(
 def least_variance(kernel: Tensor, labelled: int, count: int) -> list[int]:
     """Rows to label after the first `labelled` ones.
 
-    Each is the one whose label most lowers the variance of all rows (Ji and Han, 2012). So any start
-    of the list is a good choice of that length.
+    Each is the one whose label most lowers the variance of all rows (Ji and Han, 2012). So any
+    start of the list is a good choice of that length.
     """
     chosen: list[int] = []
     given, noise = kernel[:labelled, labelled:], _NOISE * torch.eye(labelled)
