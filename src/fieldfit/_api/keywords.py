@@ -16,7 +16,7 @@ from fieldfit._core.options import ModelRequest
 from fieldfit._core.preprocessing import PreprocessingOptions
 
 _NOT_REPEATED = ("out", "resume", "overwrite")
-_PATHS = ("prior", "source", "classes", "guide", "describe")
+_PATHS = ("prior", "source", "classes", "guide", "describe", "student")
 _Parameters = ParamSpec("_Parameters")
 _Result = TypeVar("_Result")
 
@@ -105,7 +105,7 @@ def command_words(
             words.append(f"--{flag}" if value else f"--no-{flag}")
         elif name == "settings":
             words += [word for key, each in value.items() for word in ("--set", f"{key}={each}")]
-        elif name == "only_classes":
+        elif name in ("only_classes", "add_classes"):
             named = isinstance(value, str | os.PathLike)
             words += [f"--{flag}", path(name, value) if named else ",".join(map(str, value))]
         elif name == "labels":

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Unpack
 
 from fieldfit._api.keywords import (
@@ -15,7 +16,7 @@ from fieldfit._api.keywords import (
     with_keywords,
 )
 from fieldfit._core.files import PathLike
-from fieldfit._core.options import AdaptOptions, InferenceOptions, TrainingOptions
+from fieldfit._core.options import GUIDE, SAME, AdaptOptions, InferenceOptions, TrainingOptions
 from fieldfit._core.output_folder import OutputFolder
 from fieldfit._core.preprocessing import PreprocessingOptions
 from fieldfit._data.listing import list_images
@@ -54,6 +55,7 @@ def train(
     tenth of the images is held out to pick the epoch.
     """
     options = TrainingOptions(epochs, batch_size, rate, optimiser, freeze_backbone, seed, bfloat16)
+    options = options if freeze_backbone else replace(options, train="all")
     inference = InferenceOptions(device, batch_size)
     preprocessing = PreprocessingOptions(augment=augment, **keywords)
     labelled = list_training_set(images, classes)
@@ -78,8 +80,10 @@ def adapt(
     source: Any = None,
     labels: Any = None,
     only_classes: PathLike | Sequence[str] | None = None,
+    add_classes: PathLike | Sequence[str] | None = None,
+    student: PathLike = "same",
     calibrate: bool | None = None,
-    train: str | None = None,
+    train: str | None = "auto",
     freeze_backbone: bool = False,
     bfloat16: bool = False,
     epochs: int | None = None,
@@ -105,12 +109,16 @@ def adapt(
     training. `labels` are true labels of some of `images`: a table with `path` and `label`, a dict
     from path to class, or a list of those. A segmenter takes a folder of masks, or an export of
     CVAT or Label Studio. `only_classes` names the classes that these images can show, and the model
-    loses its other outputs.
+    loses its other outputs. `add_classes` names classes that it lacks, and that `labels` teach it.
+
+    `student` is the network that is returned: `"same"` for the model's own, `"guide"` for the guide
+    with a linear head, or an architecture as for `train`.
 
     Confidences are calibrated unless another method is named; `calibrate` decides it either way.
-    `train` is `"head"`, as with `freeze_backbone`, `"last"` for the last stage too, or `"all"`, the
-    default. Features stay in the user's cache folder, unless `cache` is false. Nothing else is kept
-    without `out`. `load` describes the options that say how to open the model.
+    `train` is `"head"`, as with `freeze_backbone`, `"last"` for the last stage too, `"all"`, or
+    `"auto"` to choose by the model and the hardware. Features stay in the user's cache folder,
+    unless `cache` is false. Nothing else is kept without `out`. `load` describes the options that
+    say how to open the model.
     """
     arguments, tables = {**locals(), **keywords}, [] if labels is None else several(labels)
     arguments["model"] = stored_at(model)
@@ -131,8 +139,11 @@ def adapt(
         InferenceOptions(device, batch_size, test_scales, test_flip),
         only_classes,
         describe,
+        str(student),
+        add_classes,
     )
     inputs = [stored_at(model), images, prior, source, request.classes, only_classes, describe]
+    inputs += [add_classes, None if options.student in (SAME, GUIDE) else student]
     folder = None
     if out is not None:
         folder = OutputFolder(out, overwrite=overwrite, resume=resume, inputs=[*inputs, *tables])

@@ -1,69 +1,97 @@
-"""Making a classifier unsure of strangers by itself, through the energy of its logits.
+"""Making a classifier unsure of out-of-distribution images, in its head's own weights.
 
-An amount that is added to all logits changes no label and no softmax, so a head has it to spare.
-Here it is fitted so that the total evidence, Σ exp(logit), against the K of no evidence, gives the
-odds that an image has a class (after Liu, Wang, Owens and Li, 2020). The calibrated softmax with
-γ = 1 is then the softmax if it has, and uniform if not.
+Their logits are flattened, so that a plain softmax is unsure of them. And an amount that is added
+to all logits changes no softmax, so a head has it to spare. It is fitted so that the total
+evidence, Σ exp(logit), against the K of no evidence, gives the odds that an image has a class
+(after Liu, Wang, Owens and Li, 2020).
 """
 
 import copy
 import math
 from dataclasses import replace
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from fieldfit._assess.confidence import calibrated_readout, top_class
 from fieldfit._assess.verdict import Predicted
-from fieldfit._core.contracts import Outputs
 from fieldfit._data.blanks import made_up_blanks
 from fieldfit._data.streams import to_pixels
-from fieldfit._models.model import device_of, readout_of, with_readout
-from fieldfit._models.offsets import offset_form, set_common_offset
+from fieldfit._methods.linear import least_squares
+from fieldfit._models.linear_head import (
+    has_bias,
+    has_single_logit,
+    head_logits,
+    set_common_offset,
+    with_head_moved,
+)
+from fieldfit._models.model import Model, device_of, readout_of, with_readout
 
+_FLATTEST = 0.95  # of the logits are taken away, so that their order stays
+_PENALTY = 0.1
 _WIDEST_ODDS = 5.0  # in nats: the prior deviation of the odds along a typical feature vector
 _MOST_IMAGES = 20_000
 _BLANK_WEIGHT = 0.01  # of each made-up frame, as a share of the real ones
 
 
-def abstaining(side: Predicted, unknown: Tensor, ordinary: Tensor) -> Predicted:
-    """`unknown` is each image's chance of having no class. Made-up blank frames have none.
+class _Examples(NamedTuple):
+    """Real images, and then made-up blank frames. `unknown` is the chance of having no class."""
 
-    The mean confidence on the `ordinary` images stays, as far as halving the temperature allows.
-    """
-    model, (logits, _), readout = side.model, side.outputs, readout_of(side.model)
-    if (has_bias := offset_form(model)) is None:
+    logits: Tensor
+    features: Tensor
+    unknown: Tensor
+    weights: Tensor
+
+    @classmethod
+    @torch.no_grad()
+    def of(cls, side: Predicted, unknown: Tensor, blanks: Tensor) -> "_Examples":
+        real, made_up = side.features[:_MOST_IMAGES], len(blanks)
+        features = torch.cat([real, blanks])
+        weight = max(1, _BLANK_WEIGHT * len(real))
+        return cls(
+            head_logits(side.model, features),
+            features,
+            torch.cat([unknown[:_MOST_IMAGES], torch.ones(made_up)]),
+            torch.cat([torch.ones(len(real)), torch.full([made_up], weight)]),
+        )
+
+
+@torch.no_grad()
+def blank_features(model: Model) -> Tensor:
+    used = model.preprocessing
+    features = model(to_pixels(made_up_blanks(used.size, used.channels), device_of(model))).features
+    assert features is not None
+    return features.cpu()
+
+
+def flattened(side: Predicted, unknown: Tensor, blanks: Tensor) -> Predicted:
+    """The least change of the head that shrinks each image's logits as far as it is `unknown`."""
+    logits, features, unknown, weights = _Examples.of(side, unknown, blanks)
+    wanted = -_FLATTEST * unknown[:, None] * (logits - logits.mean(1, keepdim=True))
+    change = least_squares(features, wanted, weights, has_bias(side.model), _PENALTY)
+    model = with_head_moved(side.model, *change)
+    return Predicted(model, side.outputs._replace(logits=head_logits(model, side.features)))
+
+
+def with_energy(side: Predicted, unknown: Tensor, blanks: Tensor) -> Predicted:
+    """A model from whose logits `chance_of_no_class` reads `unknown`, unless it has only one."""
+    model, readout = side.model, readout_of(side.model)
+    if has_single_logit(model):
         return side
-    used, real = model.preprocessing, slice(_MOST_IMAGES)
-    with torch.no_grad():
-        blanks = model(to_pixels(made_up_blanks(used.size, used.channels), device_of(model)))
-    assert blanks.features is not None
-    count, made_up = len(logits[real]), len(blanks.logits)
-    rows = torch.cat([logits[real], blanks.logits.cpu()])
-    scaled = (rows - rows.mean(1, keepdim=True)) / readout.temperature
-    weight, bias = fit_offset(
-        torch.cat([side.features[real], blanks.features.cpu()]),
-        scaled.logsumexp(1) - math.log(rows.shape[1]),
-        torch.cat([1 - unknown[real], torch.zeros(made_up)]),
-        torch.cat([torch.ones(count), torch.full([made_up], max(1, _BLANK_WEIGHT * count))]),
-        has_bias,
-    )
-    weight, bias = readout.temperature * weight, readout.temperature * bias
-    confidence = float(top_class(logits[ordinary], readout).confidence.mean())
-    logits = logits - logits.mean(1, keepdim=True) + (side.features @ weight + bias)[:, None]
-    wanted = calibrated_readout(logits[ordinary], confidence, gamma=1.0).temperature
-    temperature = min(max(wanted, readout.temperature / 2), readout.temperature)
-    readout = replace(readout, temperature=temperature, gamma=1.0, centred=False)
-    model = with_readout(copy.deepcopy(model), readout)
-    set_common_offset(model, weight, bias)
-    return Predicted(model, Outputs(logits, side.features))
+    logits, features, unknown, weights = _Examples.of(side, unknown, blanks)
+    scaled = (logits - logits.mean(1, keepdim=True)) / readout.temperature
+    odds = scaled.logsumexp(1) - math.log(logits.shape[1])
+    slope, level = fit_offset(features, odds, 1 - unknown, weights, has_bias(model))
+    model = with_readout(copy.deepcopy(model), replace(readout, centred=False, energy=True))
+    set_common_offset(model, readout.temperature * slope, readout.temperature * level)
+    return Predicted(model, side.outputs._replace(logits=head_logits(model, side.features)))
 
 
 def chance_of_no_class(side: Predicted) -> Tensor:
-    """The share of the probability that is spread evenly. It is 0 unless the model abstains."""
+    """It is 0 unless the model's evidence was fitted, or its read-out spreads some evenly."""
     readout, logits = readout_of(side.model), side.outputs.logits
-    none = logits.new_tensor(readout.gamma * logits.shape[1]).log()
+    none = logits.new_tensor((readout.gamma or readout.energy) * float(logits.shape[1])).log()
     return (none - readout.scaled(logits).logsumexp(1)).sigmoid()
 
 

@@ -8,7 +8,7 @@ from scipy.special import bdtr, betaincinv
 _TAIL, _DEVIATIONS = 0.025, 1.96
 
 
-def accuracy_interval(right: int, count: int) -> list[float]:
+def accuracy_interval(right: float, count: float) -> list[float]:
     """The exact 95% interval of Clopper and Pearson (1934)."""
     low = betaincinv(right, count - right + 1, _TAIL) if right else 0
     high = betaincinv(right + 1, count - right, 1 - _TAIL) if right < count else 1

@@ -180,6 +180,8 @@ class Protocol:
         if "train" in options["settings"]:
             options["train"] = options["settings"].pop("train")
             frozen = TrainingOptions(train=options["train"]).freeze_backbone
+        if "student" in options["settings"]:
+            options["student"] = options["settings"].pop("student")
         return self._finished(options | {"method": row.method}, self.epochs, frozen)
 
     def testing(self) -> dict[str, Any]:

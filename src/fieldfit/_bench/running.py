@@ -120,6 +120,8 @@ def measure(
         started = time.perf_counter()
         run = rounds.run(labels) if rounds else adapting()
         cell |= {"seconds": time.perf_counter() - started, "verdict": run.verdict}
+        if run.estimate is not None:
+            cell |= {"estimate": run.estimate, "next_steps": run.next_steps}
         if row.budget:
             cell |= {"budget": row.budget, "labels": len(labels)}
         if rounds and row.budget and not task.test:  # the other rows score more images

@@ -90,7 +90,9 @@ def adapt(
     source: str | None = None,
     labels: list[str] | None = None,
     only_classes: str | None = None,
-    train: str | None = None,
+    add_classes: str | None = None,
+    student: str = "same",
+    train: str = "auto",
     calibrate: Annotated[bool | None, Parameter(negative="--no-calibrate")] = None,
     cache: Annotated[bool, Parameter(negative="--no-cache")] = True,
     json: Json = False,
@@ -123,7 +125,12 @@ def adapt(
             May be repeated.
         only_classes: The classes that this site can show, as a file or as NAME,NAME. The adapted
             model has these outputs alone.
-        train: head (as --freeze-backbone), last (the last stage too), or all. Default: all.
+        add_classes: Classes that the model lacks and that --labels teach it, as a file or as
+            NAME,NAME. They follow its own outputs.
+        student: The network to return: same (your own), guide (the guide with a linear head), or
+            an architecture, as for train --arch.
+        train: head (as --freeze-backbone), last (the last stage too), all, or auto, which chooses
+            by the model and the hardware.
         calibrate: Calibrate the confidences. Default: on, unless --method names another method.
         cache: Keep the images' features in your cache folder, so that later runs are quick.
     """
@@ -357,7 +364,8 @@ def bench(
         out: The folder for the tables, the plots and the finished cells.
         tasks: Some of the suite's tasks, as A-W D-A. Default: all.
         methods: Names or module:function, each with any settings, as shot es,gamma=0.5.
-            Also auto,train=last, auto+source, and auto-teacher for the teacher alone.
+            Also auto,train=last, auto,student=guide, auto+source, and auto-teacher for the teacher
+            alone.
         priors: Oracle priors: none, BR, or UB and a σ, as UB0 UB0.1.
         labels: Budgets of labels, as 10 25 50 100. The true labels stand in for a user's.
         seeds: Each seed trains its own source model.

@@ -23,7 +23,12 @@ def show(result: dict[str, Any]) -> None:
 def adapted(run: "Run", out: str) -> None:
     table = run.predictions
     changed = _CHANGED[run.model.task](table)
-    verdict = {"verdict": run.verdict, "reasons": run.reasons, "warnings": run.warnings}
+    verdict: dict[str, Any] = {
+        "verdict": run.verdict,
+        "reasons": run.reasons,
+        "warnings": run.warnings,
+    }
+    verdict |= {"estimate": run.estimate, "next_steps": run.next_steps}
     show(verdict | {"changed": float(changed.mean())} | _of_table(table, out))
 
 

@@ -27,7 +27,7 @@ _DRIFTS = {
     "mix": "Drifted: the mix of classes changed, and the images of each class look much the same.",
     "images": "Drifted: the images themselves changed.",
 }
-_MOVED_CLASSES, _ENOUGH_IMAGES = 5, 50
+_MOVED_CLASSES, _SHOWN_CLASSES, _ENOUGH_IMAGES = 5, 12, 50
 
 
 class _Words(NamedTuple):
@@ -79,14 +79,36 @@ def trained(model: "Model", out: str) -> None:
 def adapted(run: "Run", out: str, with_labels: bool) -> None:
     changed, advice, command = _AFTER_ADAPTING[run.model.task](run.predictions, out)
     print(f"Adapted to {len(run.predictions)} images. Changed: {changed}.")
+    _estimated(run.estimate)
     print(f"Verdict: {run.verdict} (an estimate{'' if with_labels else ', made without labels'})")
     for reason in run.reasons:
         print(f"- {reason}")
     sys.stdout.flush()
     for warning in run.warnings:
         print(f"Warning: {warning}", file=sys.stderr)
+    for step in run.next_steps[:1]:
+        print(f"For a better model: {step['text']}")
     print(f"The run is in {out}; open report.html. {advice}")
     _next(*command)
+
+
+def _estimated(estimate: dict[str, Any] | None) -> None:
+    def figure(found: dict[str, Any] | None) -> str:
+        if found is None:
+            return "-"
+        return "{:.0%} ({:.0%} to {:.0%})".format(found["accuracy"], *found["interval"])
+
+    if estimate is None:
+        print("Accuracy on new images: unknown. This run has no evidence for a figure.")
+        return
+    print(f"Estimated accuracy on new images, with its 95% interval: {figure(estimate)}")
+    print(f"Your own model's: {figure(estimate['source'])}")
+    known = [(name, own) for name, own in estimate["by_class"].items() if own is not None]
+    weakest = sorted(known, key=lambda item: item[1]["accuracy"])[:_SHOWN_CLASSES]
+    rows = [[name, figure(own["source"]), figure(own)] for name, own in weakest]
+    _table([["Recall, weakest first", "Before", "After"], *rows])
+    if rest := len(estimate["by_class"]) - len(known):
+        print(f"Classes with too few images or labels for a figure: {rest}")
 
 
 def _after_images(table: "DataFrame", out: str) -> tuple[str, str, list[object]]:

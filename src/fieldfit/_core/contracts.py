@@ -4,6 +4,7 @@ A method is a `Recipe`: who labels, which terms are summed, what trains, and for
 a tensor is one sample: an image, or a pixel.
 """
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, get_args
@@ -109,6 +110,10 @@ class Labeller:
         """Whether it has decided against training, which ends the run."""
         return False
 
+    def _images(self, epoch: int) -> Tensor | None:
+        """The indices to draw from in an epoch that now begins, or None for all."""
+        return None
+
     def start(self, learner: nn.Module, source: Stream | None) -> None:
         """Called once, before the first round and before any state is loaded.
 
@@ -165,6 +170,11 @@ class Term:
 def inverse_decay(progress: float) -> float:
     """The schedule of the SHOT family."""
     return float((1 + 10 * progress) ** -0.75)
+
+
+def cosine_decay(progress: float) -> float:
+    """After a warm-up over the first tenth (Loshchilov and Hutter, 2017)."""
+    return min(1, 0.1 + 9 * progress) * (1 + math.cos(math.pi * progress)) / 2
 
 
 def polynomial_decay(progress: float) -> float:

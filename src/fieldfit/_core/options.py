@@ -19,7 +19,8 @@ if TYPE_CHECKING:
 
 DESCRIPTION = "fieldfit.json"
 _WEIGHTS_SUFFIXES = (".safetensors", ".pt", ".pth", ".ckpt", ".bin", ".tar", ".pkl")
-_TRAINED = ("head", "last", "all")
+_TRAINED = ("auto", "head", "last", "all")
+SAME, GUIDE = "same", "guide"  # the students that are no architecture
 _OPTIMISERS = ("mixed", "sgd", "adam")
 # By default a large set gets fewer epochs, and so about as many steps as a small one.
 _IMAGES_SEEN_BY_DEFAULT, _FEWEST_EPOCHS = 400_000, 4
@@ -163,7 +164,8 @@ class TrainingOptions:
     train: str | None = None
 
     def __post_init__(self) -> None:
-        train = str(self.train or ("head" if self.freeze_backbone else "all")).lower()
+        train = str(self.train or "auto").lower()
+        train = "head" if self.freeze_backbone and train == "auto" else train
         if train not in _TRAINED:
             raise InputError(f"--train '{self.train}' is unknown. {suggestion(train, _TRAINED)}")
         if self.freeze_backbone and train != "head":
@@ -212,6 +214,12 @@ class AdaptOptions:
     inference: InferenceOptions = field(default_factory=InferenceOptions)
     only_classes: PathLike | Sequence[str] | None = None
     describe: Any = None
+    student: str = SAME
+    add_classes: PathLike | Sequence[str] | None = None
+
+    def __post_init__(self) -> None:
+        if (word := self.student.strip().lower()) in (SAME, GUIDE):
+            object.__setattr__(self, "student", word)
 
 
 @dataclass(frozen=True)

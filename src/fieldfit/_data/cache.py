@@ -110,6 +110,9 @@ class ImageCache:
             image.pixels for image in self._reading.again([self.places[i] for i in indices], other)
         ]
 
+    def short_digests(self) -> list[str]:
+        return [self._facts[place].digest[:6].hex() for place in self.places]
+
     def size(self, index: int) -> tuple[int, int]:
         return self._facts[self.places[index]].size
 

@@ -13,6 +13,8 @@ from fieldfit._core.task import Draw
 from fieldfit._data.augment import augment_images, centre_crop, disturb_colours
 from fieldfit._data.cache import ImageCache
 
+_DECIDE_THE_PIXELS = ("size", "resize", "crop_share", "channels", "interpolation")
+
 
 def to_pixels(images: np.ndarray, device: torch.device) -> Tensor:
     """From N × H × W × C bytes to N × C × H × W floats from 0 to 1."""
@@ -42,10 +44,9 @@ class ImageStream:
 
     def as_seen_by(self, other: Preprocessing) -> "ImageStream":
         """The same images for another network. They are read again, unless these pixels serve."""
-        own, shape = self._preprocessing, attrgetter("size", "resize", "crop_share", "channels")
-        if shape(own) == shape(other):
-            return self
-        return _ReadAgain(self._cache, other, self._device)
+        own, shape = self._preprocessing, attrgetter(*_DECIDE_THE_PIXELS)
+        same = shape(own) == shape(other)
+        return (ImageStream if same else _ReadAgain)(self._cache, other, self._device, self.labels)
 
     def read_again(self, index: int, other: Preprocessing) -> Tensor:
         """One image, as a batch for another network."""

@@ -53,8 +53,13 @@ class Job:
         return -(-self.epoch_length // self.recipe.schedule.batch_size)
 
 
-def draw_batches(job: Job) -> Iterator[tuple[Batch, dict[str, Targets]]]:
-    """One epoch's batches, each with the true labels of its labelled views."""
+def draw_batches(
+    job: Job, among: Tensor | None = None
+) -> Iterator[tuple[Batch, dict[str, Targets]]]:
+    """One epoch's batches, each with the true labels of its labelled views.
+
+    An epoch has the same length if it is drawn from `among` some of the images.
+    """
     views, labeller = job.recipe.views, job.recipe.labeller
     length, steps = job.epoch_length, job.steps_per_epoch
     labelled = {
@@ -64,7 +69,9 @@ def draw_batches(job: Job) -> Iterator[tuple[Batch, dict[str, Targets]]]:
         for view, each in job.labelled.items()
         if view in views
     }
-    target_batches = _split(torch.randperm(length), steps)
+    target_batches = _split(
+        _repeated(torch.arange(length) if among is None else among, length), steps
+    )
     reseed_ranks()
     for step, indices in enumerate(target_batches):
         inputs, truth, grid, windows = {}, {}, None, None

@@ -41,7 +41,8 @@ def fit(
                 if labeller._declines:  # noqa: SLF001 - private, since `Labeller` is public
                     break
             title = f"Epoch {epoch + 1} of {schedule.epochs}"
-            for batch, truth in track(draw_batches(job), title, job.steps_per_epoch):
+            among = labeller._images(epoch) if labeller else None  # noqa: SLF001
+            for batch, truth in track(draw_batches(job, among), title, job.steps_per_epoch):
                 step = forward(job, network, batch, truth)
                 losses = {term.name: term.loss(step) for term in job.recipe.terms}
                 record.add(step, losses)

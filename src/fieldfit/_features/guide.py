@@ -39,11 +39,12 @@ class Guide:
     task: Task
     target: Callable[[], ImageStream]
     prompts: Sequence[str]
+    exact: bool = False  # in 32 bits, as a model that is made of it will be
 
     def __call__(self, indices: Sequence[int], images: Stream | None = None, /) -> Tensor:
         images = self.target() if images is None else images
         assert isinstance(images, ImageStream)
-        seen = images.as_seen_by(self._preprocessing)
+        seen = images.as_seen_by(self.used)
         return features_of(self._remembered, self.task, seen, indices, "Running the guide")
 
     def preprocessing(self, image_side: float) -> Preprocessing:
@@ -56,7 +57,7 @@ class Guide:
 
     def forward(self, pixels: Tensor) -> Tensor:
         size = _AT_ONCE_ON_A_CPU if pixels.device.type == "cpu" else len(pixels)
-        with _halved(pixels.device):
+        with nullcontext() if self.exact else _halved(pixels.device):
             return torch.cat([self.encoders.images(part).float() for part in pixels.split(size)])
 
     def frame_size(self, size: tuple[int, int]) -> tuple[int, int]:
@@ -102,7 +103,8 @@ class Guide:
         return text.scale * normalize(torch.cat(rows))
 
     @cached_property
-    def _preprocessing(self) -> Preprocessing:
+    def used(self) -> Preprocessing:
+        """The preprocessing for this run's images."""
         return self.preprocessing(median(map(max, self.target().full_sizes)))
 
     @cached_property
@@ -111,7 +113,8 @@ class Guide:
 
     def _digest(self) -> str:
         images = self.encoders.images
-        return weights_digest(images, f"bfloat16: {has_bfloat16(next(images.parameters()).device)}")
+        halved = has_bfloat16(next(images.parameters()).device) and not self.exact
+        return weights_digest(images, f"bfloat16: {halved}")
 
 
 @dataclass
@@ -119,6 +122,7 @@ class Guides:
     """Loads guides by name for one run, and lists them. It is the run's `Setup.embedding`."""
 
     model: Model
+    classes: Sequence[str]
     task: Task
     target: Listing
     descriptions: Mapping[str, str] = field(default_factory=dict)
@@ -132,9 +136,7 @@ class Guides:
         except (InputError, RunError) as error:
             message = str(error).replace("--arch", "--guide")
             raise InputError(f"{message} To go without a guide, give --guide none.") from error
-        prompts = [
-            _prompt(self.descriptions.get(each) or _words(each)) for each in self.model.classes
-        ]
+        prompts = [_prompt(self.descriptions.get(each) or _words(each)) for each in self.classes]
         self.loaded[name] = Guide(encoders, self.task, self._target_stream, prompts)
         return self.loaded[name]
 

@@ -4,7 +4,7 @@ The last layers are left out: they tell the images that a model learnt from apar
 """
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 
 import torch
@@ -18,6 +18,10 @@ _DEPTHS = (0, 0.25, 0.5, 0.75)
 _MOST_CHANNELS = 48
 
 
+class _AllSeen(Exception):
+    """It ends a forward pass."""
+
+
 class ChannelStatistics:
     """Runs a model, and keeps the statistics of its input and of the named layers' outputs."""
 
@@ -28,9 +32,12 @@ class ChannelStatistics:
     def __call__(self, pixels: Tensor) -> Outputs:
         with _watching(self.model.network, self.layers, len(pixels)) as seen:
             outputs = self.model(pixels)
-        parts = [seen[name] for name in self.layers]
-        self._calls.append(torch.cat([_moments(pixels.flatten(2)), *parts], dim=1).cpu())
+        self._calls.append(self._joined(pixels, seen))
         return outputs
+
+    def _joined(self, pixels: Tensor, seen: dict[str, Tensor]) -> Tensor:
+        parts = [seen[name] for name in self.layers]
+        return torch.cat([_moments(pixels.flatten(2)), *parts], dim=1).cpu()
 
     def take(self) -> Tensor:
         """A row for each image of the last batch. The tiles of a frame are averaged."""
@@ -38,8 +45,11 @@ class ChannelStatistics:
         return torch.stack(calls).mean(0)
 
     def rows(self, pixels: Tensor) -> Tensor:
-        self(pixels)
-        return self.take()
+        """Without the layers behind the last one that is watched."""
+        watching = _watching(self.model.network, self.layers, len(pixels), stops=True)
+        with watching as seen, suppress(_AllSeen):
+            self.model(pixels)
+        return self._joined(pixels, seen)
 
     @torch.no_grad()
     def fingerprint(self) -> Tensor:
@@ -48,8 +58,11 @@ class ChannelStatistics:
 
 
 @torch.no_grad()
-def choose_layers(model: Model) -> list[str]:
-    """Linear and convolutional layers at fixed depths, of those that keep the images apart."""
+def choose_layers(model: Model, reach: float = 1) -> list[str]:
+    """Linear and convolutional layers at fixed depths, of those that keep the images apart.
+
+    A `reach` under 1 brings them nearer to the input.
+    """
     kinds, pixels = nn.Linear | nn.Conv2d, _probe(model)
     names = [name for name, layer in model.network.named_modules() if isinstance(layer, kinds)]
     passes = []
@@ -59,7 +72,8 @@ def choose_layers(model: Model) -> list[str]:
         passes.append(seen)
     mixed, alone = passes
     usable = [name for name in mixed if name in alone and alike(mixed[name][0], alone[name][1])]
-    return list(dict.fromkeys(usable[int(d * (len(usable) - 1))] for d in _DEPTHS if usable))
+    places = (int(reach * depth * (len(usable) - 1)) for depth in _DEPTHS if usable)
+    return list(dict.fromkeys(usable[place] for place in places))
 
 
 def alike(first: Tensor, second: Tensor) -> bool:
@@ -74,7 +88,9 @@ def _probe(model: Model) -> Tensor:
 
 
 @contextmanager
-def _watching(network: nn.Module, names: Sequence[str], images: int) -> Iterator[dict[str, Tensor]]:
+def _watching(
+    network: nn.Module, names: Sequence[str], images: int, stops: bool = False
+) -> Iterator[dict[str, Tensor]]:
     seen: dict[str, Tensor] = {}
 
     def keep(name: str, layer: nn.Module, _: object, output: Tensor) -> None:
@@ -83,6 +99,8 @@ def _watching(network: nn.Module, names: Sequence[str], images: int) -> Iterator
         values = output.movedim(1, -1) if isinstance(layer, nn.Conv2d) else output
         values = values[..., :: -(-values.shape[-1] // _MOST_CHANNELS)]
         seen[name] = _moments(values.reshape(images, -1, values.shape[-1]).mT)
+        if stops and len(seen) == len(names):
+            raise _AllSeen
 
     with ExitStack() as hooks:
         for name in names:

@@ -1,11 +1,12 @@
-"""`auto`'s student: the user's network, trained on the teacher's labels."""
+"""`auto`'s student: a network that is trained on the teacher's labels."""
 
 from collections.abc import Callable
-from dataclasses import replace
-from typing import Any, get_args
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, get_args
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
 
 from fieldfit._core.contracts import (
     Batch,
@@ -16,12 +17,16 @@ from fieldfit._core.contracts import (
     Recipe,
     Schedule,
     Setup,
+    Step,
     Targets,
+    Term,
+    cosine_decay,
 )
 from fieldfit._core.errors import InputError
 from fieldfit._core.progress import log
-from fieldfit._core.task import SEGMENTATION
+from fieldfit._core.task import SEGMENTATION, Stream
 from fieldfit._features.guide import DEFAULT_GUIDE
+from fieldfit._methods.linear import least_squares
 from fieldfit._methods.pixels.method import auto_for_pixels
 from fieldfit._methods.shot import image_schedule
 from fieldfit._methods.terms import cross_entropy_term
@@ -29,11 +34,13 @@ from fieldfit._methods.terms import cross_entropy_term
 AUTO = "auto"
 _NO_GUIDE = "none"
 _ROUNDS = 3
-_RATE = 0.03  # the teacher can overturn whole classes, so the model has far to move
+_FEATURE_WEIGHT, _FEATURE_PENALTY = 4.0, 1.0
+_DIGIT_RATE = 0.03
 # By --train. Less of the network bears larger steps, and frozen features cost nothing to repeat.
 SCHEDULES = {
     "head": Schedule(epochs=30, optimiser="adam"),
     "last": Schedule(epochs=6, batch_size=32, rate=0.1),
+    "all": Schedule(epochs=9, batch_size=16, rate=0.08, optimiser="adam", decay=cosine_decay),
 }
 
 
@@ -42,13 +49,14 @@ def auto(setup: Setup, *, guide: str | None = None) -> Recipe:
     loaded = _guide(setup, guide)
     if setup.task.name == SEGMENTATION:
         return auto_for_pixels(loaded)
-    return Recipe(
-        None,
-        [cross_entropy_term(1.0)],
-        trains=get_args(Part),
-        schedule=replace(image_schedule(setup), rate=_RATE),
-        guarded=True,
-    )
+    return Recipe(None, [cross_entropy_term(1.0)], trains=get_args(Part), guarded=True)
+
+
+def student_schedule(setup: Setup, train: str) -> Schedule:
+    """A digit network has no pretrained layers, and so needs longer."""
+    if train == "all" and setup.digit_network:
+        return replace(image_schedule(setup), rate=_DIGIT_RATE)
+    return SCHEDULES[train]
 
 
 def _guide(setup: Setup, name: str | None) -> Embedding | None:
@@ -63,43 +71,103 @@ def _guide(setup: Setup, name: str | None) -> Embedding | None:
         return None
 
 
-class Lesson(Labeller):
-    """The teacher's labels, in three rounds. The `held_out` images test the first two, then join.
+@dataclass(frozen=True)
+class Hints:
+    """The guide's `features`, which a student learns to predict (after Romero et al., 2015).
 
-    `answers` are the student's classes for them at that point, or None before. With `relabel`,
-    later rounds take new labels, made from the student's features.
+    They say far more of an image than its class does. The map from the student's features is fitted
+    before training, and stays fixed.
+    """
+
+    features: Tensor
+    slopes: Tensor
+    levels: Tensor
+
+    @classmethod
+    def of(cls, guide: Tensor, own: Tensor) -> "Hints":
+        centred = guide - guide.mean(0)
+        centred /= float(centred.square().sum(1).mean().sqrt()) or 1.0
+        return cls(
+            centred, *least_squares(own, centred, torch.ones(len(own)), True, _FEATURE_PENALTY)
+        )
+
+    def terms(self) -> list[Term]:
+        """For labels that have the `features` as further columns."""
+        width, slopes, levels = len(self.levels), self.slopes, self.levels
+
+        def of_classes(step: Step) -> Tensor:
+            labels = step.targets["target"].labels[:, :-width]
+            return cross_entropy(step.outputs["target"].logits, labels)
+
+        def of_features(step: Step) -> Tensor:
+            own, wanted = step.outputs["target"].features, step.targets["target"].labels[:, -width:]
+            assert own is not None
+            return (own @ slopes.to(own) + levels.to(own) - wanted).square().sum(1).mean()
+
+        return [
+            Term("cross-entropy", 1.0, of_classes),
+            Term("features", _FEATURE_WEIGHT, of_features),
+        ]
+
+
+class HeldOut(NamedTuple):
+    """`test` gives the classes that a learner would give these `rows`, were it finished."""
+
+    rows: Tensor
+    test: Callable[[Any], Tensor]
+
+
+class Lesson(Labeller):
+    """The teacher's labels, in three rounds. The `held_out` images are kept for the last.
+
+    `answers` are the student's for them just before it. With `relabel`, later rounds take
+    new labels, made from the student's features.
     """
 
     stores_labels = True
 
     def __init__(
-        self, labels: Tensor, held_out: Tensor, relabel: Callable[[Tensor], Tensor] | None = None
+        self,
+        labels: Tensor,
+        held_out: HeldOut | None = None,
+        relabel: Callable[[Tensor], Tensor] | None = None,
+        hints: Hints | None = None,
     ) -> None:
-        self._labels, self.held_out, self._relabel = labels, held_out, relabel
-        self._weights = torch.ones(len(labels)).index_fill_(0, held_out, 0)
-        self._classes, self._features = list[Tensor](), list[Tensor]()
+        self._labels, self._held_out, self._relabel, self._hints = labels, held_out, relabel, hints
+        self._watches, self._features, self._last_round = relabel is not None, list[Tensor](), 0
         self.answers: Tensor | None = None
 
     def given_in(self, recipe: Recipe) -> Recipe:
         each = max(1, round(recipe.schedule.epochs / _ROUNDS))
+        self._last_round = each * (_ROUNDS - 1)
         schedule = replace(recipe.schedule, epochs_per_round=each)
-        return replace(recipe, labeller=self, schedule=schedule)
+        terms = recipe.terms if self._hints is None else self._hints.terms()
+        return replace(recipe, labeller=self, terms=terms, schedule=schedule)
+
+    def start(self, learner: nn.Module, source: Stream | None) -> None:
+        self._learner = learner
 
     def watch(self, batch: Batch, outputs: Outputs) -> None:
-        self._classes.append(outputs.logits.argmax(1).cpu())
-        if self._relabel is not None and outputs.features is not None:
-            self._features.append(outputs.features.cpu())
+        assert outputs.features is not None
+        self._features.append(outputs.features.cpu())
 
     def settle(self, round_index: int) -> None:
-        if round_index == _ROUNDS - 1:
-            self.answers = torch.cat(self._classes)[self.held_out]
         if self._relabel is not None and 0 < round_index < _ROUNDS:
             self._labels = self._relabel(torch.cat(self._features))
-        self._classes, self._features = [], []
+        self._features = []
+
+    def _images(self, epoch: int) -> Tensor | None:
+        if self._held_out is None or not len(rows := self._held_out.rows):
+            return None
+        if epoch < self._last_round:
+            return torch.isin(torch.arange(len(self._labels)), rows, invert=True).nonzero()[:, 0]
+        if self.answers is None:
+            self.answers = self._held_out.test(self._learner)
+        return None
 
     def targets(self, batch: Batch) -> Targets:
-        weights = self._weights[batch.indices] if self.answers is None else None
-        return Targets(self._labels[batch.indices], weights)
+        columns = [self._labels] if self._hints is None else [self._labels, self._hints.features]
+        return Targets(torch.cat([each[batch.indices] for each in columns], dim=1))
 
     def state_dict(self) -> dict[str, Any]:
         return {"labels": self._labels, "answers": self.answers}

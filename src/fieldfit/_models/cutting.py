@@ -1,4 +1,4 @@
-"""Cutting a network's last layers down to some of its classes."""
+"""Cutting a network's last layers down to some of its classes, or widening them for more."""
 
 import json
 from collections.abc import Iterable, Sequence
@@ -12,9 +12,9 @@ from fieldfit._core.errors import InputError, refusing
 from fieldfit._models.formats.modules import private_copy
 from fieldfit._models.formats.raw_model import CONFIG
 from fieldfit._models.formats.smp_folder import SMP
-from fieldfit._models.heads import watching
+from fieldfit._models.heads import assign_linear_form, linear_form, watching
 from fieldfit._models.model import Model
-from fieldfit._models.probing import noise, weighted_layers
+from fieldfit._models.probing import noise, probe, weighted_layers
 from fieldfit._models.weights.files import Weights
 from fieldfit._models.weights.matching import shapes_of
 
@@ -33,27 +33,62 @@ def cut_model(model: Model, kept: Sequence[int], where: str) -> Model:
         _keep_rows(cut.network, _class_tensors(model, inputs, count), kept, count)
         with torch.no_grad():
             was, now = model._run(inputs).logits[:, list(kept)], cut._run(inputs).logits
-    if was.shape != now.shape or not torch.allclose(
-        was.log_softmax(1), now.log_softmax(1), rtol=1e-3, atol=1e-3
-    ):
+    if not _same_odds(was, now):
         raise InputError(f"{problem}, since they mix the classes. {way_out}")
     cut.classes = tuple(model.classes[k] for k in kept)
     return _described_anew(cut, count)
 
 
+def widened(model: Model, added: Sequence[str], where: str) -> Model:
+    """A copy on the CPU with outputs for the `added` classes, which start as an average class."""
+    count, inputs = len(model.classes), noise(model.preprocessing)
+    model = replace(model, network=private_copy(model.network))
+    wide = replace(model, network=private_copy(model.network), classes=(*model.classes, *added))
+    problem = f"The last layers of {where} cannot be widened for --add-classes"
+    way_out = "Add --student guide, which returns another network."
+    with refusing(problem, way_out):
+        width = probe(model.network, inputs, count, ",".join(model._heads) or None, where).width
+        rows = [*range(width), *[0] * (len(wide.classes) - width)]
+        _keep_rows(wide.network, _class_tensors(model, inputs, width), rows, width)
+        if model._ending is None:
+            _average_new_rows(wide, model)
+        found = probe(wide.network, inputs, len(rows), ",".join(model._heads) or None, where)
+        with torch.no_grad():
+            was, now = model._run(inputs).logits, wide._run(inputs).logits
+    if found.has_sigmoid:
+        raise InputError(f"{problem}, since a sigmoid serves only two. {way_out}")
+    if found.width != len(rows) or not _same_odds(was, now[:, :count]):
+        raise InputError(f"{problem}, since they mix the classes. {way_out}")
+    return _described_anew(wide, width)
+
+
+def _average_new_rows(wide: Model, model: Model) -> None:
+    def grown(rows: Tensor) -> Tensor:
+        rows = torch.cat([-rows, rows]) / 2 if len(rows) == 1 else rows  # a single logit
+        return torch.cat([rows, *[rows.mean(0, keepdim=True)] * (len(wide.classes) - len(rows))])
+
+    weight, bias = linear_form(model.network, model._heads)
+    assign_linear_form(
+        wide.network, wide._heads, grown(weight), bias if bias is None else grown(bias)
+    )
+
+
+def _same_odds(was: Tensor, now: Tensor) -> bool:
+    return was.shape == now.shape and was.log_softmax(1).allclose(now.log_softmax(1), 1e-3, 1e-3)
+
+
 def fit_to_cut_weights(network: nn.Module, weights: Weights, classes: int) -> None:
-    """So that the module which a run was made from can take the run's weights."""
-    shapes = shapes_of(network)
-    wider = {
+    """So that the module which a run was made from can take the run's fewer or more classes."""
+    others = {
         key: shape[0]
-        for key, shape in shapes.items()
+        for key, shape in shapes_of(network).items()
         if key in weights
         and shape
-        and shape[0] > classes
+        and shape[0] != classes
         and weights[key].shape == (classes, *shape[1:])
     }
-    if len(counts := set(wider.values())) == 1:
-        _keep_rows(network, wider, range(classes), *counts)
+    if len(counts := set(others.values())) == 1:
+        _keep_rows(network, others, [0] * classes, *counts)
 
 
 def _class_tensors(model: Model, inputs: Tensor, count: int) -> list[str]:

@@ -77,6 +77,8 @@ def _metadata(model: Model) -> dict[str, str]:
         "interpolation": used.interpolation,
         "mean": used.mean,
         "std": used.std,
+        "rounds_down": used.rounds_down,
+        "pixel_range": used.pixel_range,
     } | ({} if used.scale == 1 else {"scale": used.scale})
     return {
         "task": model.task,

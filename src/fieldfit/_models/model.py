@@ -38,7 +38,10 @@ class Origin:
 
 @dataclass(frozen=True)
 class Readout:
-    """From logits to the probabilities that a model reports. The top class never changes."""
+    """From logits to the probabilities that a model reports. The top class never changes.
+
+    With `energy`, the level of the logits tells whether an image has a class at all.
+    """
 
     __pydantic_config__: ClassVar = {"extra": "forbid", "allow_inf_nan": False}
 
@@ -46,6 +49,7 @@ class Readout:
     gamma: Weight = 0.0
     centred: bool = False
     calibrated: bool = False
+    energy: bool = False
 
     def scaled(self, logits: Tensor) -> Tensor:
         """Classes lie on dimension 1."""

@@ -78,6 +78,24 @@ def last_stage(model: Model, name: str) -> LastStage:
     )
 
 
+@torch.no_grad()
+def multiplications(model: Model) -> int:
+    """For one image, in the layers that have weights."""
+    used, counts = model.preprocessing, list[int]()
+    with ExitStack() as hooks:
+        for module in model.network.eval().modules():
+            hook = module.register_forward_hook(lambda m, _, y: counts.append(_work(m, y)))
+            hooks.enter_context(hook)
+        model(torch.zeros(2, used.channels, *used.size).to(device_of(model)))
+    return sum(counts) // 2
+
+
+def _work(module: nn.Module, output: Any) -> int:
+    if isinstance(module, nn.Linear | nn.Conv2d):
+        return output.numel() * module.weight[0].numel()
+    return 0
+
+
 @contextmanager
 def _candidates(network: nn.Module) -> Iterator[list[LastStage]]:
     """After a forward pass, the list holds each module that ran once, behind a costly front."""
@@ -94,8 +112,7 @@ def _candidates(network: nn.Module) -> Iterator[list[LastStage]]:
     def leave(name: str, module: nn.Module, output: Any) -> None:
         nonlocal work
         ended.append(name)
-        if isinstance(module, nn.Linear | nn.Conv2d):
-            work += output.numel() * module.weight[0].numel()
+        work += _work(module, output)
 
     with ExitStack() as hooks:
         for name, module in network.named_modules():

@@ -16,19 +16,19 @@ from fieldfit._assess.verdict import LabelFindings, Predicted
 from fieldfit._check.sample import draw_check_sample
 from fieldfit._core.contracts import KnownLabels
 from fieldfit._core.files import write_json
-from fieldfit._core.options import AdaptOptions, ModelRequest
+from fieldfit._core.options import GUIDE, AdaptOptions, ModelRequest
 from fieldfit._core.output_folder import OutputFolder
 from fieldfit._core.progress import log
 from fieldfit._core.task import CLASSIFICATION, SEGMENTATION
 from fieldfit._data.cache import ImageCache
 from fieldfit._data.listing import Listing
 from fieldfit._engine.devices import explaining_memory_errors
-from fieldfit._engine.history import Diverged, History
+from fieldfit._engine.history import Diverged
 from fieldfit._engine.ranks import leave_group
 from fieldfit._models.model import readout_of, weights_digest, with_folder
 from fieldfit._models.storage import save_model
 from fieldfit._pipelines.classifier import adapt_classifier
-from fieldfit._pipelines.concluding import Result, conclude
+from fieldfit._pipelines.concluding import Attempt, Result, conclude
 from fieldfit._pipelines.continuing import months_of
 from fieldfit._pipelines.planning import Plan, make_plan
 from fieldfit._pipelines.preparing import begin
@@ -69,11 +69,12 @@ def adapt(
         rows["unknown"] = unknown.double().numpy().round(DECIMALS)
     table = rows if table is None else table
     if folder is not None:
-        _write(folder.staging, plan, result, attempt.history, table, rows)
+        _write(folder.staging, plan, result, attempt, table, rows)
         folder.commit(precious=[LABELS_FILE])  # which may be the only copy of its labels
     path = folder.path if folder else None
     model = with_folder(result.after.model, path and path / "model")
-    return Run(path, model, table, **asdict(result.verdict), _to_label=result.to_label)
+    found: dict[str, Any] = {"estimate": attempt.estimate, "next_steps": attempt.next_steps}
+    return Run(path, model, table, **asdict(result.verdict), _to_label=result.to_label, **found)
 
 
 def _whole_table(plan: Plan, result: Result) -> DataFrame:
@@ -113,18 +114,20 @@ def _identity(plan: Plan, request: ModelRequest) -> dict[str, Any]:
 
 
 def _write(
-    folder: Path, plan: Plan, result: Result, history: History, table: DataFrame, rows: DataFrame
+    folder: Path, plan: Plan, result: Result, attempt: Attempt, table: DataFrame, rows: DataFrame
 ) -> None:
     """`table` has all images, and `rows` those that the run learnt from."""
     model, cache, known = result.after.model, plan.target.cache, plan.known
     save_model(model, folder / "model")
     write_lessons(folder / "model", result.lessons)
     with _optional("The summary for drift"):
-        write_summary(folder / "model", model, plan.target, result.after.outputs)
+        # A whole pass through the guide would add a third to the run.
+        reach = 1 / 3 if plan.options.student == GUIDE else 1
+        write_summary(folder / "model", model, plan.target, result.after.outputs, reach)
     write_table(table, folder / "predictions.csv")
     taught, labels = plan.taught_earlier, None
     if known is not None:
-        plan.target.store_labels(folder, known)
+        plan.target.store_labels(folder, model, known)
         taught = sorted({*taught, *(cache.names[i] for i in [*known.indices, *known.classless])})
         labels = _labels_record(known, result.on_labels, cache, model.classes)
     to_check, design = draw_check_sample(table, model.task, plan.options.training.seed, taught)
@@ -138,10 +141,12 @@ def _write(
         settings=plan.settings,
         choices=result.choices,
         versions=versions(),
-        history=history,
+        history=attempt.history,
         skipped=cache.skipped_json(),
         check=design,
         labels=labels,
+        estimate=attempt.estimate,
+        next_steps=attempt.next_steps,
     ).to_json()
     write_json(folder / "run.json", record)
     write_table(DataFrame({"path": result.to_label, "label": ""}), folder / "to-label.csv")

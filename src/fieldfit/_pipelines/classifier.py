@@ -5,24 +5,27 @@ own labels, and the teacher only judges it.
 """
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 from fieldfit._assess.abstention import chance_of_no_class
+from fieldfit._assess.accuracy import Answers, accuracy_estimate
 from fieldfit._assess.verdict import UNCLEAR, Assessment, Comparison, Predicted
+from fieldfit._core.errors import listed
 from fieldfit._core.progress import log
 from fieldfit._engine.history import History
 from fieldfit._features.guide import TEXT_GUIDE
-from fieldfit._methods.student import Lesson
 from fieldfit._pipelines.concluding import Attempt
 from fieldfit._pipelines.continuing import Months
 from fieldfit._pipelines.planning import Plan
+from fieldfit._pipelines.students.advice import next_steps
+from fieldfit._pipelines.students.teaching import teach
 from fieldfit._pipelines.training import make_job, train
 from fieldfit._tasks.classification.assessing import assess
 from fieldfit._tasks.classification.embedding import embed, guide_features
-from fieldfit._teacher.decision import Estimate, Reason, decide, held_out_images, share_of_training
+from fieldfit._teacher.decision import Estimate, Reason, decide
 from fieldfit._teacher.evidence import Annotations, Evidence
 from fieldfit._teacher.ood import Unknown
 from fieldfit._teacher.posterior import Teacher, fit_teacher
@@ -37,34 +40,39 @@ _TRY_NAMES = (
 def adapt_classifier(
     plan: Plan, before: Predicted, months: Months, checkpoint: Path | None
 ) -> Attempt:
-    images, originals, refreshed = embed(plan.target, before, plan.guide, plan.split)
+    added = len(plan.settings.added_classes)
+    images, originals, refreshed = embed(plan.target, before, plan.guide, plan.split, added)
     teacher = fit_teacher(images, originals, evidence_of(plan))
     _warn_of_names(teacher)
 
-    after, history, held_out, reason = before, History(), None, decide(teacher)
-    later = plan.model, months.share
+    # The source model cannot stand in for another network, or for one with more classes.
+    required = plan.student is not None or added > 0
+    after, history, answers = before, History(), None
     if not plan.is_auto:
         job = make_job(plan, before, plan.recipe)
-        after, history = train(plan, job, before, checkpoint, later)
-    elif reason == "adapt":
-        lesson = _lesson(teacher)
-        step = refreshed.model, share_of_training(teacher)
-        job = make_job(plan, refreshed, lesson.given_in(plan.recipe))
-        after, history = train(plan, job, before, checkpoint, step, later)
-        teacher = teacher.with_features(after.features) if _follows_student(teacher) else teacher
-        if len(lesson.held_out):
-            answers = after.labels[lesson.held_out] if lesson.answers is None else lesson.answers
-            held_out = Estimate.of(teacher, answers, lesson.held_out)
+        after, history = train(plan, job, before, checkpoint, (plan.model, months.share))
+    elif required or decide(teacher) == "adapt":
+        after, history, answers, teacher = teach(plan, teacher, refreshed, months.share, checkpoint)
 
-    final = Estimate.of(teacher, after.labels)
-    reason = decide(teacher, final, held_out or final)
+    final, held_out = Estimate.of(teacher, after.labels), None
+    if answers is not None and len(answers.rows):
+        held_out = Estimate.of(teacher, answers.labels, answers.rows)
+    reason = "adapt" if required else decide(teacher, final, held_out or final)
     own = plan.recipe.labeller.choices() if plan.recipe.labeller else {}
     choices = _choices(teacher, reason, held_out) if plan.is_auto else own
     unknown = _unknown(plan, teacher, before, months)
     run = Comparison(before, after, plan.prior, choices.get("prior_used"), unknown)
     found = _with_advice(plan, teacher, assess(run, teacher, final, held_out, reason))
     groups = groups_of_suspects(teacher, unknown.score)
-    return Attempt(run, found, history, choices, images_to_label(teacher, groups), groups)
+    attempt = Attempt(run, found, history, choices, images_to_label(teacher, groups), groups)
+    if not plan.is_auto:  # whose model has trained on every image
+        return attempt
+    if answers is None or reason != "adapt":
+        after, answers = before, Answers(teacher.judged, before.labels[teacher.judged])
+    estimate = accuracy_estimate(teacher, answers, months.unseen, after.model.classes)
+    return replace(
+        attempt, estimate=estimate, next_steps=next_steps(plan, teacher, after.model, estimate)
+    )
 
 
 def evidence_of(plan: Plan) -> Evidence:
@@ -75,21 +83,6 @@ def evidence_of(plan: Plan) -> Evidence:
         if plan.source is not None:
             examples = guide_features(plan.guide, plan.source, plan.model), plan.source.strata()
     return Evidence(told, plan.prior, examples, names, plan.target.cache.blank)
-
-
-def _follows_student(teacher: Teacher) -> bool:
-    """Without a guide the teacher has only the model's features, and the student's are better.
-
-    But features that have learnt the user's labels could no longer be tested on them.
-    """
-    return teacher.target.guide is None and not teacher.taught
-
-
-def _lesson(teacher: Teacher) -> Lesson:
-    lesson = partial(Lesson, teacher.targets, held_out_images(teacher))
-    if not _follows_student(teacher):
-        return lesson()
-    return lesson(lambda features: teacher.with_features(features).targets)
 
 
 def _warn_of_names(teacher: Teacher) -> None:
@@ -128,7 +121,20 @@ def _choices(teacher: Teacher, reason: Reason, held_out: Estimate | None) -> dic
     return choices
 
 
+def _unseen_classes(teacher: Teacher, classes: Sequence[str]) -> list[str]:
+    counts = teacher.probabilities[teacher.distinct].argmax(1).bincount(minlength=len(classes))
+    return [name for name, count in zip(classes, counts, strict=True) if count < 2]
+
+
 def _with_advice(plan: Plan, teacher: Teacher, found: Assessment) -> Assessment:
+    lacking = _unseen_classes(teacher, plan.setup.classes) if plan.student is not None else []
+    if lacking:
+        warning = (
+            f"The images show hardly any {listed(lacking)}, so this student has not learnt that. "
+            "Add images of those classes, or use --student same, which knows them already."
+        )
+        warnings = [warning, *found.verdict.warnings]
+        found = replace(found, verdict=replace(found.verdict, warnings=warnings))
     worded = all(re.search(r"[^\W\d_]{2}", name) for name in plan.model.classes)
     untried = plan.is_auto and teacher.evidence.names is None and plan.known is None
     if not (worded and untried and found.verdict.verdict == UNCLEAR):

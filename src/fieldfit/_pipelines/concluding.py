@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from fieldfit._assess.abstention import abstaining
+from fieldfit._assess.abstention import blank_features, flattened, with_energy
 from fieldfit._assess.confidence import top_class
 from fieldfit._assess.verdict import (
     BETTER,
@@ -16,6 +16,7 @@ from fieldfit._assess.verdict import (
     Verdict,
 )
 from fieldfit._engine.history import History
+from fieldfit._models.linear_head import has_linear_head
 from fieldfit._models.model import readout_of, with_readout
 from fieldfit._models.temperature import with_folded_temperature
 from fieldfit._pipelines.continuing import Months
@@ -24,6 +25,10 @@ from fieldfit._runs.lessons import Lessons
 from fieldfit._teacher.constants import MANY_OOD
 from fieldfit._teacher.ood import Unknown
 
+_KEPT = "The source model was kept as the result, with its labels unchanged."
+_KEPT_BUT_UNSURE = (
+    "The source model was kept as the result, and only made unsure of the images of no class."
+)
 _RESCALED = (
     "The adapted model takes frames at {:g} times their size. fieldfit resizes them. Any other "
     "program that runs the model must do so too."
@@ -40,6 +45,8 @@ class Attempt:
     choices: dict[str, Any]
     to_label: list[int]
     groups: list[list[int]] = field(default_factory=list)
+    estimate: dict[str, Any] | None = None
+    next_steps: list[dict[str, Any]] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -61,11 +68,11 @@ def conclude(plan: Plan, attempt: Attempt, months: Months) -> Result:
     run, found, choices = attempt.run, attempt.found, dict(attempt.choices)
     kept = plan.recipe.guarded and bool(found.refusal)
     calibrates = plan.settings.calibrate and not (kept and months.keeps_calibration)
-    abstains = calibrates and plan.is_auto and (_has_suspects(run.unknown) or not kept)
     after, verdict, accuracy = run.after, found.verdict, found.accuracy
+    doubts = run.unknown is not None and (_has_suspects(run.unknown) or not kept)
+    abstains = calibrates and plan.is_auto and doubts and has_linear_head(after.model)
     if kept:
-        unchanged = "labels" if abstains else "weights"
-        reason = f"The source model was kept as the result, with its {unchanged} unchanged."
+        reason = _KEPT_BUT_UNSURE if abstains else _KEPT
         after, accuracy = run.before, found.source_accuracy
         verdict = replace(verdict, verdict=UNCLEAR, reasons=[reason, *found.refusal])
     if calibrates:
@@ -96,9 +103,7 @@ def conclude(plan: Plan, attempt: Attempt, months: Months) -> Result:
     )
 
 
-def _has_suspects(unknown: Unknown | None) -> bool:
-    if unknown is None:
-        return False
+def _has_suspects(unknown: Unknown) -> bool:
     return bool(unknown.set_aside.any() or (unknown.believed > 0.5).double().mean() >= MANY_OOD)
 
 
@@ -116,15 +121,17 @@ def _with_history(
 def _calibrated(
     run: Comparison, side: Predicted, accuracy: float | None, abstains: bool
 ) -> Predicted:
+    """All of it goes into the head where that can hold it, so that any library serves it."""
+    blanks = blank_features(side.model) if abstains else None
+    if blanks is not None and run.unknown is not None:
+        side = flattened(side, run.unknown.believed, blanks)
     side = side._replace(model=with_readout(side.model, side.calibrated(accuracy, run.ordinary)))
-    if abstains and run.unknown is not None:
-        side = abstaining(side, run.unknown.believed, run.ordinary)
-    if side.model.network is run.before.model.network:  # the user's weights stay as they are
-        return side
-    if (folded := with_folded_temperature(side.model)) is None:
-        return side
-    logits = side.outputs.logits / readout_of(side.model).temperature
-    return Predicted(folded, side.outputs._replace(logits=logits))
+    if (folded := with_folded_temperature(side.model)) is not None:
+        logits = side.outputs.logits / readout_of(side.model).temperature
+        side = Predicted(folded, side.outputs._replace(logits=logits))
+    if blanks is not None and run.unknown is not None:
+        side = with_energy(side, run.unknown.believed, blanks)
+    return side
 
 
 def _of_unknown(unknown: Unknown, blank: Sequence[int]) -> list[str]:

@@ -26,6 +26,12 @@ class Months:
         return self.earlier.share_of(self.now)
 
     @property
+    def unseen(self) -> torch.Tensor:
+        """For each of this run's images, whether no earlier run trained on it."""
+        seen = set(self.earlier.seen)
+        return torch.tensor([digest not in seen for digest in self.now.seen])
+
+    @property
     def follows_labels(self) -> bool:
         """Whether the model's confidences came from labels, and this run has none."""
         return bool(self.earlier.taught) and not self.now.labels
@@ -47,9 +53,10 @@ def months_of(plan: Plan, outputs: Outputs) -> Months:
     earlier, cache, known = read_lessons(plan.model), plan.target.cache, plan.known
     given = [] if known is None else [*known.indices.tolist(), *known.classless.tolist()]
     taught = tuple(plan.images.digest(cache.places[index]) for index in given)
-    now = Lessons(len(cache), len(given), taught)
+    now = Lessons(len(cache), len(given), taught, tuple(cache.short_digests()))
     drifted = plan.recipe.guarded and earlier.images > 0 and _images_changed(plan, outputs)
-    if drifted or not plan.recipe.guarded:
+    rebuilt = plan.student is not None or bool(plan.settings.added_classes)
+    if drifted or rebuilt or not plan.recipe.guarded:
         earlier = replace(earlier, images=0, labels=0)
     return Months(earlier, now, drifted)
 

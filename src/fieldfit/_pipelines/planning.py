@@ -1,19 +1,20 @@
 """Checking and reading the input of `adapt`, so that every refusal comes before the long work."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import compress
 
 from fieldfit._core.contracts import KnownLabels, Recipe, Setup
 from fieldfit._core.errors import InputError, listed
-from fieldfit._core.options import AdaptOptions, ModelRequest
+from fieldfit._core.options import GUIDE, SAME, AdaptOptions, ModelRequest
 from fieldfit._core.progress import log
 from fieldfit._data.listing import Listing
-from fieldfit._features.guide import Guide, Guides
+from fieldfit._features.guide import DEFAULT_GUIDE, Guide, Guides
 from fieldfit._methods.labelled import VIEW, with_labels
-from fieldfit._methods.registry import make_recipe
+from fieldfit._methods.registry import find_method, make_recipe
 from fieldfit._methods.student import AUTO
-from fieldfit._models.cutting import cut_model
+from fieldfit._models.cutting import cut_model, widened
 from fieldfit._models.loading import load_model
 from fieldfit._models.model import Model
 from fieldfit._models.networks.building import is_digit_network
@@ -21,10 +22,11 @@ from fieldfit._models.splitting import Split
 from fieldfit._models.stages import LastStage, last_stage
 from fieldfit._pipelines.forecast import announcing_time, forecast
 from fieldfit._pipelines.preparing import fitted_recipe, keep_pixel_range
+from fieldfit._pipelines.students.choosing import as_in_the_run, chosen_training, other_student
 from fieldfit._priors import Prior, read_prior
 from fieldfit._runs.lessons import taught_among
 from fieldfit._runs.record import RunSettings, training_settings
-from fieldfit._tables.class_names import chosen_classes
+from fieldfit._tables.class_names import added_classes, chosen_classes
 from fieldfit._tables.descriptions import read_descriptions
 from fieldfit._tasks.base import BaseTask, Domain, GivenLabels
 from fieldfit._tasks.registry import place_model
@@ -37,11 +39,13 @@ class Plan:
     """The accepted input. Nothing slow has run yet but the reading of images.
 
     The run learns from `target`, which is `whole` or a sample of it. `known` indexes `target`.
-    The `recipe` of `auto` has no labeller yet, and only `auto` has a `guide`.
+    The `recipe` of `auto` has no labeller yet, and only `auto` has a `guide`. A `student` is
+    trained in place of the user's `model`.
     """
 
     name: str
     model: Model
+    student: Model | None
     split: Split
     stage: LastStage | None
     setup: Setup
@@ -64,50 +68,64 @@ class Plan:
 
 
 def make_plan(request: ModelRequest, images: Listing, options: AdaptOptions) -> Plan:
-    model, split = load_model(request), Split.of(options.training)
+    model = load_model(request)
     all_classes = model.classes
     if options.only_classes is not None:
         kept = chosen_classes(options.only_classes, all_classes, "--only-classes")
         model = cut_model(model, kept, request.name)
-    task = place_model(model, options.inference, split)
-    prior = stage = None
-    if options.training.train == "last":
-        task.check_supports("--train last")
-        stage = last_stage(model, request.name)
-    if options.prior is not None:
-        prior = read_prior(options.prior, model.classes, options.tolerance)
-
-    described = {} if options.describe is None else read_descriptions(options.describe, all_classes)
-    guides, frozen = Guides(model, task, images, described), split is not Split.INPUT
-    setup = Setup(task, model.classes, prior, is_digit_network(model), frozen, guides)
+    task = place_model(model, options.inference, Split.of(options.training))
     method = options.method or (AUTO if options.source is None else task.source_methods[0])
     if options.method is None and method != AUTO:
         log.info(f"Using {method}, the default with --source for a segmenter.")
-    name, method_settings, recipe = make_recipe(method, setup, options.settings)
+    is_auto = find_method(method)[0] == AUTO
+    added = _added_classes(options, model, task, is_auto)
+    classes, all_classes = (*model.classes, *added), (*all_classes, *added)
+    student = other_student(options, model, classes, task)
+    if added and student is None:
+        widened(model, added, request.name)  # so that a refusal comes now
+    trained, free = student or model, is_auto and "--train last" not in task.unsupported
+    options = replace(options, training=chosen_training(options, trained, free))
+    split = Split.of(options.training) if student is None else Split.INPUT
+    prior = stage = None
+    if options.training.train == "last":
+        task.check_supports("--train last")
+        stage = last_stage(trained, request.name if student is None else options.student)
+    if options.prior is not None:
+        prior = read_prior(options.prior, classes, options.tolerance)
+
+    described = {} if options.describe is None else read_descriptions(options.describe, all_classes)
+    guides, frozen = Guides(model, classes, task, images, described), split is not Split.INPUT
+    setup = Setup(task, classes, prior, is_digit_network(model), frozen, guides)
+    wanted = {"guide": DEFAULT_GUIDE} if options.student == GUIDE else {}
+    name, method_settings, recipe = make_recipe(method, setup, {**wanted, **options.settings})
     _check_source(name, recipe, task, options.source is not None, bool(guides.loaded))
     guides.check_descriptions_are_read()
     given, taught_earlier = None, _taught_earlier(model, request.name, images)
     if options.labels:
-        given = task.find_labels(options.labels, images, model, all_classes)
+        given = task.find_labels(
+            options.labels, images, replace(model, classes=classes), all_classes
+        )
         if not recipe.schedule.epochs:  # a method that does not train must now learn labels
             recipe = replace(recipe, schedule=task.defaults.fine_tuning)
     guide, most = None, len(images.names)
     if name == AUTO:
         guide = next(iter(guides.loaded.values()), None)
-        most = task.most_guided(most, len(model.classes)) if guide else most
-        recipe = task.student(recipe, options.training, most, given is not None)
-    recipe = fitted_recipe(recipe, model, task, options.training, most)
+        if guide is not None:
+            most, guide.exact = task.most_guided(most, len(classes)), options.student == GUIDE
+        its = replace(setup, digit_network=is_digit_network(trained))
+        recipe = task.student(recipe, its, options.training, most, given is not None)
+    recipe = fitted_recipe(recipe, trained, task, options.training, most)
 
     labelled, trains_on_source = None, "source" in recipe.views
     if options.source is not None:
         per_class = None if trains_on_source else EXAMPLES_PER_CLASS
         labelled = task.list_labelled(options.source, all_classes, "train", per_class)
         if options.only_classes is not None:
-            labelled = labelled.only(model.classes, all_classes)
+            labelled = labelled.only(classes, all_classes)
     networks = list(guides.loaded.values())
     by_patches = name == AUTO and task.guide_sees_patches
     estimate = partial(
-        forecast, model, task, networks, recipe, images, options.training, most, stage, by_patches
+        forecast, trained, task, networks, recipe, images, options.training, most, stage, by_patches
     )
     with announcing_time(model, estimate):
         source_split = split if trains_on_source else Split.INPUT  # a guide reads pixels
@@ -116,9 +134,12 @@ def make_plan(request: ModelRequest, images: Listing, options: AdaptOptions) -> 
         keep_pixel_range(model, whole)
         target = _sample(whole, most, given)
         guides.sample = target.cache
+        if student is not None:
+            as_in_the_run(student, model, guide if options.student == GUIDE else None)
         if prior is not None:
             target.check_prior(prior)
     known = None if given is None else given.known(target.cache)
+    _check_examples(added, classes, known)
     if known is not None and len(known.indices):
         recipe = recipe if name == AUTO else with_labels(recipe)
     elif VIEW in recipe.views or (known is not None and not recipe.terms):
@@ -135,10 +156,13 @@ def make_plan(request: ModelRequest, images: Listing, options: AdaptOptions) -> 
         options.inference.test_scales,
         options.inference.test_flip,
         model.preprocessing,
+        options.student,
+        added,
     )
     return Plan(
         request.name,
         model,
+        student,
         split,
         stage,
         setup,
@@ -155,6 +179,26 @@ def make_plan(request: ModelRequest, images: Listing, options: AdaptOptions) -> 
         settings,
         described,
     )
+
+
+def _added_classes(options: AdaptOptions, model: Model, task: BaseTask, is_auto: bool) -> list[str]:
+    if options.add_classes is not None:
+        task.check_supports("--add-classes")
+    for flag, given in (("student", options.student != SAME), ("add-classes", options.add_classes)):
+        if given and not is_auto:
+            raise InputError(f"--{flag} serves only the method auto. Drop it, or --method.")
+    return [] if options.add_classes is None else added_classes(options.add_classes, model.classes)
+
+
+def _check_examples(
+    added: Sequence[str], classes: Sequence[str], known: KnownLabels | None
+) -> None:
+    named = set() if known is None else {classes[k] for k in known.labels}
+    if lacking := [name for name in added if name not in named]:
+        raise InputError(
+            f"--add-classes: no label names {listed(lacking)}. Give --labels a table with path and "
+            "label that has about ten images of each new class."
+        )
 
 
 def _taught_earlier(model: Model, name: str, images: Listing) -> list[str]:

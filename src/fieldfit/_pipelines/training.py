@@ -1,6 +1,7 @@
 """Training the part of the model that a plan names."""
 
 import copy
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,14 +19,14 @@ from fieldfit._engine.loop import fit
 from fieldfit._features.activations import ActivationStream
 from fieldfit._methods.labelled import IMAGES_IN_A_BATCH, VIEW
 from fieldfit._models.model import Model
-from fieldfit._models.splitting import StageLearner, make_learner
+from fieldfit._models.splitting import Learner, StageLearner, make_learner
 from fieldfit._models.stages import LastStage
 from fieldfit._pipelines.continuing import move_back
 from fieldfit._pipelines.planning import Plan
 
 
-def make_job(plan: Plan, start: Predicted, recipe: Recipe) -> Job:
-    """For a copy of the model `start`."""
+def make_job(plan: Plan, start: Predicted, recipe: Recipe, images: Stream | None = None) -> Job:
+    """For a copy of the model `start`, on the target's stream or on other `images`."""
     target, options = plan.target, plan.options.training
     labelled = {}
     if plan.source is not None:
@@ -36,7 +37,8 @@ def make_job(plan: Plan, start: Predicted, recipe: Recipe) -> Job:
         most = min(IMAGES_IN_A_BATCH, max(2, recipe.schedule.batch_size // 2))
         labelled[VIEW] = LabelledStream(stream, plan.known.indices, False, most)
     learner = make_learner(copy.deepcopy(start.model), plan.split, start.outputs)
-    job = Job(learner, target.task, recipe, target.stream, labelled, options.seed, options.bfloat16)
+    images = target.stream if images is None else images
+    job = Job(learner, target.task, recipe, images, labelled, options.seed, options.bfloat16)
     # They save a pass, and cached activations no longer give the model as it was.
     if plan.is_auto or plan.stage is not None:
         job = replace(job, first_outputs=start.outputs)
@@ -50,11 +52,16 @@ def train(
     history = fit(job, checkpoint)
     if job.recipe.schedule.epochs and not history:  # a segmenter's teacher found no shift
         return before, history
-    model = job.learner.finished(job.recipe.gamma)
+    model = finished(job.learner, job.recipe.gamma, steps)
+    return Predicted(model, plan.target.outputs(model)), history
+
+
+def finished(learner: Learner, gamma: float, steps: Sequence[tuple[Model, float]]) -> Model:
+    model = learner.finished(gamma)
     for earlier, share in steps:
         if share < 1 and model.preprocessing == earlier.preprocessing:
             move_back(model, earlier, share)
-    return Predicted(model, plan.target.outputs(model)), history
+    return model
 
 
 def _from_activations(job: Job, stage: LastStage, plan: Plan) -> Job:

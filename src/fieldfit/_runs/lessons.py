@@ -22,16 +22,19 @@ LESSONS_FILE = "lessons.json"
 class Lessons:
     """The numbers of `images` and `labels` that it has learnt from since its site last changed.
 
-    `taught` has a digest of every image whose label it was ever given.
+    `taught` has a digest of every image whose label it was ever given, and `seen` a short one of
+    the pixels of every image that it trained on.
     """
 
     images: int = 0
     labels: int = 0
     taught: tuple[str, ...] = ()
+    seen: tuple[str, ...] = ()
 
     def __add__(self, later: "Lessons") -> "Lessons":
         taught = tuple(sorted({*self.taught, *later.taught}))
-        return Lessons(self.images + later.images, self.labels + later.labels, taught)
+        seen = tuple(sorted({*self.seen, *later.seen}))
+        return Lessons(self.images + later.images, self.labels + later.labels, taught, seen)
 
     def share_of(self, later: "Lessons") -> float:
         """The weight of a later run beside these. Labels say so much more that they decide it."""

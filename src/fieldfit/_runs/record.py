@@ -29,6 +29,8 @@ class RunSettings:
     test_scales: Sequence[float]
     test_flip: bool
     preprocessing: Preprocessing
+    student: str
+    added_classes: Sequence[str]
 
     def to_json(self, flat: bool = False) -> dict[str, Any]:
         """`flat` lets a refusal to resume name the one value that changed."""
@@ -57,10 +59,12 @@ class RunRecord:
     skipped: list[dict[str, str]]
     check: dict[str, Any]
     labels: dict[str, Any] | None
+    estimate: dict[str, Any] | None
+    next_steps: list[dict[str, Any]]
 
     def to_json(self) -> dict[str, Any]:
         values = vars(self) | {"settings": self.settings.to_json()}
-        return {name: value for name, value in values.items() if value is not None}
+        return {name: value for name, value in values.items() if (name, value) != ("labels", None)}
 
 
 def training_settings(options: TrainingOptions, schedule: "Schedule") -> dict[str, Any]:

@@ -1,7 +1,9 @@
 """What `adapt` returns."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
+from typing import Any
 
 from pandas import DataFrame
 from torch import nn
@@ -19,6 +21,7 @@ class Run:
     """`predictions` has the columns of predictions.csv. `path` is None if nothing was written.
 
     `verdict` is `better`, `worse` or `unclear`: an estimate, which `check` can confirm.
+    `estimate` and `next_steps` are those of run.json.
     """
 
     path: Path | None
@@ -28,6 +31,9 @@ class Run:
     reasons: list[str] = field(repr=False)
     warnings: list[str] = field(repr=False)
     _to_label: list[str] | None = field(default=None, repr=False)
+    _: KW_ONLY
+    estimate: dict[str, Any] | None = field(default=None, repr=False)
+    next_steps: Sequence[dict[str, Any]] = field(default=(), repr=False)
 
 
 def read_run(folder: Path, network: nn.Module) -> Run:
@@ -35,7 +41,9 @@ def read_run(folder: Path, network: nn.Module) -> Run:
     predictions = DataFrame({name: table.column(name) for name in table.headers})
     predictions = predictions.astype({name: float for name in _NUMBERS if name in predictions})
     model, record = open_saved_model(folder / "model", network), read_json(folder / "run.json")
-    return Run(folder, model, predictions, record["verdict"], record["reasons"], record["warnings"])
+    verdict = record["verdict"], record["reasons"], record["warnings"]
+    estimate, steps = record.get("estimate"), record.get("next_steps", [])
+    return Run(folder, model, predictions, *verdict, estimate=estimate, next_steps=steps)
 
 
 def asked_paths(run: Run) -> list[str]:

@@ -58,8 +58,10 @@ def summarise(
     return Summary(statistics.layers, Described(torch.cat(rows).numpy(), torch.cat(labels).numpy()))
 
 
-def write_summary(folder: Path, model: Model, domain: Domain, known: Outputs | None = None) -> None:
-    summary = summarise(model, domain, None, KEPT_IMAGES, known)
+def write_summary(
+    folder: Path, model: Model, domain: Domain, known: Outputs | None = None, reach: float = 1
+) -> None:
+    summary = summarise(model, domain, choose_layers(model, reach), KEPT_IMAGES, known)
     np.savez(
         folder / SUMMARY_FILE,
         format_version=FORMAT_VERSION,

@@ -10,6 +10,7 @@ from fieldfit._core.errors import InputError, listed, suggestion
 from fieldfit._core.files import PathLike
 from fieldfit._tables.cells import fold
 from fieldfit._tables.class_lists import read_class_names
+from fieldfit._tables.labels import means_no_class
 
 _MOST_SYNONYMS = 12
 
@@ -64,6 +65,28 @@ def chosen_classes(given: PathLike | Sequence[str], classes: Sequence[str], flag
     if len(chosen := list(dict.fromkeys(chosen))) < 2:
         raise InputError(f"{flag} names fewer than two classes. Give two or more.")
     return chosen
+
+
+def added_classes(given: PathLike | Sequence[str], classes: Sequence[str]) -> list[str]:
+    """The value of `--add-classes`: a file, a list or NAME,NAME."""
+    if isinstance(given, str | os.PathLike) and os.path.isfile(given):  # noqa: PTH113
+        names = read_class_names(Path(given))
+    elif isinstance(given, os.PathLike) or str(given).lower().endswith((".txt", ".csv")):
+        raise InputError(f"--add-classes '{given}' is not a file. Give one, or the names.")
+    else:
+        names = given.split(",") if isinstance(given, str) else list(map(str, given))
+    if not (names := [name.strip() for name in names if name.strip()]):
+        raise InputError("--add-classes names no class. Give names with commas between.")
+    taken = {fold(name): name for name in classes}
+    for name in names:
+        if means_no_class(name):
+            raise InputError(f"--add-classes: '{name}' is the label for no class. Choose another.")
+        if fold(name) in taken:
+            raise InputError(
+                f"--add-classes: '{name}' is a class already, as '{taken[fold(name)]}'. Drop it."
+            )
+        taken[fold(name)] = name
+    return names
 
 
 def _split(text: str, classes: Sequence[str]) -> list[str]:

@@ -18,6 +18,10 @@ _NO_CLASS_WORDS = ("none", "no class")  # the second serves where a class is cal
 _COLUMNS = ("path", "label")
 
 
+class UnknownLabel(InputError):
+    """Only `adapt` has a further way out."""
+
+
 class Labels(NamedTuple):
     """By each image's place: its class or NO_CLASS. `listed` also has those left empty."""
 
@@ -153,7 +157,7 @@ def class_of(cell: str, names: Names, where: str) -> int:
         return found[0]
     if means_no_class(cell):
         return NO_CLASS
-    raise InputError(
+    raise UnknownLabel(
         f"{where}: the label '{cell}' is not a class of the model. {suggestion(cell, classes)} "
         f"Write '{no_class_word(classes)}' for an image of no class, or leave the cell empty."
     )

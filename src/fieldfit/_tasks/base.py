@@ -11,7 +11,7 @@ from torch import Tensor
 
 from fieldfit._assess.metrics import Scorecard
 from fieldfit._assess.verdict import Predicted
-from fieldfit._core.contracts import Batch, KnownLabels, Outputs, Recipe
+from fieldfit._core.contracts import Batch, KnownLabels, Outputs, Recipe, Setup
 from fieldfit._core.errors import InputError
 from fieldfit._core.options import InferenceOptions, PredictOptions, TrainingOptions
 from fieldfit._core.task import Forward, Stream, Task
@@ -99,7 +99,7 @@ class BaseTask(Task, Protocol):
         return images
 
     def student(
-        self, recipe: Recipe, options: TrainingOptions, images: int, labelled: bool
+        self, recipe: Recipe, setup: Setup, options: TrainingOptions, images: int, labelled: bool
     ) -> Recipe:
         """The recipe of `auto`, made fit for this run."""
 
@@ -159,7 +159,7 @@ class Domain(Protocol):
 
     def labelled_stream(self, known: KnownLabels) -> Stream: ...
 
-    def store_labels(self, folder: Path, known: KnownLabels) -> None:
+    def store_labels(self, folder: Path, model: Model, known: KnownLabels) -> None:
         """Keep a copy of the labels in a run's folder, if they may have no other."""
         return
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize, pad
+from torch.nn.functional import normalize
 
 from fieldfit._priors import Prior
 from fieldfit._teacher.constants import (
@@ -26,7 +26,7 @@ from fieldfit._teacher.constants import (
 )
 from fieldfit._teacher.evidence import TINY, Views
 from fieldfit._teacher.graph import Graph, Links, cohen_kappa, top_share
-from fieldfit._teacher.ridge import Ridge
+from fieldfit._teacher.ridge import Ridge, with_intercept
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ class Regression:
         cls, opinion: Tensor, features: Tensor, prior: Prior | None, rounds: int
     ) -> "Regression":
         labels = meeting(opinion, prior)
-        ridge = Ridge.of(_with_intercept(features), labels)
+        ridge = Ridge.of(with_intercept(features), labels)
         coefficients, factors = 0 * ridge.coefficients(labels), prior_factors(opinion, prior)
         for _ in range(rounds):
             coefficients, context = (
@@ -91,12 +91,8 @@ class Regression:
         return cls(labels, coefficients, factors)
 
     def __call__(self, opinion: Tensor, features: Tensor) -> Tensor:
-        context = _probabilities(_with_intercept(features) @ self.coefficients)
+        context = _probabilities(with_intercept(features) @ self.coefficients)
         return _normalised(opinion * context**CONTEXT * self.factors)
-
-
-def _with_intercept(features: Tensor) -> Tensor:
-    return pad(features, (0, 1), value=1.0)
 
 
 def _probabilities(regressed: Tensor) -> Tensor:

@@ -24,7 +24,7 @@ Outcome = Literal["better", "worse", "unclear"]
 
 @dataclass(frozen=True)
 class Estimate:
-    """Accuracies, with the teacher's probabilities standing in for the truth.
+    """Accuracies, with the teacher's chances standing in for the truth.
 
     `test` compares the two models with the teacher's labels on the same images. Predictions have
     `collapsed` if they have under half of the teacher's effective number of classes.
@@ -43,9 +43,9 @@ class Estimate:
         Images that taught with their own label, copies and those of no class do not count.
         """
         rows = torch.arange(len(labels)) if rows is None else rows
-        judged = torch.isin(rows, judged_images(teacher))
+        judged = torch.isin(rows, teacher.judged)
         rows, labels = rows[judged], labels[judged]
-        truth, source = teacher.probabilities[rows], teacher.target.source[rows].argmax(1)
+        truth, source = teacher.chances[rows], teacher.target.source[rows].argmax(1)
         own = truth.argmax(1)
         before, after, best = (
             truth.gather(1, torch.stack([source, labels, own], 1)).mean(0).tolist()
@@ -63,15 +63,9 @@ class Estimate:
         return (self.test.won - self.test.lost) / self.test.images
 
 
-def judged_images(teacher: Teacher) -> Tensor:
-    distinct, taught = teacher.distinct, teacher.originals[teacher.evidence.annotations.indices]
-    others = distinct[~torch.isin(distinct, taught)]
-    return others if len(others) else teacher.originals.unique()
-
-
 def held_out_images(teacher: Teacher) -> Tensor:
     """A fifth of the images that are judged, with all of their copies."""
-    held = judged_images(teacher)[4::5]
+    held = teacher.judged[4::5]
     held = held[~torch.isin(held, teacher.originals[teacher.evidence.annotations.answered])]
     return torch.isin(teacher.originals, held).nonzero()[:, 0]
 

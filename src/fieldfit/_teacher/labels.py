@@ -11,6 +11,7 @@ from fieldfit._priors import Prior
 from fieldfit._teacher.consensus import prior_factors
 from fieldfit._teacher.constants import FEWEST_LABELS, MARGIN, ONE_SIDED, SIGNIFICANCE
 from fieldfit._teacher.evidence import Annotations
+from fieldfit._teacher.new_classes import are_new
 from fieldfit._teacher.process import (
     Process,
     log_evidence,
@@ -59,6 +60,8 @@ class LabelFit:
         doubt = -math.log(SIGNIFICANCE) * (count < FEWEST_LABELS)
         test = SignTest.of(told.labels, label_free[places].argmax(1), left_out.argmax(1))
         informative = trusting.evidence + doubt > by_shares or (several and test.shows_gain)
+        # Nothing else can teach a class that the model lacks.
+        informative |= bool(are_new(seen.images.source, told.labels).any())
         return cls(process, scale, left_out, informative, one_sided)
 
     def __call__(self, seen: Seen, label_free: Tensor) -> Tensor:

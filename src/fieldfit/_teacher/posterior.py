@@ -61,6 +61,19 @@ class Teacher:
             rows[told.annotations.indices] = one_hot(told.annotations.labels, own.shape[1]).float()
         return rows
 
+    @cached_property
+    def chances(self) -> Tensor:
+        """What stands in for the truth: the probabilities, corrected by the left-out labels.
+
+        Alone, those labels are too few and too far apart. So each of the two accuracies has half.
+        """
+        if self.labels is None or not self.taught:
+            return self.probabilities
+        right = self.labels.left_out.argmax(1) == self.evidence.annotations.labels
+        own = self.probabilities[self.judged]
+        accuracy = float(own.amax(1).mean() + right.float().mean()) / 2
+        return _tempered(self.probabilities, _power(own, accuracy))
+
     @property
     def targets(self) -> Tensor:
         """Sharper, so that a student learns each image's class and not only its odds.
@@ -80,6 +93,13 @@ class Teacher:
         """The indices of the images that are neither copies nor set aside."""
         originals = self.originals.unique()
         return originals[~self.unknown.set_aside[originals]]
+
+    @property
+    def judged(self) -> Tensor:
+        """Those of them that have no label."""
+        distinct, taught = self.distinct, self.originals[self.evidence.annotations.indices]
+        others = distinct[~torch.isin(distinct, taught)]
+        return others if len(others) else self.originals.unique()
 
 
 def fit_teacher(target: Embedded, originals: Tensor, evidence: Evidence) -> Teacher:

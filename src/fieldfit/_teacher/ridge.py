@@ -4,6 +4,11 @@ from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
+
+
+def with_intercept(features: Tensor) -> Tensor:
+    return pad(features, (0, 1), value=1.0)
 
 
 @dataclass(frozen=True)

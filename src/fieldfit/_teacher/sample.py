@@ -10,6 +10,7 @@ from torch.nn.functional import normalize
 
 from fieldfit._teacher.evidence import Embedded, Evidence, Opinion, Space, Views
 from fieldfit._teacher.graph import ROWS_AT_ONCE, Graph, Links, most_fitted
+from fieldfit._teacher.new_classes import NewClasses
 
 
 class Seen(NamedTuple):
@@ -35,24 +36,28 @@ class Sample:
     graph: Graph
     space: Space
     opinion: Opinion
+    added: NewClasses
     smoothed: list[Tensor]
 
     @classmethod
     def of(cls, target: Embedded, rows: Tensor, evidence: Evidence) -> "Sample":
         images = target.rows(rows)
         space, opinion = Space.of(images), Opinion.of(images, evidence)
-        views, said = space(images), opinion(images)
+        views, told = space(images), evidence.annotations
+        places = torch.searchsorted(rows, told.indices)
+        added = NewClasses.of(views.joint, images.source, places, told.labels)
+        said = added(opinion(images))
         graph = Graph.of(views.joint, said.argmax(1))
         smoothed = [graph.links.propagated(each) for each in (views.guide, views.own)]
         features = _kernel_features(views, graph.links, smoothed)
         seen = Seen(images, said, views, graph.links, features)
-        return cls(rows, seen, graph, space, opinion, smoothed)
+        return cls(rows, seen, graph, space, opinion, added, smoothed)
 
     def see(self, images: Embedded) -> Seen:
         views = self.space(images)
         links = self.graph.links_from(views.joint)
         features = _kernel_features(views, links, self.smoothed)
-        return Seen(images, self.opinion(images), views, links, features)
+        return Seen(images, self.added(self.opinion(images), views.joint), views, links, features)
 
     def places(self, indices: Tensor) -> Tensor:
         """Where some of its images lie in the sample."""

@@ -98,10 +98,8 @@ def _logits(network: nn.Module, inputs: torch.Tensor) -> torch.Tensor:
 
 
 def _timm(network: Any) -> RawModel:
-    sources = ("url", "file", "state_dict", "hf_hub_id", "hf_hub_filename", "source")
-    settings = {key: value for key, value in network.pretrained_cfg.items() if key not in sources}
-    config = {"architecture": settings.pop("architecture"), "pretrained_cfg": settings}
-    config["model_args"] = timm_folder.shape_arguments(config)
+    config = timm_folder.config_of(network)
+    settings = config["pretrained_cfg"]
     rebuilt = timm_folder.create(
         config["architecture"], network.num_classes, channels_of(network), config["model_args"]
     )

@@ -69,6 +69,14 @@ def shape_arguments(config: Mapping[str, Any]) -> dict[str, Any]:
     return arguments
 
 
+def config_of(network: Any, arguments: Mapping[str, Any] | None = None) -> dict[str, Any]:
+    """Of a network that was built with these `arguments`, less where its weights came from."""
+    sources = ("url", "file", "state_dict", "hf_hub_id", "hf_hub_filename", "source")
+    settings = {key: value for key, value in network.pretrained_cfg.items() if key not in sources}
+    config = {"architecture": settings.pop("architecture"), "pretrained_cfg": settings}
+    return config | {"model_args": shape_arguments(config | {"model_args": arguments})}
+
+
 def describe(network: Any, config: dict[str, Any], names: Sequence[str] | None) -> RawModel:
     settings = network.pretrained_cfg | config["pretrained_cfg"]
     preprocessing = with_channels(preprocessing_of(settings), channels_of(network))

@@ -80,7 +80,7 @@ def make_backbone(
         return Backbone(PooledTransformer(network, stored["blue_first"]), own, stored)
 
 
-def _whole_frame(own: Preprocessing) -> Preprocessing:
+def whole_frame(own: Preprocessing) -> Preprocessing:
     """The backbone's own input, but uncropped: a crop can cut away what decides the class."""
     return replace(own, resize="squash", crop_share=1.0, augment=("crop", "flip"))
 
@@ -104,7 +104,7 @@ def _timm(
     if config:
         settings |= config.get("pretrained_cfg", {})
         shape = timm_folder.shape_arguments({"pretrained_cfg": settings} | config) | shape
-    own = _whole_frame(timm_folder.preprocessing_of(settings | {"crop_mode": "squash"}))
+    own = whole_frame(timm_folder.preprocessing_of(settings | {"crop_mode": "squash"}))
     if settings.get("fixed_input_size"):
         shape["img_size"] = options.applied_to(own).size
     repository = settings.get("hf_hub_id")
@@ -148,7 +148,7 @@ def whole_transformer(
         else:
             network = transformers.AutoModel.from_config(settings, dtype=torch.float32)
     stored = json.loads(settings.to_json_string()) | {"blue_first": blue_first or swaps}
-    return network, _whole_frame(own), stored
+    return network, whole_frame(own), stored
 
 
 class _Tokens(nn.Module):

@@ -51,13 +51,18 @@ class ImageDomain(Domain):
         return FeatureStream(features, device_of(self.model), self.labels)
 
     def pixels(self, model: Model) -> ImageStream:
-        return ImageStream(self.cache, model.preprocessing, device_of(model), self.labels)
+        own = ImageStream(self.cache, self.model.preprocessing, device_of(model), self.labels)
+        return own.as_seen_by(model.preprocessing)
+
+    def inputs(self, model: Model) -> Stream:
+        """Without a frozen front, they may be those of another network."""
+        return self.pixels(model) if self.split is Split.INPUT else self.stream
 
     def infer(
         self, model: Model, title: str, indices: Sequence[int] | None = None
     ) -> Iterator[tuple[Batch, Outputs]]:
         model.network.eval()
-        return infer(self.task, self.split.rest(model), self.stream, title, indices)
+        return infer(self.task, self.split.rest(model), self.inputs(model), title, indices)
 
     def outputs(self, model: Model, title: str = "Predicting") -> Outputs:
         parts = [outputs for _, outputs in self.infer(model, title)]
@@ -73,8 +78,8 @@ class ImageDomain(Domain):
         stream.labels[known.indices] = known.labels
         return stream
 
-    def store_labels(self, folder: Path, known: KnownLabels) -> None:
-        write_table(used_labels(known, self.cache, self.model.classes), folder / LABELS_FILE)
+    def store_labels(self, folder: Path, model: Model, known: KnownLabels) -> None:
+        write_table(used_labels(known, self.cache, model.classes), folder / LABELS_FILE)
 
     def write_labelling_files(self, folder: Path, model: Model, asked: Asked) -> None:
         write_labelling_page(folder / "label.html", model, asked)

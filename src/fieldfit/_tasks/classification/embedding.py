@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from fieldfit._assess.verdict import Predicted
 from fieldfit._engine.refreshing import class_weights, refresh_statistics
@@ -15,6 +16,8 @@ from fieldfit._tasks.base import Domain
 from fieldfit._teacher.evidence import Embedded
 from fieldfit._teacher.graph import find_originals
 
+_LEAST = torch.finfo().tiny
+
 
 class Embedding(NamedTuple):
     """`refreshed` is the source model itself where it has no statistics to refresh."""
@@ -24,7 +27,9 @@ class Embedding(NamedTuple):
     refreshed: Predicted
 
 
-def embed(target: Domain, source: Predicted, guide: Guide | None, split: Split) -> Embedding:
+def embed(
+    target: Domain, source: Predicted, guide: Guide | None, split: Split, added: int = 0
+) -> Embedding:
     """Copies and blank frames have no say in the statistics. Only those behind `split` move."""
     seen = None if guide is None else guide_features(guide, target, source.model)
     probabilities = source.outputs.logits.softmax(1)
@@ -38,11 +43,17 @@ def embed(target: Domain, source: Predicted, guide: Guide | None, split: Split) 
         batches = zip(distinct[rows].split(size), weights.split(size), strict=True)
         if refresh_statistics(model.network, split.rest(model), target.stream, list(batches)):
             refreshed = Predicted(model, target.outputs(model))
-    return Embedding(embedded(source, refreshed, seen), originals, refreshed)
+    return Embedding(embedded(source, refreshed, seen, added), originals, refreshed)
 
 
-def embedded(source: Predicted, refreshed: Predicted, guide: Tensor | None) -> Embedded:
-    before, after = (side.outputs.logits.softmax(1) for side in (source, refreshed))
+def embedded(
+    source: Predicted, refreshed: Predicted, guide: Tensor | None, added: int = 0
+) -> Embedded:
+    """Only the `added` classes, which the model lacks, get a probability of 0."""
+    before, after = (
+        pad(side.outputs.logits.softmax(1).clamp(min=_LEAST), (0, added))
+        for side in (source, refreshed)
+    )
     return Embedded(before, after, refreshed.features, guide)
 
 

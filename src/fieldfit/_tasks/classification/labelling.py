@@ -18,7 +18,14 @@ from fieldfit._models.model import Model
 from fieldfit._report import label_page
 from fieldfit._report.label_page import LabelSheet, write_label_page
 from fieldfit._tables.cells import as_read_back
-from fieldfit._tables.labels import MOST_LABELS, NO_CLASS, Labels, no_class_word, read_label_option
+from fieldfit._tables.labels import (
+    MOST_LABELS,
+    NO_CLASS,
+    Labels,
+    UnknownLabel,
+    no_class_word,
+    read_label_option,
+)
 from fieldfit._tasks.base import LABELS_FILE, Asked
 
 
@@ -31,7 +38,10 @@ class GivenClasses:
     """The value of `--labels` for a classifier."""
 
     def __init__(self, tables: Sequence[Any], images: Listing, classes: Sequence[str]) -> None:
-        self._given = read_given_labels(tables, images, classes)
+        try:
+            self._given = read_given_labels(tables, images, classes)
+        except UnknownLabel as error:
+            raise InputError(f"{error} If it is a new class, name it in --add-classes.") from error
         if (count := len(self._given.classes)) > MOST_LABELS:
             raise InputError(
                 f"--labels has {count:,} labels, and the limit is {MOST_LABELS:,}. Give fewer, or "

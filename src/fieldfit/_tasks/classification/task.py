@@ -11,13 +11,13 @@ from PIL import Image
 from torch import Tensor
 
 from fieldfit._assess.metrics import Scorecard, score_rows
-from fieldfit._core.contracts import Batch, Outputs, Recipe, Schedule, TaskDefaults
+from fieldfit._core.contracts import Batch, Outputs, Recipe, Schedule, Setup, TaskDefaults
 from fieldfit._core.errors import InputError
 from fieldfit._core.options import InferenceOptions, PredictOptions, TrainingOptions
 from fieldfit._core.task import CLASSIFICATION, Forward, Stream
 from fieldfit._data.cache import ArrayStore, read_images
 from fieldfit._data.listing import Listing
-from fieldfit._methods.student import SCHEDULES
+from fieldfit._methods.student import student_schedule
 from fieldfit._models.model import Model
 from fieldfit._models.splitting import LABEL_SMOOTHING, Split
 from fieldfit._tasks.base import BaseTask, Cost
@@ -89,9 +89,9 @@ class Classification(BaseTask):
         return min(images, max(GUIDED_IMAGES, most_fitted(classes)))
 
     def student(
-        self, recipe: Recipe, options: TrainingOptions, images: int, labelled: bool
+        self, recipe: Recipe, setup: Setup, options: TrainingOptions, images: int, labelled: bool
     ) -> Recipe:
-        return replace(recipe, schedule=SCHEDULES.get(str(options.train), recipe.schedule))
+        return replace(recipe, schedule=student_schedule(setup, str(options.train)))
 
     def list_labelled(
         self, images: Any, classes: Sequence[str], part: str, per_class: int | None = None

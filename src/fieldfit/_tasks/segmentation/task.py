@@ -18,6 +18,7 @@ from fieldfit._core.contracts import (
     Outputs,
     Recipe,
     Schedule,
+    Setup,
     TaskDefaults,
     polynomial_decay,
 )
@@ -58,7 +59,13 @@ class Segmentation(BaseTask):
     smallest_batch = 1
     unsupported: ClassVar[Mapping[str, str]] = {
         option: f"{option} serves classification only. Drop it for a segmenter."
-        for option in ("--freeze-backbone", "--train last", "--scores")
+        for option in (
+            "--freeze-backbone",
+            "--train last",
+            "--scores",
+            "--student",
+            "--add-classes",
+        )
     } | {
         "measuring": "sample, and evaluate's --labels, --against and --precision, serve "
         "classification only. For a segmenter, give evaluate a folder with images/ and masks/.",
@@ -114,7 +121,7 @@ class Segmentation(BaseTask):
         return SpatialPrior(source, classes)
 
     def student(
-        self, recipe: Recipe, options: TrainingOptions, images: int, labelled: bool
+        self, recipe: Recipe, setup: Setup, options: TrainingOptions, images: int, labelled: bool
     ) -> Recipe:
         return with_pixel_schedule(recipe, images, labelled)
 

@@ -1,0 +1,138 @@
+"""Teaching a student, and testing it on the images that it has not trained on."""
+
+import copy
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple, cast
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from fieldfit._assess.accuracy import Answers
+from fieldfit._assess.verdict import Predicted
+from fieldfit._core.contracts import Outputs
+from fieldfit._core.options import GUIDE
+from fieldfit._engine.history import History
+from fieldfit._engine.inference import in_batches
+from fieldfit._features.statistics import alike
+from fieldfit._methods.linear import logistic_regression
+from fieldfit._methods.student import HeldOut, Hints, Lesson
+from fieldfit._models.cutting import widened
+from fieldfit._models.linear_head import has_bias, has_linear_head, head_logits, with_head_moved
+from fieldfit._models.model import Model, device_of, move_to
+from fieldfit._models.splitting import Learner
+from fieldfit._pipelines.planning import Plan
+from fieldfit._pipelines.training import finished, make_job, train
+from fieldfit._tasks.classification.domain import ImageDomain
+from fieldfit._teacher.decision import held_out_images, share_of_training
+from fieldfit._teacher.posterior import Teacher
+
+_MOST_FURTHER = 3  # times the guide's sample
+
+
+class Taught(NamedTuple):
+    """`answers` are those that the student gave before it trained on their images."""
+
+    student: Predicted
+    history: History
+    answers: Answers
+    teacher: Teacher
+
+
+def teach(
+    plan: Plan, teacher: Teacher, refreshed: Predicted, share: float, checkpoint: Path | None
+) -> Taught:
+    """`share` is this run's weight beside the earlier runs of the user's model."""
+    target, held = cast(ImageDomain, plan.target), held_out_images(teacher)
+    others = torch.isin(torch.arange(len(teacher.originals)), held, invert=True)
+    start, steps = refreshed, list[tuple[Model, float]]()
+    if plan.student is not None:
+        empty = _outputs(plan, plan.student, teacher)
+        start = _with_fitted_head(empty, teacher.probabilities, others, kept=0)
+        if plan.options.training.freeze_backbone:
+            whole = _with_fitted_head(empty, teacher.probabilities, slice(None), kept=0)
+            return Taught(whole, [], Answers(held, start.labels[held]), teacher)
+    elif plan.settings.added_classes:
+        start = _widened(plan, refreshed, teacher, others)
+        steps = [(start.model, share_of_training(teacher))]
+    else:
+        steps = [(refreshed.model, share_of_training(teacher)), (plan.model, share)]
+
+    def test(learner: Learner) -> Tensor:
+        model = finished(copy.deepcopy(learner), plan.recipe.gamma, steps)
+        passes = target.infer(model, "Testing", held.tolist())
+        return torch.cat([outputs.logits.argmax(1).cpu() for _, outputs in passes])
+
+    # Without a guide the teacher has only the model's features, and the student's are better. But
+    # features that have learnt the user's labels could no longer be tested on them.
+    guide = teacher.target.guide
+    follows = guide is None and not teacher.taught
+    relabel = (lambda features: teacher.with_features(features).targets) if follows else None
+    job = make_job(plan, start, plan.recipe, target.inputs(start.model))
+    hints = None
+    if (
+        guide is not None
+        and has_linear_head(start.model)
+        and not plan.options.training.freeze_backbone
+    ):
+        ((_, outputs),) = in_batches(start.outputs, len(guide), device_of(start.model))
+        hints = Hints.of(guide, cast(Tensor, job.learner.normalised(outputs).features).cpu())
+    lesson = Lesson(teacher.targets, HeldOut(held, test), relabel, hints)
+    job = replace(job, recipe=lesson.given_in(plan.recipe))
+    after, history = train(plan, job, start, checkpoint, *steps)
+    answers = Answers(held, after.labels[held] if lesson.answers is None else lesson.answers)
+    if plan.whole is not plan.target and not plan.options.training.freeze_backbone:
+        after = _self_trained(plan, after, teacher.targets)
+    return Taught(
+        after, history, answers, teacher.with_features(after.features) if follows else teacher
+    )
+
+
+def _self_trained(plan: Plan, student: Predicted, targets: Tensor) -> Predicted:
+    """It labels the images that the guide did not see, and learns them too (Xie et al., 2020)."""
+    places = {place: index for index, place in enumerate(plan.whole.cache.places)}
+    sample = [places.pop(place) for place in plan.target.cache.places]
+    rest = list(places.values())[: _MOST_FURTHER * len(sample)]
+    if not rest:
+        return student
+    images = cast(ImageDomain, plan.whole.part(sample + rest))
+    start = Predicted(student.model, images.outputs(student.model))
+    labels = torch.cat([targets, start.outputs.logits[len(sample) :].softmax(1)])
+    usual = plan.recipe.schedule
+    schedule = replace(usual, epochs=max(1, usual.epochs // 4), rate=usual.rate / 2)
+    recipe = Lesson(labels).given_in(replace(plan.recipe, schedule=schedule))
+    job = make_job(plan, start, recipe, images.inputs(start.model))
+    return train(plan, job, student, None)[0]
+
+
+@torch.no_grad()
+def _outputs(plan: Plan, student: Model, teacher: Teacher) -> Predicted:
+    """The guide's own features serve a student whose head reads them, and save a pass."""
+    if plan.options.student == GUIDE and plan.options.training.freeze_backbone:
+        guide = cast(Tensor, teacher.target.guide)
+        first = student(plan.target.pixels(student).plain(torch.zeros(1, dtype=torch.long)))
+        own = cast(Tensor, first.features)[0].cpu()
+        if alike(own[: guide.shape[1]], guide[0]):  # DINOv2's classifier reads its patches too
+            features = pad(guide, (0, len(own) - guide.shape[1]))
+            return Predicted(student, Outputs(head_logits(student, features), features))
+    return Predicted(student, plan.target.outputs(student))
+
+
+def _widened(plan: Plan, side: Predicted, teacher: Teacher, rows: Tensor) -> Predicted:
+    model = widened(side.model, plan.settings.added_classes, plan.name)
+    move_to(model, device_of(side.model))
+    if not has_linear_head(model):
+        return Predicted(model, plan.target.outputs(model))
+    wide = Predicted(model, Outputs(head_logits(model, side.features), side.features))
+    return _with_fitted_head(wide, teacher.probabilities, rows, kept=1)
+
+
+def _with_fitted_head(
+    side: Predicted, labels: Tensor, rows: Tensor | slice, kept: float
+) -> Predicted:
+    """On fixed features, from a head whose logits are `kept` times the present ones."""
+    start, features = kept * side.outputs.logits[rows], side.features
+    change = logistic_regression(features[rows], labels[rows], start, has_bias(side.model))
+    model = with_head_moved(side.model, *change, kept)
+    return Predicted(model, Outputs(head_logits(model, features), features))

@@ -1,0 +1,57 @@
+"""Classes that the model lacks, found from their labels and the images without one.
+
+A regression takes all other images as counter-examples. Its scores, over their mean on the labelled
+images, are then the chances of the class (Elkan and Noto, 2008). Likely members then join.
+"""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from fieldfit._teacher.constants import OOD_SLOPE, ROUNDS
+from fieldfit._teacher.ridge import Ridge, with_intercept
+
+
+def are_new(source: Tensor, labels: Tensor) -> Tensor:
+    """The `source` model gives a class that it lacks a probability of 0."""
+    return source.sum(0)[labels] == 0
+
+
+@dataclass(frozen=True)
+class NewClasses:
+    """`left_out` has the scores of the images that it was fitted to."""
+
+    classes: Tensor
+    coefficients: Tensor
+    left_out: Tensor
+
+    @classmethod
+    def of(cls, features: Tensor, source: Tensor, places: Tensor, labels: Tensor) -> "NewClasses":
+        """It has none if most `labels` are of other classes, which are better counter-examples."""
+        new = are_new(source, labels)
+        classes = labels[new & (2 * new.sum() >= len(labels))].unique()
+        given, inputs = (labels[:, None] == classes).float(), with_intercept(features)
+        scores = torch.zeros(len(inputs), len(classes)).index_copy(0, places, given)
+        coefficients = torch.zeros(inputs.shape[1], len(classes))
+        if len(classes):
+            ridge = Ridge.of(inputs, scores)
+            for _ in range(ROUNDS):
+                members = (scores > 0.5).float()
+                scores, alone = ridge.left_out(members), given.sum(0) == 1
+                # A single example has no others to be predicted from.
+                fitted = inputs[places] @ (coefficients := ridge.coefficients(members))
+                usual = (fitted.where(alone, scores[places]) * given).sum(0) / given.sum(0)
+                usual = usual.where(usual > 0, torch.inf)
+                coefficients, scores = (
+                    coefficients / usual,
+                    (scores / usual).index_copy(0, places, given),
+                )
+        return cls(classes, coefficients, scores)
+
+    def __call__(self, opinion: Tensor, features: Tensor | None = None) -> Tensor:
+        """The opinion with room for them. Without `features`, that of its own images."""
+        scores = self.left_out if features is None else with_intercept(features) @ self.coefficients
+        odds = OOD_SLOPE * (2 * scores - 1)
+        shares = torch.cat([torch.zeros(len(odds), 1), odds], 1).softmax(1)
+        return (shares[:, :1] * opinion).index_copy(1, self.classes, shares[:, 1:])
