@@ -1,21 +1,17 @@
 """How often `check` is right, and how often its interval holds the true change.
 
-    OMP_NUM_THREADS=1 python benchmarks/check_simulation.py [--draws N] [--work WORK]
-
-With --work it draws from real runs in place of synthetic ones: WORK/predictions/*.csv are
-predictions.csv files in which each image lies in a folder named after its true class.
+OMP_NUM_THREADS=1 python benchmarks/check_simulation.py [--draws N]
 """
 
 import argparse
 from collections.abc import Iterator
-from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from fieldfit._check.estimate import estimate_change, labels_to_settle
-from fieldfit._check.sample import FRAMES, IMAGES, Design, design_of, frame_design, image_design
+from fieldfit._check.sample import FRAMES, IMAGES, Design, frame_design, image_design
 
 LARGE_CHANGE = 0.1 - 1e-9
 # images, repaired, broken, wrong before and after, rows filled in
@@ -74,16 +70,6 @@ def synthetic_targets() -> Iterator[Target]:
         yield Target(f"frames: {name}", frame_design(changed), gains, masks, masks)
 
 
-def real_targets(work: Path) -> Iterator[Target]:
-    for file in sorted((work / "predictions").glob("*.csv")):
-        table = pd.read_csv(file, dtype=str, keep_default_na=False)
-        if "source_label" in table:  # a table of frames holds no truth
-            table, design = design_of(table, "classification")
-            truth = table["path"].map(lambda path: PurePosixPath(path).parent.name)
-            gains = (table["label"] == truth).astype(float) - (table["source_label"] == truth)
-            yield Target(file.stem, design, gains.to_numpy(), IMAGES, IMAGES)
-
-
 def simulate(target: Target, draws: int) -> dict[str, float]:
     """`settled` is the share of unclear draws that are right after the labels they ask for."""
     design, gains, rng = target.design, target.gains, np.random.default_rng(0)
@@ -114,11 +100,8 @@ def simulate(target: Target, draws: int) -> dict[str, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--draws", type=int, default=2000)
-    parser.add_argument("--work", type=Path)
     options = parser.parse_args()
-    targets = list(real_targets(options.work) if options.work else synthetic_targets())
-    if not targets:
-        parser.error(f"{options.work / 'predictions'} holds no predictions of a classifier")
+    targets = list(synthetic_targets())
     results = pd.DataFrame.from_dict(
         {target.name: simulate(target, options.draws) for target in targets}, orient="index"
     )

@@ -50,7 +50,8 @@ def scores(model: object, target: LabelledImages, fresh: LabelledImages) -> dict
 def source_cell(bench: Bench, pair: str, seed: int) -> dict[str, float]:
     """It also fills the cache, and times the guide without that."""
     model, target, fresh = materials(bench, pair, seed)
-    guide = Guides(fieldfit.load(model), Classification(), target.listing)(DEFAULT_GUIDE)
+    own = fieldfit.load(model)
+    guide = Guides(own, own.classes, Classification(), target.listing)(DEFAULT_GUIDE)
     guide(range(len(target.labels)))
     started = time.process_time()
     with torch.no_grad():

@@ -23,7 +23,9 @@ WORDS = ["<pad>", "<unk>", "a", "photo", "of", "house", "corn", "rust", "apple",
 def guide_of(folder, images, descriptions=None):
     small_and_grey = Preprocessing(size=(16, 16), mean=(0.5,), std=(0.5,))
     model = fieldfit.Model(torch.nn.Linear(1, 1), CLASSES, small_and_grey)
-    return Guides(model, Classification(), list_images(images), descriptions or {})(str(folder))
+    return Guides(model, model.classes, Classification(), list_images(images), descriptions or {})(
+        str(folder)
+    )
 
 
 @pytest.fixture(scope="module", params=["Siglip", "CLIP"])

@@ -8,9 +8,10 @@ from support import contents
 from torch import nn
 
 import fieldfit
-from fieldfit._methods.student import SCHEDULES, Lesson
+from fieldfit._methods.student import SCHEDULES, Hints, Lesson
 from fieldfit._pipelines import classifier
-from fieldfit.parts import Batch, Outputs
+from fieldfit._pipelines.students import teaching
+from fieldfit.parts import Outputs, Step, Targets
 
 
 def test_the_guide_is_recorded_and_is_no_part_of_the_result(digit_model, digits, guide, tmp_path):
@@ -55,16 +56,36 @@ def test_the_guide_sees_the_source_images_with_their_labels(
     assert (len(examples), labels.bincount().tolist()) == (80, [8] * 10)
 
 
-def test_held_out_images_join_once_they_have_tested_the_student():
-    lesson = Lesson(torch.eye(4), torch.tensor([1, 3]), relabel=lambda features: features)
-    for number, weights in enumerate([[1, 0, 1, 0], [1, 0, 1, 0], None, None]):
-        batch, said = Batch(torch.arange(4)), torch.eye(4).roll(number, 1)
-        lesson.watch(batch, Outputs(said, said))
-        lesson.settle(number)
-        given = lesson.targets(batch)
-        assert (given.weights if given.weights is None else given.weights.tolist()) == weights
-        assert given.labels.equal(torch.eye(4).roll(min(number, 2), 1))
-    assert lesson.answers.tolist() == [3, 1]
+def test_held_out_images_join_once_they_have_tested_the_student(digit_model, digits, monkeypatch):
+    drawn, held, targets, make = [], {}, Lesson.targets, teaching.HeldOut
+
+    def watched(rows, test):
+        def noted(learner):
+            held.update(rows=set(rows.tolist()), after=len(drawn))
+            return test(learner)
+
+        return make(rows, noted)
+
+    monkeypatch.setattr(teaching, "HeldOut", watched)
+    monkeypatch.setattr(Lesson, "targets", lambda *x: drawn.extend(x[1].indices) or targets(*x))
+    count = len(fieldfit.adapt(digit_model, digits / "target", epochs=3).predictions)
+    before, after = ({int(i) for i in part} for part in np.split(drawn, [held["after"]]))
+    assert held["after"] == 2 * count
+    assert len(held["rows"]) > count / 6
+    assert (before, after) == (set(range(count)) - held["rows"], set(range(count)))
+
+
+def test_hints_are_least_where_the_features_give_the_guides():
+    own = torch.randn(500, 6)
+    hints = Hints.of(3 + 7 * own @ torch.randn(6, 4), own)
+    labels = torch.cat([torch.eye(2)[[0] * 500], hints.features], dim=1)
+
+    def losses(features):
+        step = Step({"target": Outputs(torch.zeros(500, 2), features)}, {"target": Targets(labels)})
+        return [float(term.loss(step)) for term in hints.terms()]
+
+    assert losses(own) == pytest.approx([np.log(2), 0], abs=0.01)
+    assert losses(own.roll(1, 0))[1] == pytest.approx(2, abs=0.3)  # two unrelated unit vectors
 
 
 @pytest.mark.parametrize("labelled", [False, True])

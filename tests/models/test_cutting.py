@@ -10,8 +10,8 @@ from models import tiny
 from torch import nn
 
 import fieldfit
-from fieldfit._models.cutting import cut_model
-from fieldfit._tables.class_names import chosen_classes
+from fieldfit._models.cutting import cut_model, widened
+from fieldfit._tables.class_names import added_classes, chosen_classes
 
 IMAGENET = ("mouse, computer mouse", "monitor", "crane", "desk", "notebook, desk", "Corn, rust")
 
@@ -48,6 +48,57 @@ def test_weights_files_and_built_in_networks(tmp_path, digit_model, segmenter):
     )
     for index, model in enumerate((own, fieldfit.load(digit_model), fieldfit.load(segmenter))):
         tiny.reopened(cut(model), tmp_path / str(index))
+
+
+def wide(model):
+    wider = widened(model, ["rust", "hole"], "it")
+    batch = tiny.pixels(model)
+    logits = wider(batch).logits
+    torch.testing.assert_close(logits[:, :-2].softmax(1), model(batch).logits.softmax(1))
+    assert wider.classes == (*model.classes, "rust", "hole")
+    assert logits.shape[1] == len(wider.classes)
+    return wider
+
+
+def test_every_format_is_widened_and_opens_again(tmp_path, digit_model):
+    for classes in (tiny.CLASSES, ["bad"]):
+        tiny.timm_folder(folder := tmp_path / f"timm-{len(classes)}", classes=classes)
+        tiny.transformers_folder(other := tmp_path / f"hf-{len(classes)}", classes=classes)
+        for each in (folder, other):
+            tiny.reopened(wide(fieldfit.load(each)), each / "wide")
+    assert timm.create_model(f"local-dir:{folder}/wide", pretrained=True).num_classes == 4
+    again = transformers.AutoModelForImageClassification.from_pretrained(other / "wide")
+    assert list(again.config.id2label.values()) == ["not bad", "bad", "rust", "hole"]
+    tiny.reopened(wide(fieldfit.load(digit_model)), tmp_path / "built-in")
+    network = tiny.trained_looking(torchvision.models.squeezenet1_1(num_classes=3))
+    torch.save(network.state_dict(), file := tmp_path / "w.pt")
+    own = fieldfit.load(file, arch="squeezenet1_1", classes=tiny.CLASSES, image_size=32)
+    tiny.reopened(wide(own), tmp_path / "weights")
+    for index, module in enumerate([tiny.classifier(nn.Softmax(1)), tiny.classifier(outputs=1)]):
+        model = wide(fieldfit.load(module, image_size=32))
+        tiny.reopened(model, tmp_path / str(index), network=module)
+
+
+@pytest.mark.parametrize(("ending", "outputs"), [(nn.LayerNorm(3), 3), (nn.Sigmoid(), 1)])
+def test_what_cannot_be_widened_is_refused(ending, outputs):
+    model = fieldfit.load(tiny.classifier(ending, outputs=outputs), image_size=32)
+    with pytest.raises(fieldfit.InputError, match=r"cannot be widened.*--student guide"):
+        wide(model)
+
+
+def test_new_names_are_read_alike_and_must_be_new(tmp_path):
+    (file := tmp_path / "new.txt").write_text("\ufeffrust\r\n\r\nsmall hole\r\n")
+    for given in (file, str(file), " rust, small hole,", ["rust", "small hole"]):
+        assert added_classes(given, tiny.CLASSES) == ["rust", "small hole"]
+    for given, message in {
+        "Dent": "a class already, as 'dent'",
+        "rust,Rust": "a class already",
+        "None": "label for no class",
+        " ,": "names no class",
+        "missing.txt": "not a file",
+    }.items():
+        with pytest.raises(fieldfit.InputError, match=message):
+            added_classes(given, tiny.CLASSES)
 
 
 def test_a_final_relu_counts_even_if_noise_never_reaches_it():

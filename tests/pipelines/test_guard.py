@@ -9,6 +9,7 @@ from PIL import Image
 from torch import nn
 
 import fieldfit
+from fieldfit._methods.student import HeldOut
 from fieldfit.parts import Recipe, Targets, Term
 
 
@@ -73,11 +74,11 @@ def test_a_harmful_run(digit_model, digits, tmp_path, monkeypatch):
 
 
 def test_a_student_that_learns_its_images_alone_is_not_returned(digit_model, digits, monkeypatch):
-    def wrong(self, round_index):
-        self.answers = self.held_out % 10
+    def wrong(rows, test):
+        return HeldOut(rows, lambda learner: rows % 10)
 
-    monkeypatch.setattr("fieldfit._methods.student.Lesson.settle", wrong)
-    run = fieldfit.adapt(digit_model, digits / "target", epochs=2)
+    monkeypatch.setattr("fieldfit._pipelines.students.teaching.HeldOut", wrong)
+    run = fieldfit.adapt(digit_model, digits / "target", epochs=3)
     assert_kept(run, digit_model, "seemed to do harm")
 
 

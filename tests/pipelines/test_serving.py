@@ -47,7 +47,7 @@ def test_the_manuals_formula_gives_the_confidences(own, digits, tmp_path, option
     exec(re.search(r"```python\n(.*?)```", MANUAL.read_text("utf-8"), re.DOTALL)[1], names := {})
     found = names["probabilities"](logits, tmp_path / "model")
     assert found.amax(1).numpy() == pytest.approx(expected, abs=1e-3)
-    if options.get("calibrate"):
+    if options.get("method") != "es":
         assert logits.softmax(1).amax(1).numpy() == pytest.approx(expected, abs=1e-3)
     assert (readout_of(run.model).temperature == 1) == (options.get("method") != "es")
 

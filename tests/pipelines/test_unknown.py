@@ -15,6 +15,7 @@ from support import save
 import fieldfit
 from fieldfit._assess import abstention
 from fieldfit._data.blanks import blank_among, contrast
+from fieldfit.parts import Outputs
 
 
 def stripes(random, size):
@@ -88,10 +89,23 @@ def test_the_offset_changes_no_label_and_no_softmax(tmp_path):
     pixels = torch.rand(8, 3, 32, 32)
     with torch.no_grad():
         side = abstention.Predicted(model, model(pixels))
-        changed = abstention.abstaining(side, torch.arange(8) % 2.0, torch.arange(8) % 2 == 0)
+        unknown = torch.arange(8) % 2.0
+        changed = abstention.with_energy(side, unknown, abstention.blank_features(model))
         torch.testing.assert_close(changed.model(pixels).logits, changed.outputs.logits)
         assert model(pixels).logits.equal(side.outputs.logits)
     torch.testing.assert_close(changed.outputs.logits.softmax(1), side.outputs.logits.softmax(1))
+
+
+def test_a_plain_softmax_is_as_unsure_of_them_and_the_energy_names_them(taught, mixed):
+    model, files = taught[1].model, sorted((mixed / "fresh").rglob("*.png"))
+    pixels = torch.cat([tiny.prepared(model, Image.open(file)) for file in files])
+    with torch.no_grad():
+        logits = model.network(2 * pixels - 1)
+    said = fieldfit.predict(model, mixed / "fresh").set_index("path")["confidence"]
+    names = [file.relative_to(mixed / "fresh").as_posix() for file in files]
+    assert logits.softmax(1).amax(1).numpy() == pytest.approx(said[names].to_numpy(), abs=1e-3)
+    unknown = abstention.chance_of_no_class(abstention.Predicted(model, Outputs(logits)))
+    assert roc_auc_score([name.startswith("none") for name in names], unknown) > 0.95
 
 
 def test_the_offset_is_that_of_logistic_regression():

@@ -47,7 +47,7 @@ class _Examples(NamedTuple):
     @torch.no_grad()
     def of(cls, side: Predicted, unknown: Tensor, blanks: Tensor) -> "_Examples":
         real, made_up = side.features[:_MOST_IMAGES], len(blanks)
-        features = torch.cat([real, blanks])
+        features = torch.cat([real, blanks * real.any(0)])  # a head may be fitted to only some
         weight = max(1, _BLANK_WEIGHT * len(real))
         return cls(
             head_logits(side.model, features),

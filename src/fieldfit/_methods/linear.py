@@ -7,7 +7,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-_LOGISTIC_PENALTY, _MOST_STEPS = 0.01, 100
+# A head that is then trained must bear the changes of its features, and so starts gentler.
+FINAL_PENALTY, FIRST_PENALTY = 0.01, 1.0
+_MOST_STEPS = 100
 
 
 def _standardised(features: Tensor, weights: Tensor, centred: bool) -> tuple[Tensor, Tensor, float]:
@@ -32,7 +34,7 @@ def least_squares(
 @torch.inference_mode(False)
 @torch.enable_grad()
 def logistic_regression(
-    features: Tensor, probabilities: Tensor, start: Tensor, with_levels: bool = True
+    features: Tensor, probabilities: Tensor, start: Tensor, penalty: float, with_levels: bool = True
 ) -> tuple[Tensor, Tensor]:
     """The map to add to the logits `start`, so that their softmax gives the `probabilities`."""
     inputs, centre, size = _standardised(features, torch.ones(len(features)), with_levels)
@@ -46,7 +48,7 @@ def logistic_regression(
         optimiser.zero_grad()
         logits = start + inputs @ slopes + with_levels * levels
         total = cross_entropy(logits, probabilities, reduction="sum")
-        total = total + _LOGISTIC_PENALTY / 2 * (slopes.square().sum() + levels.square().sum())
+        total = total + penalty / 2 * (slopes.square().sum() + levels.square().sum())
         (mean := total / len(inputs)).backward()
         return mean.detach()
 

@@ -52,9 +52,9 @@ def widened(model: Model, added: Sequence[str], where: str) -> Model:
         _keep_rows(wide.network, _class_tensors(model, inputs, width), rows, width)
         if model._ending is None:
             _average_new_rows(wide, model)
-        found = probe(wide.network, inputs, len(rows), ",".join(model._heads) or None, where)
         with torch.no_grad():
             was, now = model._run(inputs).logits, wide._run(inputs).logits
+        found = probe(wide.network, inputs, len(rows), ",".join(model._heads) or None, where)
     if found.has_sigmoid:
         raise InputError(f"{problem}, since a sigmoid serves only two. {way_out}")
     if found.width != len(rows) or not _same_odds(was, now[:, :count]):

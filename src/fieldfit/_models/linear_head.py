@@ -22,6 +22,13 @@ def has_single_logit(model: Model) -> bool:
 
 
 @torch.no_grad()
+def head_rows(model: Model) -> Tensor:
+    """The weights of each output, and then any bias, on the CPU."""
+    parts = linear_form(model.network, model._heads)
+    return torch.column_stack([part.cpu() for part in parts if part is not None])
+
+
+@torch.no_grad()
 def head_logits(model: Model, features: Tensor) -> Tensor:
     """On the CPU."""
     weight, bias = linear_form(model.network, model._heads)

@@ -5,8 +5,8 @@ own labels, and the teacher only judges it.
 """
 
 import re
-from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,7 @@ from fieldfit._features.guide import TEXT_GUIDE
 from fieldfit._pipelines.concluding import Attempt
 from fieldfit._pipelines.continuing import Months
 from fieldfit._pipelines.planning import Plan
+from fieldfit._pipelines.students.absent import absent_classes
 from fieldfit._pipelines.students.advice import next_steps
 from fieldfit._pipelines.students.teaching import teach
 from fieldfit._pipelines.training import make_job, train
@@ -121,14 +122,9 @@ def _choices(teacher: Teacher, reason: Reason, held_out: Estimate | None) -> dic
     return choices
 
 
-def _unseen_classes(teacher: Teacher, classes: Sequence[str]) -> list[str]:
-    counts = teacher.probabilities[teacher.distinct].argmax(1).bincount(minlength=len(classes))
-    return [name for name, count in zip(classes, counts, strict=True) if count < 2]
-
-
 def _with_advice(plan: Plan, teacher: Teacher, found: Assessment) -> Assessment:
-    lacking = _unseen_classes(teacher, plan.setup.classes) if plan.student is not None else []
-    if lacking:
+    lacking = list(compress(plan.setup.classes, absent_classes(teacher)))
+    if lacking and plan.student is not None:
         warning = (
             f"The images show hardly any {listed(lacking)}, so this student has not learnt that. "
             "Add images of those classes, or use --student same, which knows them already."

@@ -25,7 +25,7 @@ from fieldfit._runs.lessons import Lessons
 from fieldfit._teacher.constants import MANY_OOD
 from fieldfit._teacher.ood import Unknown
 
-_KEPT = "The source model was kept as the result, with its labels unchanged."
+_KEPT = "The source model was kept as the result, with its {} unchanged."
 _KEPT_BUT_UNSURE = (
     "The source model was kept as the result, and only made unsure of the images of no class."
 )
@@ -67,12 +67,15 @@ class Result:
 def conclude(plan: Plan, attempt: Attempt, months: Months) -> Result:
     run, found, choices = attempt.run, attempt.found, dict(attempt.choices)
     kept = plan.recipe.guarded and bool(found.refusal)
-    calibrates = plan.settings.calibrate and not (kept and months.keeps_calibration)
     after, verdict, accuracy = run.after, found.verdict, found.accuracy
     doubts = run.unknown is not None and (_has_suspects(run.unknown) or not kept)
+    calibrates = plan.settings.calibrate and not (kept and months.keeps_calibration)
     abstains = calibrates and plan.is_auto and doubts and has_linear_head(after.model)
     if kept:
-        reason = _KEPT_BUT_UNSURE if abstains else _KEPT
+        # Evidence that is too weak to train on is too weak to change the weights for.
+        calibrates &= abstains or bool(plan.options.calibrate or attempt.estimate)
+        unchanged = "labels" if calibrates else "weights"
+        reason = _KEPT_BUT_UNSURE if abstains else _KEPT.format(unchanged)
         after, accuracy = run.before, found.source_accuracy
         verdict = replace(verdict, verdict=UNCLEAR, reasons=[reason, *found.refusal])
     if calibrates:

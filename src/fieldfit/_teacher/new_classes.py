@@ -38,15 +38,14 @@ class NewClasses:
             ridge = Ridge.of(inputs, scores)
             for _ in range(ROUNDS):
                 members = (scores > 0.5).float()
-                scores, alone = ridge.left_out(members), given.sum(0) == 1
+                coefficients, scores = ridge.coefficients(members), ridge.left_out(members)
                 # A single example has no others to be predicted from.
-                fitted = inputs[places] @ (coefficients := ridge.coefficients(members))
-                usual = (fitted.where(alone, scores[places]) * given).sum(0) / given.sum(0)
-                usual = usual.where(usual > 0, torch.inf)
-                coefficients, scores = (
-                    coefficients / usual,
-                    (scores / usual).index_copy(0, places, given),
-                )
+                own = (inputs[places] @ coefficients).where(given.sum(0) == 1, scores[places])
+                low, high = _mean(scores, 1 - members), _mean(own, given)
+                coefficients[-1] -= low
+                span = (high - low).where(high > low, torch.inf)
+                coefficients, scores = coefficients / span, (scores - low) / span
+                scores[places] = given
         return cls(classes, coefficients, scores)
 
     def __call__(self, opinion: Tensor, features: Tensor | None = None) -> Tensor:
@@ -55,3 +54,7 @@ class NewClasses:
         odds = OOD_SLOPE * (2 * scores - 1)
         shares = torch.cat([torch.zeros(len(odds), 1), odds], 1).softmax(1)
         return (shares[:, :1] * opinion).index_copy(1, self.classes, shares[:, 1:])
+
+
+def _mean(scores: Tensor, weights: Tensor) -> Tensor:
+    return (scores * weights).sum(0) / weights.sum(0).clamp(min=1)

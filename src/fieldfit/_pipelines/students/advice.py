@@ -8,10 +8,11 @@ from torch import Tensor, nn
 
 from fieldfit._assess.accuracy import can_estimate
 from fieldfit._core.options import GUIDE, SAME
-from fieldfit._methods.linear import logistic_regression
+from fieldfit._methods.linear import FINAL_PENALTY, logistic_regression
 from fieldfit._models.heads import tensors_of
 from fieldfit._models.model import Model, device_of
 from fieldfit._pipelines.planning import Plan
+from fieldfit._pipelines.students.absent import absent_classes
 from fieldfit._teacher.decision import Estimate, held_out_images
 from fieldfit._teacher.posterior import Teacher
 from fieldfit._teacher.selection import IMAGES_TO_LABEL
@@ -46,6 +47,8 @@ def next_steps(
     if guide is not None and images.guide is not None and plan.options.student != GUIDE:
         other = _cost(guide.encoders.images, (guide.used.channels, *guide.used.size), returned)
         steps.append(_student(GUIDE, _with_a_head(teacher, images.guide), other, returned))
+        if absent := int(absent_classes(teacher).sum()):
+            steps[-1]["text"] += f" It will not know the classes that these images lack ({absent})."
     if plan.options.student != SAME:
         other = _cost(plan.model.network, _shape(plan.model), returned)
         steps.append(_student(SAME, _with_a_head(teacher, images.own), other, returned))
@@ -69,7 +72,7 @@ def _with_a_head(teacher: Teacher, features: Tensor) -> float:
     held, labels = held_out_images(teacher), teacher.probabilities
     others = torch.isin(torch.arange(len(labels)), held, invert=True)
     start = torch.zeros_like(labels[others])
-    slopes, levels = logistic_regression(features[others], labels[others], start)
+    slopes, levels = logistic_regression(features[others], labels[others], start, FINAL_PENALTY)
     return Estimate.of(teacher, (features[held] @ slopes + levels).argmax(1), held).adapted
 
 

@@ -1,6 +1,7 @@
 """Teaching a student, and testing it on the images that it has not trained on."""
 
 import copy
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple, cast
@@ -16,15 +17,17 @@ from fieldfit._core.options import GUIDE
 from fieldfit._engine.history import History
 from fieldfit._engine.inference import in_batches
 from fieldfit._features.statistics import alike
-from fieldfit._methods.linear import logistic_regression
+from fieldfit._methods.linear import FINAL_PENALTY, FIRST_PENALTY, logistic_regression
 from fieldfit._methods.student import HeldOut, Hints, Lesson
 from fieldfit._models.cutting import widened
 from fieldfit._models.linear_head import has_bias, has_linear_head, head_logits, with_head_moved
 from fieldfit._models.model import Model, device_of, move_to
 from fieldfit._models.splitting import Learner
 from fieldfit._pipelines.planning import Plan
+from fieldfit._pipelines.students.absent import with_absent_classes
 from fieldfit._pipelines.training import finished, make_job, train
 from fieldfit._tasks.classification.domain import ImageDomain
+from fieldfit._tasks.classification.embedding import with_fresh_statistics
 from fieldfit._teacher.decision import held_out_images, share_of_training
 from fieldfit._teacher.posterior import Teacher
 
@@ -44,20 +47,38 @@ def teach(
     plan: Plan, teacher: Teacher, refreshed: Predicted, share: float, checkpoint: Path | None
 ) -> Taught:
     """`share` is this run's weight beside the earlier runs of the user's model."""
-    target, held = cast(ImageDomain, plan.target), held_out_images(teacher)
+    held = held_out_images(teacher)
     others = torch.isin(torch.arange(len(teacher.originals)), held, invert=True)
-    start, steps = refreshed, list[tuple[Model, float]]()
-    if plan.student is not None:
+    labels = teacher.probabilities
+    if plan.student is not None and plan.options.training.freeze_backbone:
         empty = _outputs(plan, plan.student, teacher)
-        start = _with_fitted_head(empty, teacher.probabilities, others, kept=0)
-        if plan.options.training.freeze_backbone:
-            whole = _with_fitted_head(empty, teacher.probabilities, slice(None), kept=0)
-            return Taught(whole, [], Answers(held, start.labels[held]), teacher)
-    elif plan.settings.added_classes:
-        start = _widened(plan, refreshed, teacher, others)
-        steps = [(start.model, share_of_training(teacher))]
-    else:
-        steps = [(refreshed.model, share_of_training(teacher)), (plan.model, share)]
+        tested, whole = (
+            _with_fitted_head(empty, labels, rows, 0, FINAL_PENALTY)
+            for rows in (others, slice(None))
+        )
+        return Taught(whole, [], Answers(held, tested.labels[held]), teacher)
+    if plan.student is not None:
+        fresh = with_fresh_statistics(plan.target, plan.student, labels, teacher.distinct)
+        empty = fresh or _outputs(plan, plan.student, teacher)
+        start = _with_fitted_head(empty, labels, others, 0, FIRST_PENALTY)
+        return _trained(plan, teacher, start, [], checkpoint)
+    start = known = _widened(plan, refreshed) if plan.settings.added_classes else refreshed
+    if known is not refreshed and has_linear_head(known.model):
+        start = _with_fitted_head(known, labels, others, 1, FIRST_PENALTY)
+    steps = [(start.model, share_of_training(teacher)), (plan.model, share)]
+    taught = _trained(plan, teacher, start, steps, checkpoint)
+    return taught._replace(student=with_absent_classes(taught.student, known.model, taught.teacher))
+
+
+def _trained(
+    plan: Plan,
+    teacher: Teacher,
+    start: Predicted,
+    steps: Sequence[tuple[Model, float]],
+    checkpoint: Path | None,
+) -> Taught:
+    target, held = cast(ImageDomain, plan.target), held_out_images(teacher)
+    guide, frozen = teacher.target.guide, plan.options.training.freeze_backbone
 
     def test(learner: Learner) -> Tensor:
         model = finished(copy.deepcopy(learner), plan.recipe.gamma, steps)
@@ -66,27 +87,20 @@ def teach(
 
     # Without a guide the teacher has only the model's features, and the student's are better. But
     # features that have learnt the user's labels could no longer be tested on them.
-    guide = teacher.target.guide
     follows = guide is None and not teacher.taught
     relabel = (lambda features: teacher.with_features(features).targets) if follows else None
-    job = make_job(plan, start, plan.recipe, target.inputs(start.model))
-    hints = None
-    if (
-        guide is not None
-        and has_linear_head(start.model)
-        and not plan.options.training.freeze_backbone
-    ):
+    job, hints = make_job(plan, start, plan.recipe, target.inputs(start.model)), None
+    if guide is not None and has_linear_head(start.model) and not frozen:
         ((_, outputs),) = in_batches(start.outputs, len(guide), device_of(start.model))
         hints = Hints.of(guide, cast(Tensor, job.learner.normalised(outputs).features).cpu())
     lesson = Lesson(teacher.targets, HeldOut(held, test), relabel, hints)
     job = replace(job, recipe=lesson.given_in(plan.recipe))
     after, history = train(plan, job, start, checkpoint, *steps)
     answers = Answers(held, after.labels[held] if lesson.answers is None else lesson.answers)
-    if plan.whole is not plan.target and not plan.options.training.freeze_backbone:
+    if plan.whole is not plan.target and not frozen:
         after = _self_trained(plan, after, teacher.targets)
-    return Taught(
-        after, history, answers, teacher.with_features(after.features) if follows else teacher
-    )
+    teacher = teacher.with_features(after.features) if follows else teacher
+    return Taught(after, history, answers, teacher)
 
 
 def _self_trained(plan: Plan, student: Predicted, targets: Tensor) -> Predicted:
@@ -119,20 +133,19 @@ def _outputs(plan: Plan, student: Model, teacher: Teacher) -> Predicted:
     return Predicted(student, plan.target.outputs(student))
 
 
-def _widened(plan: Plan, side: Predicted, teacher: Teacher, rows: Tensor) -> Predicted:
+def _widened(plan: Plan, side: Predicted) -> Predicted:
     model = widened(side.model, plan.settings.added_classes, plan.name)
     move_to(model, device_of(side.model))
     if not has_linear_head(model):
         return Predicted(model, plan.target.outputs(model))
-    wide = Predicted(model, Outputs(head_logits(model, side.features), side.features))
-    return _with_fitted_head(wide, teacher.probabilities, rows, kept=1)
+    return Predicted(model, Outputs(head_logits(model, side.features), side.features))
 
 
 def _with_fitted_head(
-    side: Predicted, labels: Tensor, rows: Tensor | slice, kept: float
+    side: Predicted, labels: Tensor, rows: Tensor | slice, kept: float, penalty: float
 ) -> Predicted:
     """On fixed features, from a head whose logits are `kept` times the present ones."""
     start, features = kept * side.outputs.logits[rows], side.features
-    change = logistic_regression(features[rows], labels[rows], start, has_bias(side.model))
+    change = logistic_regression(features[rows], labels[rows], start, penalty, has_bias(side.model))
     model = with_head_moved(side.model, *change, kept)
     return Predicted(model, Outputs(head_logits(model, features), features))

@@ -36,14 +36,25 @@ def embed(
     originals = find_originals(source.features if seen is None else seen, probabilities)
     distinct = originals.unique()
     distinct = distinct[~torch.isin(distinct, torch.tensor(target.cache.blank, dtype=torch.long))]
-    refreshed = source
-    if len(distinct):
-        rows, weights = class_weights(source.labels[distinct], probabilities.shape[1])
-        model, size = copy.deepcopy(source.model), target.task.batch_size
-        batches = zip(distinct[rows].split(size), weights.split(size), strict=True)
-        if refresh_statistics(model.network, split.rest(model), target.stream, list(batches)):
-            refreshed = Predicted(model, target.outputs(model))
+    refreshed = (
+        with_fresh_statistics(target, source.model, probabilities, distinct, split) or source
+    )
     return Embedding(embedded(source, refreshed, seen, added), originals, refreshed)
+
+
+def with_fresh_statistics(
+    target: Domain, model: Model, probabilities: Tensor, among: Tensor, split: Split = Split.INPUT
+) -> Predicted | None:
+    """A copy of the model, unless it has no statistics, or there is no image to measure them on."""
+    if not len(among):
+        return None
+    rows, weights = class_weights(probabilities[among].argmax(1), probabilities.shape[1])
+    model, size = copy.deepcopy(model), target.task.batch_size
+    batches = list(zip(among[rows].split(size), weights.split(size), strict=True))
+    inputs = target.pixels(model) if split is Split.INPUT else target.stream
+    if refresh_statistics(model.network, split.rest(model), inputs, batches):
+        return Predicted(model, target.outputs(model))
+    return None
 
 
 def embedded(

@@ -1,0 +1,121 @@
+"""New classes, unknown images, other students, and images beyond the guide's sample.
+
+Source models were trained without fieldfit, and scores are on fresh images. The data set's labels
+stand in for a user's. WORK may be the --cache of `fieldfit bench field`.
+"""
+
+import time
+from typing import Any
+from unittest.mock import patch
+
+import numpy as np
+import pandas as pd
+from harness import Bench
+
+import fieldfit
+from fieldfit._bench.materials import Materials
+from fieldfit._bench.pairs import pair_tasks
+from fieldfit._bench.protocol import Protocol
+from fieldfit._runs.run import asked_paths
+from fieldfit._tables.labels import NO_CLASS
+from fieldfit._tasks.classification.labels import LabelledImages, subset
+from fieldfit._tasks.classification.task import Classification
+
+NEW = {"waste": "textile", "steel": "roll-mark", "signs": "keep-right"}
+LABELS, NEW_LABELS, SAMPLE = 50, 10, 150
+
+
+def materials(bench: Bench, name: str, seed: int) -> tuple[Any, Any, Any]:
+    """The source model, the target and the fresh images."""
+    tasks = [task for task in pair_tasks(bench.data / "field") if task.name == name]
+    made = Materials(
+        Protocol("field", scores_fresh=True), tasks, bench.data / "field", bench.work, "auto"
+    )
+    return tuple(part(*tasks, seed) for part in (made.source_model, made.target, made.fresh))
+
+
+def truth(images: LabelledImages) -> pd.Series:
+    """An image of no class has the name of its folder."""
+    names = images.listing.names
+    own = (name.split("/")[0] for name in names)
+    classes = [
+        folder if k == NO_CLASS else images.classes[k]
+        for k, folder in zip(images.labels, own, strict=True)
+    ]
+    return pd.Series(classes, names)
+
+
+def asked(model: fieldfit.Model, target: LabelledImages) -> pd.Series:
+    return truth(target)[asked_paths(fieldfit.adapt(model, target.listing, student="guide"))]
+
+
+def right(model: fieldfit.Model, images: LabelledImages) -> pd.Series:
+    return fieldfit.predict(model, images.listing).set_index("path")["label"] == truth(images)
+
+
+def new_class(bench: Bench, pair: str, seed: int) -> dict[str, float]:
+    """The old class that the model knows best is taken out of the target, and must stay known."""
+    model, target, fresh = materials(bench, f"{pair}-plain-unknown", seed)
+    classes, before = truth(target), right(model, target)
+    common = classes[classes.isin(model.classes) & (classes.map(classes.value_counts()) >= 20)]
+    absent = before.groupby(common).mean().idxmax()
+    shown = classes.isin({*model.classes, NEW[pair]} - {absent})
+    hidden, target = (subset(target, np.flatnonzero(rows)) for rows in (classes == absent, shown))
+    old, classes = asked(model, target), truth(target)
+    new = classes[classes == NEW[pair]].sample(NEW_LABELS, random_state=seed)
+    labels = dict(old[old != NEW[pair]][: LABELS - NEW_LABELS]) | dict(new)
+    run = fieldfit.adapt(model, target.listing, labels=labels, add_classes=NEW[pair], seed=seed)
+    (was, now), classes = (right(each, fresh) for each in (model, run.model)), truth(fresh)
+    others = classes.isin({*model.classes} - {absent})
+    return {
+        "new": now[classes == NEW[pair]].mean(),
+        "old, before": was[others].mean(),
+        "old, after": now[others].mean(),
+        "absent, before": right(model, hidden).mean(),
+        "absent, after": right(run.model, hidden).mean(),
+    }
+
+
+def unknown(bench: Bench, pair: str, seed: int, student: str) -> dict[str, float]:
+    model, target, fresh = materials(bench, f"{pair}-plain-unknown", seed)
+    labels = asked(model, target)
+    labels = dict(labels.where(labels.isin(model.classes), "none"))
+    run = fieldfit.adapt(model, target.listing, labels=labels, student=student, seed=seed)
+    scores = Classification().evaluate(run.model, fresh).summary()
+    return {name: scores[name] for name in ("accuracy", "auroc")}
+
+
+def other_student(bench: Bench, pair: str, seed: int, student: str) -> dict[str, float]:
+    model, target, fresh = materials(bench, f"{pair}-plain", seed)
+    labels, started = dict(asked(model, target)), time.process_time()
+    run = fieldfit.adapt(model, target.listing, labels=labels, student=student, seed=seed)
+    return {"seconds": time.process_time() - started, "accuracy": right(run.model, fresh).mean()}
+
+
+def beyond(bench: Bench, pair: str, seed: int, further: int) -> dict[str, float]:
+    """The guide's sample is scaled down, and `further` times as many images teach too."""
+    model, target, fresh = materials(bench, f"{pair}-plain", seed)
+    with (
+        patch.object(Classification, "most_guided", lambda *_: SAMPLE),
+        patch("fieldfit._pipelines.students.teaching._MOST_FURTHER", further),
+    ):
+        run = fieldfit.adapt(model, target.listing, labels=dict(asked(model, target)), seed=seed)
+    return {"accuracy": right(run.model, fresh).mean()}
+
+
+def main() -> None:
+    bench = Bench(__doc__, seeds=1)
+    for seed in range(bench.arguments.seeds):
+        for pair in NEW:
+            bench.cell(f"new-class {pair} {seed}", new_class, bench, pair, seed)
+        for pair in ("waste", "plants"):
+            for student in ("same", "guide"):
+                bench.cell(f"unknown {pair} {student} {seed}", unknown, bench, pair, seed, student)
+        small = "mobilenetv3_small_100.lamb_in1k"
+        bench.cell(f"student waste {seed}", other_student, bench, "waste", seed, small)
+        for further in (0, 3):
+            bench.cell(f"beyond waste {further} {seed}", beyond, bench, "waste", seed, further)
+
+
+if __name__ == "__main__":
+    main()
