@@ -25,7 +25,7 @@ def surface():
             error = inspect.isclass(thing) and issubclass(thing, Exception)
             yield path, [thing.__base__.__name__] if error else list(parameters(thing))
     for name, function in vars(fieldfit.parts.Labeller).items():
-        if inspect.isfunction(function):
+        if inspect.isfunction(function) and not name.startswith("_"):
             yield f"fieldfit.parts.Labeller.{name}", list(parameters(function))
     for name in app:
         if not name.startswith("-"):

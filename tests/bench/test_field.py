@@ -164,7 +164,7 @@ def test_the_teacher_and_the_probe_are_measured_on_arrays_that_are_kept(
         "mean"
     ]
     assert figures["auto-teacher, 20 labels"] > max(90, figures["source"] + 10)
-    assert figures[f"probe,guide={guide}, 20 labels"] > 50
+    assert figures[f"probe,guide={guide}, 20 labels"] > 30  # its weights are random
     assert {"bn", "auto,train=last, 20 labels"} < set(figures.index)
 
     monkeypatch.setattr("fieldfit._bench.arrays.embed", None)

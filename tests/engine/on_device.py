@@ -41,7 +41,7 @@ RUNS = [
     (digit_model, few, {"labels": labels, "method": "shot"}),
     (digit_model, few, {"train": "last", "method": "shot"}),
     (module, few, {"guide": guide, **own}),
-    (digit_model, few, {"guide": guide, "labels": labels, "student": "dtn"}),
+    (digit_model, few, {"guide": guide, "labels": labels, "student": "dtn", "rate": 1e-5}),
     (digit_model, few, {"labels": labels | {next(iter(labels)): "x"}, "add_classes": "x"}),
     (segmenter, dusk, {}),
     (segmenter, dusk, {"settings": {"spatial_prior": True}, **self_training}),

@@ -77,7 +77,7 @@ def test_held_out_images_join_once_they_have_tested_the_student(digit_model, dig
 
 def test_hints_are_least_where_the_features_give_the_guides():
     own = torch.randn(500, 6)
-    hints = Hints.of(3 + 7 * own @ torch.randn(6, 4), own)
+    hints = Hints.of(3 + 7 * own @ torch.randn(6, 4), own, 1)
     labels = torch.cat([torch.eye(2)[[0] * 500], hints.features], dim=1)
 
     def losses(features):

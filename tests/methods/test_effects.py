@@ -51,7 +51,8 @@ def test_a_users_module_is_helped_whatever_its_logits_and_is_not_changed(
     weights = {name: tensor.clone() for name, tensor in module.state_dict().items()}
     options = {"classes": own.classes, "image_size": 28, "mean": 0.5, "std": 0.5, "method": method}
     options["guide"] = "none" if method == "auto" else None
-    run = fieldfit.adapt(module, digits / "target", freeze_backbone=frozen, epochs=6, **options)
+    options |= {"freeze_backbone": frozen, "epochs": 15 if frozen else 6}
+    run = fieldfit.adapt(module, digits / "target", **options)
     assert accuracy(run) > accuracy(run, "source_label") + 0.1
     assert type(run.model.network) is nn.Sequential
     assert all(torch.equal(weights[name], now) for name, now in module.state_dict().items())

@@ -1,4 +1,6 @@
+import json
 import re
+from itertools import product
 from pathlib import Path
 
 import torch
@@ -7,6 +9,7 @@ from models import tiny
 from torch import nn
 
 import fieldfit
+from fieldfit._models.exporting import _metadata
 from fieldfit._models.storage import save_model
 
 GUIDE = Path(__file__).parents[2] / "docs/guides/models.md"
@@ -33,8 +36,14 @@ def test_the_examples_of_the_guide_run(tmp_path, monkeypatch, capsys):
     capsys.readouterr()
 
     examples = re.findall(r"```python\n(.*?)```", GUIDE.read_text(encoding="utf-8"), re.DOTALL)
-    exec("\n".join(examples), {})
+    exec("\n".join(examples), names := {})
 
     described, *lines = capsys.readouterr().out.splitlines()
     assert described == f"{tiny.CLASSES} (160, 160)"
     assert sum(line in tiny.CLASSES for line in lines) == 2  # the pipeline's and ONNX's
+    for kind, size in product(("timm", "transformers"), [(301, 170), (95, 233)]):
+        model, photo = fieldfit.load(f"{kind}-run"), tiny.photo(*size)
+        assert model.preprocessing.resize == "crop"
+        served = names["prepared"](photo, json.loads(_metadata(model)["preprocessing"]))
+        expected = model._standardised(tiny.prepared(model, photo))
+        torch.testing.assert_close(torch.from_numpy(served)[None], expected)

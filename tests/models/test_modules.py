@@ -41,8 +41,8 @@ def test_a_module_reopens_only_with_its_network(tmp_path):
     reopened(load(classifier(), classes=CLASSES, mean=0.5), tmp_path, network=classifier())
     with pytest.raises(InputError, match=r"load\(path, network="):
         load(tmp_path)
-    with pytest.raises(InputError, match=r"wrong shape: 5\.weight"):
-        load(tmp_path, network=classifier(outputs=2))  # a wider one may have been cut
+    with pytest.raises(InputError, match=r"wrong shape: 0\.weight"):
+        load(tmp_path, network=classifier(channels=1))
 
 
 def test_what_was_assumed_is_said(caplog):

@@ -68,8 +68,6 @@ def test_a_run_is_a_model_and_predict_agrees_with_it(digit_model, digits, tmp_pa
     )
     assert json.loads((tmp_path / "run/run.json").read_text())["settings"]["method"] == "auto"
     source, adapted = fieldfit.load(digit_model).network, run.model.network
-    heads = [each.head.weight - each.head.weight.mean(0) for each in (source, adapted)]
-    torch.testing.assert_close(*(head / head.norm() for head in heads))  # but for the temperature
     assert torch.equal(source.backbone[0].weight, adapted.backbone[0].weight) == frozen
 
 

@@ -128,8 +128,10 @@ def test_the_estimate_is_that_of_fresh_images_and_is_told_everywhere(
     assert fieldfit.adapt(run, site[0], labels=labels, epochs=1).estimate is None
 
 
-def test_without_labels_the_run_says_that_it_has_no_figure(digit_model, digits, tmp_path):
-    run = fieldfit.adapt(digit_model, digits / "few", out=tmp_path, epochs=1)
+def test_without_labels_the_run_says_that_it_has_no_figure(digit_model, digits, tmp_path, caplog):
+    with caplog.at_level("INFO"):
+        run = fieldfit.adapt(digit_model, digits / "few", out=tmp_path, epochs=1)
+    assert "as with --train all" in caplog.text
     assert json.loads((tmp_path / "run.json").read_text())["estimate"] is None
     assert "accuracy on new images is unknown" in (tmp_path / "report.html").read_text()
     assert [step["step"] for step in run.next_steps] == ["labels"]
@@ -139,12 +141,10 @@ def test_without_labels_the_run_says_that_it_has_no_figure(digit_model, digits, 
     ("side", "threads", "part"),
     [(112, 1, "all"), (224, 2, "last"), (224, 8, "all"), (448, 2, "head")],
 )
-def test_what_trains_follows_the_arithmetic_and_the_cores(side, threads, part, monkeypatch, caplog):
+def test_what_trains_follows_the_arithmetic_and_the_cores(side, threads, part, monkeypatch):
     model = fieldfit.load(timm.create_model("resnet18", num_classes=3), image_size=side)
     monkeypatch.setattr(torch, "get_num_threads", lambda: threads)
-    with caplog.at_level("INFO"):
-        assert choosing.chosen_training(AdaptOptions(), model, free=True).train == part
-    assert f"--train {part}" in caplog.text
+    assert choosing.chosen_training(AdaptOptions(), model, free=True).train == part
     assert choosing.chosen_training(AdaptOptions(), model, free=False).train == "all"
 
 

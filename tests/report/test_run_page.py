@@ -18,9 +18,9 @@ def page_of(tmp_path):
 
 
 @pytest.mark.parametrize("verdict", ["better", "worse", "unclear"])
-def test_the_next_step_comes_first_and_the_verdict_calls_itself_an_estimate(page_of, verdict):
+def test_the_next_step_comes_early_and_the_verdict_calls_itself_an_estimate(page_of, verdict):
     page = page_of(image_run(["a", "b"], 5, verdict=verdict, warnings=["One class vanished."]))
-    step, said = map(words, page.select("section")[:2])
+    step, said = map(words, page.select("section")[1:3])
     assert step.startswith("What to do next")
     assert ("fieldfit check RUN RUN/to-check.csv" in step) == (verdict != "worse")
     assert said.startswith(f"Verdict: {verdict}")
@@ -31,7 +31,8 @@ def test_the_next_step_comes_first_and_the_verdict_calls_itself_an_estimate(page
 def test_every_part_is_there(page_of):
     skipped = [{"path": "torn.png", "reason": "cut short"}]
     page = page_of(image_run(["a", "b"], features=True, epochs=3, skipped=skipped))
-    parts = "next verdict shares confidence features changed uncertain training skipped repeat"
+    parts = "accuracy next verdict shares confidence features changed uncertain training"
+    parts += " skipped repeat"
     assert [section["id"] for section in page.select("section")] == parts.split()
     plots = [words(title) for title in page.select("#training figcaption")]
     assert plots == ["Loss: evidential", "Loss: information", "Mean energy"]

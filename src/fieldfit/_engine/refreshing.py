@@ -48,7 +48,7 @@ def refresh_statistics(
         if len(given[0]) % len(own):  # its rows are not images
             return
         values = given[0][..., None].flatten(2)
-        variance, mean = (each.double().cpu() for each in torch.var_mean(values, 2, correction=0))
+        variance, mean = (each.cpu().double() for each in torch.var_mean(values, 2, correction=0))
         moments = torch.stack([mean, variance + mean.square()])
         moments = moments.unflatten(1, (len(own), -1)).mean(2)
         total, weight = sums.get(norm, (0, 0))
@@ -56,14 +56,14 @@ def refresh_statistics(
         old_mean, old_variance = buffers = [
             norm.get_buffer(f"running_{n}") for n in ("mean", "var")
         ]
-        old = stored.setdefault(norm, torch.stack([old_mean, old_variance]).double().cpu())
+        old = stored.setdefault(norm, torch.stack([old_mean, old_variance]).cpu().double())
         new = total / weight
         mean = old[0].lerp(new[0], share)
         variance = old[1].lerp(new[1] - new[0].square(), share)
         # As in a mixture, the distance between the two means adds to the variance.
         variance += share * (1 - share) * (new[0] - old[0]).square()
         for buffer, value in zip(buffers, (mean, variance.clamp(min=0)), strict=True):
-            buffer.copy_(value)
+            buffer.copy_(value.to(buffer.dtype))
 
     norms = [norm for norm in batch_norms(network.eval()) if norm.track_running_stats]
     if not norms:

@@ -75,21 +75,21 @@ def _guide(setup: Setup, name: str | None) -> Embedding | None:
 class Hints:
     """The guide's `features`, which a student learns to predict (after Romero et al., 2015).
 
-    They say far more of an image than its class does. The map from the student's features is fitted
-    before training, and stays fixed.
+    They say far more of an image than its class does, and count by their `relevance` to it. The map
+    from the student's features is fitted before training, and stays fixed.
     """
 
     features: Tensor
     slopes: Tensor
     levels: Tensor
+    relevance: float
 
     @classmethod
-    def of(cls, guide: Tensor, own: Tensor) -> "Hints":
+    def of(cls, guide: Tensor, own: Tensor, relevance: float) -> "Hints":
         centred = guide - guide.mean(0)
         centred /= float(centred.square().sum(1).mean().sqrt()) or 1.0
-        return cls(
-            centred, *least_squares(own, centred, torch.ones(len(own)), True, _FEATURE_PENALTY)
-        )
+        found = least_squares(own, centred, torch.ones(len(own)), True, _FEATURE_PENALTY)
+        return cls(centred, *found, relevance)
 
     def terms(self) -> list[Term]:
         """For labels that have the `features` as further columns."""
@@ -106,7 +106,7 @@ class Hints:
 
         return [
             Term("cross-entropy", 1.0, of_classes),
-            Term("features", _FEATURE_WEIGHT, of_features),
+            Term("features", _FEATURE_WEIGHT * self.relevance, of_features),
         ]
 
 

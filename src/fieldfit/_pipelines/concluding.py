@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from torch import Tensor
+
 from fieldfit._assess.abstention import blank_features, flattened, with_energy
 from fieldfit._assess.confidence import top_class
 from fieldfit._assess.verdict import (
@@ -68,18 +70,21 @@ def conclude(plan: Plan, attempt: Attempt, months: Months) -> Result:
     run, found, choices = attempt.run, attempt.found, dict(attempt.choices)
     kept = plan.recipe.guarded and bool(found.refusal)
     after, verdict, accuracy = run.after, found.verdict, found.accuracy
-    doubts = run.unknown is not None and (_has_suspects(run.unknown) or not kept)
     calibrates = plan.settings.calibrate and not (kept and months.keeps_calibration)
-    abstains = calibrates and plan.is_auto and doubts and has_linear_head(after.model)
+    unknown = run.unknown if plan.is_auto and has_linear_head(after.model) else None
     if kept:
         # Evidence that is too weak to train on is too weak to change the weights for.
-        calibrates &= abstains or bool(plan.options.calibrate or attempt.estimate)
+        unknown = unknown if calibrates and unknown and _has_suspects(unknown) else None
+        calibrates &= bool(unknown or plan.options.calibrate or attempt.estimate)
         unchanged = "labels" if calibrates else "weights"
-        reason = _KEPT_BUT_UNSURE if abstains else _KEPT.format(unchanged)
+        reason = _KEPT_BUT_UNSURE if unknown else _KEPT.format(unchanged)
         after, accuracy = run.before, found.source_accuracy
         verdict = replace(verdict, verdict=UNCLEAR, reasons=[reason, *found.refusal])
+    doubts = unknown and (unknown.believed, blank_features(after.model))
+    after = flattened(after, *doubts) if doubts else after
     if calibrates:
-        after = _calibrated(run, after, _with_history(run, accuracy, verdict, months), abstains)
+        after = _calibrated(after, _with_history(run, accuracy, verdict, months), run.ordinary)
+        after = with_energy(after, *doubts) if doubts else after
 
     reasons, warnings = list(verdict.reasons), list(verdict.warnings)
     if plan.recipe.guarded:
@@ -121,20 +126,13 @@ def _with_history(
     return earlier if months.keeps_calibration or accuracy is None else min(accuracy, earlier)
 
 
-def _calibrated(
-    run: Comparison, side: Predicted, accuracy: float | None, abstains: bool
-) -> Predicted:
-    """All of it goes into the head where that can hold it, so that any library serves it."""
-    blanks = blank_features(side.model) if abstains else None
-    if blanks is not None and run.unknown is not None:
-        side = flattened(side, run.unknown.believed, blanks)
-    side = side._replace(model=with_readout(side.model, side.calibrated(accuracy, run.ordinary)))
-    if (folded := with_folded_temperature(side.model)) is not None:
-        logits = side.outputs.logits / readout_of(side.model).temperature
-        side = Predicted(folded, side.outputs._replace(logits=logits))
-    if blanks is not None and run.unknown is not None:
-        side = with_energy(side, run.unknown.believed, blanks)
-    return side
+def _calibrated(side: Predicted, accuracy: float | None, rows: Tensor) -> Predicted:
+    """The temperature goes into the head where that can hold it, so that any library serves it."""
+    side = side._replace(model=with_readout(side.model, side.calibrated(accuracy, rows)))
+    if (folded := with_folded_temperature(side.model)) is None:
+        return side
+    logits = side.outputs.logits / readout_of(side.model).temperature
+    return Predicted(folded, side.outputs._replace(logits=logits))
 
 
 def _of_unknown(unknown: Unknown, blank: Sequence[int]) -> list[str]:

@@ -32,6 +32,7 @@ from fieldfit._tasks.base import BaseTask, Domain, GivenLabels
 from fieldfit._tasks.registry import place_model
 
 EXAMPLES_PER_CLASS = 100  # the centroid of so many source images is reliable
+_IN_WORDS = {"all": "the whole network", "last": "the last stage", "head": "the head"}
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,7 @@ def make_plan(request: ModelRequest, images: Listing, options: AdaptOptions) -> 
     if added and student is None:
         widened(model, added, request.name)  # so that a refusal comes now
     trained, free = student or model, is_auto and "--train last" not in task.unsupported
+    chooses = free and options.training.train == "auto"
     options = replace(options, training=chosen_training(options, trained, free))
     split = Split.of(options.training) if student is None else Split.INPUT
     prior = stage = None
@@ -145,6 +147,9 @@ def make_plan(request: ModelRequest, images: Listing, options: AdaptOptions) -> 
     elif VIEW in recipe.views or (known is not None and not recipe.terms):
         raise InputError(f"--method {name} needs --labels with at least one image of a class here.")
 
+    if chooses:
+        part = str(options.training.train)
+        log.info(f"Training {_IN_WORDS[part]}, as with --train {part}.")
     calibrates = options.method is None or name == AUTO
     settings = RunSettings(
         name,

@@ -15,6 +15,7 @@ from fieldfit._teacher.evidence import TINY, Embedded, Evidence
 from fieldfit._teacher.graph import ROWS_AT_ONCE
 from fieldfit._teacher.labels import LabelFit
 from fieldfit._teacher.ood import Unknown, find_unknown
+from fieldfit._teacher.ridge import Ridge, with_intercept
 from fieldfit._teacher.sample import Sample, Seen, sample_rows
 
 
@@ -83,6 +84,14 @@ class Teacher:
         sharp = _tempered(self.probabilities, 2 if self.taught else 1 / self.power)
         doubt = (self.unknown.set_aside * self.unknown.believed)[:, None]
         return sharp.lerp(torch.full_like(sharp, 1 / sharp.shape[1]), doubt)
+
+    @property
+    def relevance_of_guide(self) -> float:
+        """From 0 to 1, which it reaches where the guide explains half of the classes' variance."""
+        classes = self.probabilities[self.sample.rows]
+        ridge = Ridge.of(with_intercept(self.sample.seen.views.guide), classes)
+        errors = (ridge.left_out(classes) - classes).square().mean()
+        return float((2 - 2 * errors / (classes.var(0).mean() + TINY)).nan_to_num().clamp(0, 1))
 
     def with_features(self, own: Tensor) -> "Teacher":
         """Fitted again, with other features in place of the model's own."""

@@ -8,7 +8,6 @@ import torch
 
 from fieldfit._core.errors import InputError
 from fieldfit._core.options import GUIDE, SAME, AdaptOptions, TrainingOptions
-from fieldfit._core.progress import log
 from fieldfit._engine.ranks import rank
 from fieldfit._features.guide import DEFAULT_GUIDE, Guide
 from fieldfit._models.linear_head import has_linear_head
@@ -19,7 +18,6 @@ from fieldfit._tasks.base import BaseTask
 
 # Multiplications for an image, up to which two cores train that part on 500 images in five minutes.
 _MOST_FOR_ALL, _MOST_FOR_LAST = 1e9, 5e9
-_IN_WORDS = {"all": "the whole network", "last": "the last stage", "head": "the head"}
 
 
 def other_student(
@@ -61,7 +59,6 @@ def chosen_training(options: AdaptOptions, student: Model, free: bool) -> Traini
     part = (
         "head" if options.student == GUIDE and not given.bfloat16 else _affordable(student, given)
     )
-    log.info(f"Training {_IN_WORDS[part]}, as with --train {part}.")
     return replace(given, train=part)
 
 

@@ -92,7 +92,8 @@ def _trained(
     job, hints = make_job(plan, start, plan.recipe, target.inputs(start.model)), None
     if guide is not None and has_linear_head(start.model) and not frozen:
         ((_, outputs),) = in_batches(start.outputs, len(guide), device_of(start.model))
-        hints = Hints.of(guide, cast(Tensor, job.learner.normalised(outputs).features).cpu())
+        own = cast(Tensor, job.learner.normalised(outputs).features).cpu()
+        hints = Hints.of(guide, own, teacher.relevance_of_guide)
     lesson = Lesson(teacher.targets, HeldOut(held, test), relabel, hints)
     job = replace(job, recipe=lesson.given_in(plan.recipe))
     after, history = train(plan, job, start, checkpoint, *steps)
