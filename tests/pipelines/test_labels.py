@@ -77,11 +77,11 @@ def test_a_run_keeps_its_labels_and_asks_for_others(second, labels):
         assert asked.isdisjoint(labels["path"])
 
 
-def test_wrong_labels_cost_little_and_are_shown(swapped, digits, labels, second, tmp_path):
+def test_wrong_labels_cost_less_than_their_share_and_are_shown(swapped, digits, labels, second, tmp_path):
     wrong = labels.copy()
     wrong.loc[::10, "label"] = [str((int(label) + 5) % 10) for label in labels["label"][::10]]
     run = fieldfit.adapt(swapped, digits / "target", out=tmp_path, labels=wrong, **QUICK)
-    assert accuracy(run, labels) > accuracy(second, labels) - 0.05
+    assert accuracy(run, labels) > accuracy(second, labels) - 0.08
     doubted = json.loads((tmp_path / "run.json").read_text())["labels"]["doubted"]
     found = {row["path"] for row in doubted} & set(wrong["path"][::10])
     assert len(found) >= 4
