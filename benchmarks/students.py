@@ -4,18 +4,24 @@ Source models were trained without fieldfit, and scores are on fresh images. The
 stand in for a user's. WORK may be the --cache of `fieldfit bench field`.
 """
 
+import os
+import subprocess
+import sys
+import tempfile
 import time
+from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
-from harness import Bench
+from harness import Bench, files_in
 
 import fieldfit
 from fieldfit._bench.materials import Materials
 from fieldfit._bench.pairs import pair_tasks
 from fieldfit._bench.protocol import Protocol
+from fieldfit._models.storage import save_model
 from fieldfit._runs.run import asked_paths
 from fieldfit._tables.labels import NO_CLASS
 from fieldfit._tasks.classification.labels import LabelledImages, subset
@@ -103,8 +109,31 @@ def beyond(bench: Bench, pair: str, seed: int, further: int) -> dict[str, float]
     return {"accuracy": right(run.model, fresh).mean()}
 
 
+def guide_time(bench: Bench) -> dict[str, float]:
+    """CPU seconds of the whole command on all of `waste`, with no cache, beside a bare script."""
+
+    def seconds(*words: object) -> float:
+        started = sum(os.times()[2:4])
+        subprocess.run([sys.executable, *map(str, words)], check=True, capture_output=True)
+        return sum(os.times()[2:4]) - started
+
+    model, images = materials(bench, "waste-plain", 0)[0], bench.data / "field/waste/target"
+    files = [file.relative_to(images) for file in files_in(images)][::14]
+    with tempfile.TemporaryDirectory() as scratch:
+        save_model(model, (folder := Path(scratch)) / "model")
+        table = pd.DataFrame({"path": files, "label": [file.parent.name for file in files]})
+        table.to_csv(folder / "labels.csv", index=False)
+        options = "--labels", folder / "labels.csv", "--student", "guide", "--no-cache"
+        own = seconds(
+            "-m", "fieldfit", "adapt", folder / "model", images, *options, "--out", folder / "run"
+        )
+    bare = seconds(Path(__file__).with_name("bare_guide.py"), images)
+    return {"command": own, "bare": bare, "ratio": own / bare}
+
+
 def main() -> None:
     bench = Bench(__doc__, seeds=1)
+    bench.cell("guide-time", guide_time, bench)
     for seed in range(bench.arguments.seeds):
         for pair in NEW:
             bench.cell(f"new-class {pair} {seed}", new_class, bench, pair, seed)

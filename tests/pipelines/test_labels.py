@@ -77,7 +77,9 @@ def test_a_run_keeps_its_labels_and_asks_for_others(second, labels):
         assert asked.isdisjoint(labels["path"])
 
 
-def test_wrong_labels_cost_less_than_their_share_and_are_shown(swapped, digits, labels, second, tmp_path):
+def test_wrong_labels_cost_less_than_their_share_and_are_shown(
+    swapped, digits, labels, second, tmp_path
+):
     wrong = labels.copy()
     wrong.loc[::10, "label"] = [str((int(label) + 5) % 10) for label in labels["label"][::10]]
     run = fieldfit.adapt(swapped, digits / "target", out=tmp_path, labels=wrong, **QUICK)

@@ -152,7 +152,8 @@ def test_what_trains_follows_the_arithmetic_and_the_cores(side, threads, part, m
     ("options", "message"),
     [
         ({"student": "guide", "guide": "none"}, "needs a guide"),
-        ({"student": "resnet1"}, "--student 'resnet1' is unknown"),
+        ({"student": "resnet1"}, "--student 'resnet1' is unknown. Did you mean"),
+        ({"student": "guid"}, "Give same, guide"),
         ({"student": "fpn"}, "is a segmenter"),
         ({"student": "dtn", "method": "shot"}, "only the method auto"),
         ({"add_classes": "x", "method": "shot"}, "only the method auto"),

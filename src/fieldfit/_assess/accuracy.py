@@ -13,7 +13,7 @@ from torch import Tensor
 from fieldfit._assess.intervals import accuracy_interval
 from fieldfit._teacher.posterior import Teacher
 
-_FEWEST_IMAGES, _FEWEST_OF_A_CLASS = 10, 3
+_FEWEST_IMAGES, _FEWEST_OF_A_CLASS = 10, 5
 
 
 class Answers(NamedTuple):
@@ -44,6 +44,8 @@ def accuracy_estimate(
 
     def both(only: int | None = None) -> dict[str, Any] | None:
         after, before = (_estimate(teacher, answers, only) for answers in (returned, source))
+        if only is not None and not teacher.target.source[:, only].any():  # an added class
+            before = {"accuracy": 0.0, "interval": [0.0, 0.0]}
         return after and after | {"source": before}
 
     overall = both()

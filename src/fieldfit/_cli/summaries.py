@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from fieldfit._core.errors import listed
 from fieldfit._core.progress import log
 from fieldfit._core.task import CLASSIFICATION, SEGMENTATION
 
@@ -88,6 +89,8 @@ def adapted(run: "Run", out: str, with_labels: bool) -> None:
         print(f"Warning: {warning}", file=sys.stderr)
     for step in run.next_steps[:1]:
         print(f"For a better model: {step['text']}")
+    if run.estimate is not None and not run.next_steps:
+        print("More labels, more images or another student would gain under half a point.")
     print(f"The run is in {out}; open report.html. {advice}")
     _next(*command)
 
@@ -106,9 +109,10 @@ def _estimated(estimate: dict[str, Any] | None) -> None:
     known = [(name, own) for name, own in estimate["by_class"].items() if own is not None]
     weakest = sorted(known, key=lambda item: item[1]["accuracy"])[:_SHOWN_CLASSES]
     rows = [[name, figure(own["source"]), figure(own)] for name, own in weakest]
-    _table([["Recall, weakest first", "Before", "After"], *rows])
-    if rest := len(estimate["by_class"]) - len(known):
-        print(f"Classes with too few images or labels for a figure: {rest}")
+    if rows:
+        _table([["Recall, weakest first", "Before", "After"], *rows])
+    if rest := [name for name, own in estimate["by_class"].items() if own is None]:
+        print(f"Too few held-out images or labels for a figure: {listed(rest)}.")
 
 
 def _after_images(table: "DataFrame", out: str) -> tuple[str, str, list[object]]:

@@ -20,6 +20,8 @@ from fieldfit._models.networks.backbones import HYBRID, make_backbone, whole_fra
 from fieldfit._models.networks.building import build_model, is_whole_network
 from fieldfit._models.weights.matching import refuse_misfits
 
+_USUAL = "Give same, guide, or a classifier of timm or transformers, such as mobilenetv3_small_100."
+
 
 def new_classifier(arch: str, classes: Sequence[str]) -> Model:
     """`arch` is as for `train`. It sees whole images, at the size that it was published for."""
@@ -28,7 +30,10 @@ def new_classifier(arch: str, classes: Sequence[str]) -> Model:
             torch.default_generator.manual_seed(0)
             return _built(arch, classes)
     except InputError as error:
-        raise InputError(str(error).replace("--arch", "--student")) from error
+        message = str(error).replace("--arch", "--student")
+        if "Choose from:" in message:  # over a thousand, of which segmenters come first
+            message = message.partition("Choose from:")[0] + _USUAL
+        raise InputError(message) from error
 
 
 def _built(arch: str, classes: Sequence[str]) -> Model:

@@ -24,7 +24,6 @@ from fieldfit._models.temperature import with_folded_temperature
 from fieldfit._pipelines.continuing import Months
 from fieldfit._pipelines.planning import Plan
 from fieldfit._runs.lessons import Lessons
-from fieldfit._teacher.constants import MANY_OOD
 from fieldfit._teacher.ood import Unknown
 
 _KEPT = "The source model was kept as the result, with its {} unchanged."
@@ -74,17 +73,18 @@ def conclude(plan: Plan, attempt: Attempt, months: Months) -> Result:
     unknown = run.unknown if plan.is_auto and has_linear_head(after.model) else None
     if kept:
         # Evidence that is too weak to train on is too weak to change the weights for.
-        unknown = unknown if calibrates and unknown and _has_suspects(unknown) else None
+        unknown = unknown if calibrates and unknown and unknown.set_aside.any() else None
         calibrates &= bool(unknown or plan.options.calibrate or attempt.estimate)
         unchanged = "labels" if calibrates else "weights"
         reason = _KEPT_BUT_UNSURE if unknown else _KEPT.format(unchanged)
         after, accuracy = run.before, found.source_accuracy
         verdict = replace(verdict, verdict=UNCLEAR, reasons=[reason, *found.refusal])
-    doubts = unknown and (unknown.believed, blank_features(after.model))
-    after = flattened(after, *doubts) if doubts else after
+    if unknown:  # a mere suspect mostly has a class, which flat logits could change
+        blanks = blank_features(after.model)
+        after = flattened(after, unknown.believed * unknown.set_aside, blanks)
     if calibrates:
         after = _calibrated(after, _with_history(run, accuracy, verdict, months), run.ordinary)
-        after = with_energy(after, *doubts) if doubts else after
+        after = with_energy(after, unknown.believed, blanks) if unknown else after
 
     reasons, warnings = list(verdict.reasons), list(verdict.warnings)
     if plan.recipe.guarded:
@@ -109,10 +109,6 @@ def conclude(plan: Plan, attempt: Attempt, months: Months) -> Result:
         attempt.groups,
         months.earlier + (Lessons(taught=months.now.taught) if kept else months.now),
     )
-
-
-def _has_suspects(unknown: Unknown) -> bool:
-    return bool(unknown.set_aside.any() or (unknown.believed > 0.5).double().mean() >= MANY_OOD)
 
 
 def _with_history(

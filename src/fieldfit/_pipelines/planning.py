@@ -102,6 +102,7 @@ def make_plan(request: ModelRequest, images: Listing, options: AdaptOptions) -> 
     name, method_settings, recipe = make_recipe(method, setup, {**wanted, **options.settings})
     _check_source(name, recipe, task, options.source is not None, bool(guides.loaded))
     guides.check_descriptions_are_read()
+    _check_examples(() if options.labels else added, classes, None)
     given, taught_earlier = None, _taught_earlier(model, request.name, images)
     if options.labels:
         given = task.find_labels(

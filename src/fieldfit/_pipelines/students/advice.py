@@ -18,14 +18,14 @@ from fieldfit._teacher.posterior import Teacher
 from fieldfit._teacher.selection import IMAGES_TO_LABEL
 
 _LEARNING_CURVE = 0.3  # errors fall with this power of the number of examples
-_TIMED_IMAGES = 2
+_LEAST_GAIN, _TIMED_IMAGES = 0.005, 2
 _LABEL = "Label the images in label.html, and adapt again"
 
 
 def next_steps(
     plan: Plan, teacher: Teacher, returned: Model, estimate: dict[str, Any] | None
 ) -> list[dict[str, Any]]:
-    """The best one first. Without an `estimate`, labels come before all else."""
+    """Those that would gain, the best first. Without an `estimate`, labels come before all else."""
     if not can_estimate(teacher):
         text = f"{_LABEL}. That gains most, and gives an estimate of the accuracy."
         return [{"step": "labels", "accuracy": None, "text": text}]
@@ -52,15 +52,20 @@ def next_steps(
     if plan.options.student != SAME:
         other = _cost(plan.model.network, _shape(plan.model), returned)
         steps.append(_student(SAME, _with_a_head(teacher, images.own), other, returned))
-    return sorted(steps, key=lambda step: -step["accuracy"])
+    return sorted(
+        (step for step in steps if step["accuracy"] >= now + _LEAST_GAIN),
+        key=lambda step: -step["accuracy"],
+    )
 
 
 def _step(name: str, accuracy: float, words: str) -> dict[str, Any]:
-    return {"step": name, "accuracy": accuracy, "text": f"{words}: about {accuracy:.0%}."}
+    return {"step": name, "accuracy": accuracy, "text": f"{words}, for about {accuracy:.0%}."}
 
 
 def _student(name: str, accuracy: float, cost: dict[str, float], returned: Model) -> dict[str, Any]:
-    step = _step("student", accuracy, f"Adapt again with --student {name}")
+    step = _step(
+        "student", accuracy, f"Repeat this command with --student {name}, and another --out"
+    )
     now = _cost(returned.network, _shape(returned), returned)
     that, this = (f"{c['megabytes']:.3g} MB and {c['milliseconds']:.0f} ms" for c in (cost, now))
     step["text"] += f" That model takes {that} an image here, against {this}."

@@ -63,7 +63,8 @@ def assess(
         found = LabelFindings(test, [(int(told.indices[row]), other) for row, other in doubted])
         right = int((teacher.labels.left_out.argmax(1) == told.labels).sum())
         facts = (
-            f"Predicting each of your labels from the others gets {right} of {test.images} right. "
+            f"Predicting each of your labels from the others, the teacher gets {right} of "
+            f"{test.images} right. "
             f"The source model gets {right - test.won + test.lost}."
         )
         why = _ONE_SIDED if teacher.labels.one_sided else _with_labels(verdict, test)
