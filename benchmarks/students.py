@@ -9,35 +9,47 @@ import subprocess
 import sys
 import tempfile
 import time
+from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
+import torch
 from harness import Bench, files_in
 
 import fieldfit
+from fieldfit._bench.arrays import arrays_of
 from fieldfit._bench.materials import Materials
 from fieldfit._bench.pairs import pair_tasks
-from fieldfit._bench.protocol import Protocol
+from fieldfit._bench.protocol import TEACHER, Protocol, Row
+from fieldfit._bench.suites import Task
+from fieldfit._methods.linear import FINAL_PENALTY, logistic_regression
 from fieldfit._models.storage import save_model
 from fieldfit._runs.run import asked_paths
 from fieldfit._tables.labels import NO_CLASS
 from fieldfit._tasks.classification.labels import LabelledImages, subset
 from fieldfit._tasks.classification.task import Classification
+from fieldfit._teacher.evidence import Annotations
+from fieldfit._teacher.posterior import fit_teacher
+from fieldfit._teacher.selection import groups_of_suspects, images_to_label
 
 NEW = {"waste": "textile", "steel": "roll-mark", "signs": "keep-right"}
 LABELS, NEW_LABELS, SAMPLE = 50, 10, 150
 
 
+def task_of(bench: Bench, name: str) -> tuple[Task, Materials]:
+    (task,) = (task for task in pair_tasks(bench.data / "field") if task.name == name)
+    protocol = Protocol("field", scores_fresh=True)
+    return task, Materials(protocol, [task], bench.data / "field", bench.work, "auto")
+
+
 def materials(bench: Bench, name: str, seed: int) -> tuple[Any, Any, Any]:
     """The source model, the target and the fresh images."""
-    tasks = [task for task in pair_tasks(bench.data / "field") if task.name == name]
-    made = Materials(
-        Protocol("field", scores_fresh=True), tasks, bench.data / "field", bench.work, "auto"
-    )
-    return tuple(part(*tasks, seed) for part in (made.source_model, made.target, made.fresh))
+    task, made = task_of(bench, name)
+    return tuple(part(task, seed) for part in (made.source_model, made.target, made.fresh))
 
 
 def truth(images: LabelledImages) -> pd.Series:
@@ -109,6 +121,20 @@ def beyond(bench: Bench, pair: str, seed: int, further: int) -> dict[str, float]
     return {"accuracy": right(run.model, fresh).mean()}
 
 
+def guide_head(bench: Bench, pair: str, seed: int) -> dict[str, float]:
+    """The head of `--student guide` with 50 labels, on the arrays that `bench` keeps."""
+    task, made = task_of(bench, f"{pair}-plain")
+    arrays = arrays_of(made, task, Row(TEACHER, TEACHER), seed)
+    target, fresh = arrays.sides()
+    first = fit_teacher(target, arrays.originals, arrays.evidence)
+    rows = torch.tensor(images_to_label(first, groups_of_suspects(first, first.unknown.score)))
+    told = replace(arrays.evidence, annotations=Annotations(rows, arrays.truth[rows]))
+    labels = fit_teacher(target, arrays.originals, told).probabilities
+    slopes, levels = logistic_regression(target.guide, labels, 0 * labels, FINAL_PENALTY)
+    said = (fresh.guide @ slopes + levels).argmax(1)
+    return {"accuracy": float((said == arrays.truth[arrays.adapted :]).float().mean())}
+
+
 def guide_time(bench: Bench) -> dict[str, float]:
     """CPU seconds of the whole command on all of `waste`, with no cache, beside a bare script."""
 
@@ -134,6 +160,8 @@ def guide_time(bench: Bench) -> dict[str, float]:
 def main() -> None:
     bench = Bench(__doc__, seeds=1)
     bench.cell("guide-time", guide_time, bench)
+    for pair, seed in product(("blood", "plants", "signs", "solar", "steel", "waste"), range(3)):
+        bench.cell(f"guide-head {pair} {seed}", guide_head, bench, pair, seed)
     for seed in range(bench.arguments.seeds):
         for pair in NEW:
             bench.cell(f"new-class {pair} {seed}", new_class, bench, pair, seed)
