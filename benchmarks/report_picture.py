@@ -1,7 +1,7 @@
 """Photograph the top of the demo's report for the README. Needs `chromium` on PATH.
 
 fieldfit demo --out fieldfit-demo
-python benchmarks/report_picture.py fieldfit-demo/report.html docs/report.png
+python benchmarks/report_picture.py fieldfit-demo/with-labels/report.html docs/report.png
 """
 
 import argparse
