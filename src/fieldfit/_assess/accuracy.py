@@ -14,6 +14,7 @@ from fieldfit._assess.intervals import accuracy_interval
 from fieldfit._teacher.posterior import Teacher
 
 _FEWEST_IMAGES, _FEWEST_OF_A_CLASS = 10, 5
+_FEWEST_LABELS_OF_A_CLASS = 3  # with fewer, its interval is all from 0 to 1
 
 
 class Answers(NamedTuple):
@@ -59,7 +60,7 @@ def _estimate(teacher: Teacher, answers: Answers, only: int | None) -> dict[str,
         right, best = chances.gather(1, said[:, None])[:, 0], chances.amax(1)
         images = float(len(rows))
     else:
-        if not (labels := int((told == only).sum())):
+        if (labels := int((told == only).sum())) < _FEWEST_LABELS_OF_A_CLASS:
             return None
         chances = teacher.chances[rows]
         right, best = (chances[:, only] * (each == only) for each in (said, chances.argmax(1)))
