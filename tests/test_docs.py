@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from fieldfit._cli.commands import app
+from fieldfit._cli.main import app
 
 ROOT = Path(__file__).resolve().parents[1]
 README = ROOT / "README.md"
