@@ -71,7 +71,7 @@ def flattened(side: Predicted, unknown: Tensor, blanks: Tensor) -> Predicted:
     wanted = -_FLATTEST * unknown[:, None] * (logits - logits.mean(1, keepdim=True))
     change = least_squares(features, wanted, weights, has_bias(side.model), _PENALTY)
     model = with_head_moved(side.model, *change)
-    return Predicted(model, side.outputs._replace(logits=head_logits(model, side.features)))
+    return side.through_head_of(model)
 
 
 def with_energy(side: Predicted, unknown: Tensor, blanks: Tensor) -> Predicted:
@@ -85,7 +85,7 @@ def with_energy(side: Predicted, unknown: Tensor, blanks: Tensor) -> Predicted:
     slope, level = fit_offset(features, odds, 1 - unknown, weights, has_bias(model))
     model = with_readout(copy.deepcopy(model), replace(readout, centred=False, energy=True))
     set_common_offset(model, readout.temperature * slope, readout.temperature * level)
-    return Predicted(model, side.outputs._replace(logits=head_logits(model, side.features)))
+    return side.through_head_of(model)
 
 
 def chance_of_no_class(side: Predicted) -> Tensor:

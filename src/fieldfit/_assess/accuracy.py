@@ -43,8 +43,10 @@ def accuracy_estimate(
     if not can_estimate(teacher) or len(returned.rows) < _FEWEST_IMAGES:
         return None
 
+    top = teacher.chances.argmax(1)
+
     def both(only: int | None = None) -> dict[str, Any] | None:
-        after, before = (_estimate(teacher, answers, only) for answers in (returned, source))
+        after, before = (_estimate(teacher, top, answers, only) for answers in (returned, source))
         if only is not None and not teacher.target.source[:, only].any():  # an added class
             before = {"accuracy": 0.0, "interval": [0.0, 0.0]}
         return after and after | {"source": before}
@@ -53,7 +55,10 @@ def accuracy_estimate(
     return overall and overall | {"by_class": {name: both(k) for k, name in enumerate(classes)}}
 
 
-def _estimate(teacher: Teacher, answers: Answers, only: int | None) -> dict[str, Any] | None:
+def _estimate(
+    teacher: Teacher, top: Tensor, answers: Answers, only: int | None
+) -> dict[str, Any] | None:
+    """`top` has the teacher's own class for every image."""
     (rows, said), told = answers, teacher.evidence.annotations.labels
     if only is None:
         chances, labels = teacher.chances[rows], len(told)
@@ -62,9 +67,9 @@ def _estimate(teacher: Teacher, answers: Answers, only: int | None) -> dict[str,
     else:
         if (labels := int((told == only).sum())) < _FEWEST_LABELS_OF_A_CLASS:
             return None
-        chances = teacher.chances[rows]
-        right, best = (chances[:, only] * (each == only) for each in (said, chances.argmax(1)))
-        images = float(chances[:, only].sum())
+        chances = teacher.chances[rows, only]
+        right, best = (chances * (each == only) for each in (said, top[rows]))
+        images = float(chances.sum())
     if images < _FEWEST_OF_A_CLASS:
         return None
     accuracy, own = float(right.sum()) / images, float(best.sum()) / images

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from fieldfit._assess.confidence import calibrated_readout
 from fieldfit._core.contracts import Outputs
+from fieldfit._models.linear_head import head_logits
 from fieldfit._models.model import Model, Readout, readout_of
 from fieldfit._priors import Prior
 from fieldfit._teacher.ood import Unknown
@@ -41,6 +42,10 @@ class Predicted(NamedTuple):
         """Only a classifier has them."""
         assert self.outputs.features is not None
         return self.outputs.features
+
+    def through_head_of(self, model: Model) -> "Predicted":
+        """The outputs of a `model` that differs only in its linear head, without a pass."""
+        return Predicted(model, Outputs(head_logits(model, self.features), self.features))
 
     def calibrated(self, accuracy: float | None, rows: Tensor | None = None) -> Readout:
         """The read-out whose mean confidence on `rows` is `accuracy`, or else the model's own."""

@@ -65,12 +65,10 @@ def _transformers(arch: str, classes: int, folder: Path) -> RawModel:
     ):
         config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
         config.id2label, config.problem_type = {k: f"LABEL_{k}" for k in range(classes)}, None
-        network, report = transformers.AutoModelForImageClassification.from_pretrained(
+        network, report = transformers_folder.pretrained(
+            transformers.AutoModelForImageClassification,
             folder,
             config=config,
-            dtype=torch.float32,
-            output_loading_info=True,
-            use_kernels=False,
             ignore_mismatched_sizes=True,
         )
     missing = sorted(key for key in report["missing_keys"] if "classifier" not in key)

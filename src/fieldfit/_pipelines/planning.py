@@ -12,7 +12,7 @@ from fieldfit._core.progress import log
 from fieldfit._data.listing import Listing
 from fieldfit._features.guide import DEFAULT_GUIDE, Guide, Guides
 from fieldfit._methods.labelled import VIEW, with_labels
-from fieldfit._methods.registry import find_method, make_recipe
+from fieldfit._methods.registry import make_recipe
 from fieldfit._methods.student import AUTO
 from fieldfit._models.cutting import cut_model, widened
 from fieldfit._models.loading import load_model
@@ -78,7 +78,7 @@ def make_plan(request: ModelRequest, images: Listing, options: AdaptOptions) -> 
     method = options.method or (AUTO if options.source is None else task.source_methods[0])
     if options.method is None and method != AUTO:
         log.info(f"Using {method}, the default with --source for a segmenter.")
-    is_auto = find_method(method)[0] == AUTO
+    is_auto = isinstance(method, str) and method.lower() == AUTO
     added = _added_classes(options, model, task, is_auto)
     classes, all_classes = (*model.classes, *added), (*all_classes, *added)
     student = other_student(options, model, classes, task)

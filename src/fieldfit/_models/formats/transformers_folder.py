@@ -88,15 +88,20 @@ def from_weights(folder: Path, weights: Weights, classes: int | None, where: str
     return describe(network, folder)
 
 
-def _filled(kind: Any, folder: Path | None, where: str, **arguments: Any) -> Any:
-    network, report = kind.from_pretrained(
+def pretrained(kind: Any, folder: Path | None, **arguments: Any) -> tuple[Any, dict[str, Any]]:
+    """The network in 32 bits, and the report of the keys that did not fit."""
+    return kind.from_pretrained(
         folder,
         dtype=torch.float32,
         output_loading_info=True,
         use_kernels=False,  # on a GPU, they are code that is downloaded and run
-        ignore_mismatched_sizes=True,  # so that they are reported with the rest
         **arguments,
     )
+
+
+def _filled(kind: Any, folder: Path | None, where: str, **arguments: Any) -> Any:
+    # Sizes that differ are then reported with the rest.
+    network, report = pretrained(kind, folder, ignore_mismatched_sizes=True, **arguments)
     reshaped = [
         entry if isinstance(entry, str) else entry[0] for entry in report["mismatched_keys"]
     ]

@@ -15,7 +15,7 @@ from fieldfit._core.files import read_json
 from fieldfit._core.preprocessing import Preprocessing, PreprocessingOptions
 from fieldfit._core.progress import log
 from fieldfit._models import hub
-from fieldfit._models.formats import timm_folder
+from fieldfit._models.formats import timm_folder, transformers_folder
 from fieldfit._models.formats.raw_model import CONFIG
 from fieldfit._models.formats.transformers_folder import preprocessing_of, quiet_transformers
 from fieldfit._models.weights.files import WEIGHTS, folder_weights
@@ -136,12 +136,8 @@ def whole_transformer(
                 log.warning(
                     f"{name} has no image processor, so ImageNet's mean and std are assumed."
                 )
-            network, report = transformers.AutoModel.from_pretrained(
-                folder,
-                config=settings,
-                dtype=torch.float32,
-                output_loading_info=True,
-                use_kernels=False,
+            network, report = transformers_folder.pretrained(
+                transformers.AutoModel, folder, config=settings
             )
             missing = sorted(key for key in report["missing_keys"] if "pooler." not in key)
             refuse_misfits([missing, [], []], f"{name} lacks weights", "Choose another --arch.")

@@ -12,7 +12,6 @@ from fieldfit._models.linear_head import (
     has_bias,
     has_linear_head,
     has_single_logit,
-    head_logits,
     head_rows,
     with_head_moved,
 )
@@ -48,4 +47,4 @@ def with_absent_classes(student: Predicted, source: Model, teacher: Teacher) -> 
     model = with_head_moved(
         model, slopes, levels + absent * leads.quantile(min(theirs + _TAKEN, 1))
     )
-    return Predicted(model, student.outputs._replace(logits=head_logits(model, student.features)))
+    return student.through_head_of(model)

@@ -139,7 +139,7 @@ def _widened(plan: Plan, side: Predicted) -> Predicted:
     move_to(model, device_of(side.model))
     if not has_linear_head(model):
         return Predicted(model, plan.target.outputs(model))
-    return Predicted(model, Outputs(head_logits(model, side.features), side.features))
+    return side.through_head_of(model)
 
 
 def _with_fitted_head(
@@ -148,5 +148,4 @@ def _with_fitted_head(
     """On fixed features, from a head whose logits are `kept` times the present ones."""
     start, features = kept * side.outputs.logits[rows], side.features
     change = logistic_regression(features[rows], labels[rows], start, penalty, has_bias(side.model))
-    model = with_head_moved(side.model, *change, kept)
-    return Predicted(model, Outputs(head_logits(model, features), features))
+    return side.through_head_of(with_head_moved(side.model, *change, kept))
