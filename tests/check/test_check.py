@@ -183,7 +183,7 @@ def test_the_wrong_arguments_are_refused(gain, tmp_path):
     predictions = gain.path / "predictions.csv"
     for run, labels, more, message in [
         (gain, predictions, None, "own predictions"),
-        (gain, tmp_path, None, "is a folder"),
+        (gain, tmp_path, None, "are a folder"),
         (gain, predictions, 0, "--more is 0"),
         (tmp_path, predictions, None, "holds no run.json"),
         (SimpleNamespace(path=None), predictions, None, "needs a run's folder"),
@@ -285,7 +285,7 @@ def test_the_measurement_takes_the_estimates_place_in_the_report(digits, digit_m
 
     run, report = adapt(), tmp_path / "run/report.html"
     estimate = report.read_text()
-    assert all(str(name) in estimate for name in (digit_model, digits / "few", date.today()))
+    assert all(str(name) in estimate for name in (digit_model.name, ".../few", date.today()))
     assert estimate.index("What to do next") < estimate.index("Verdict:")
     truth = {path: Path(path).parent.name for path in run.predictions["path"]}
     table = filled(run.path / "to-check.csv", truth)

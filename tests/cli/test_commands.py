@@ -113,7 +113,8 @@ for command, status in {statuses}.items():
 
 
 def test_require_better_and_the_command_that_repeats_a_run(here, digits, capsys):
-    words = ["adapt", "model", str(digits / "source"), "--epochs", "1", "--seed", "4"]
+    (here / "clean").symlink_to(digits / "source")
+    words = ["adapt", "model", "clean", "--epochs", "1", "--seed", "4"]
     assert run([*words, "--out", "unshifted", "--require", "better"]) == 3
     assert "Verdict: unclear (an estimate" in capsys.readouterr().out
     command = json.loads((here / "unshifted/run.json").read_text())["command"]

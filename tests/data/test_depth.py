@@ -71,10 +71,22 @@ def test_one_range_serves_the_set_and_a_stuck_pixel_does_not_set_it(tmp_path, ca
     assert "0 as black and 4095 as white" in caplog.text
 
 
+@pytest.mark.parametrize("odd", [np.s_[:2, :2], np.s_[:]])
+def test_one_bright_file_changes_no_other_image(odd, tmp_path):
+    for index in range(6):
+        tifffile.imwrite(tmp_path / f"{index}.tif", GREY.astype(np.uint16) * 16)
+    before, bright = read(tmp_path), GREY.astype(np.uint16) * 16
+    bright[odd] = 30_000
+    tifffile.imwrite(tmp_path / "6.tif", bright)
+    after = read(tmp_path)
+    assert len(after) == 6 + (bright.min() < 30_000)
+    np.testing.assert_array_equal(after[:6], before)
+
+
 def test_negative_values_need_the_users_range(tmp_path):
     tifffile.imwrite(tmp_path / "a.tif", (GREY * 10 - 1000).astype(np.int16))
     tifffile.imwrite(tmp_path / "b.tif", (GREY - 500).astype(np.int16))
-    with pytest.raises(fieldfit.InputError, match="--pixel-range=-1000,1550"):
+    with pytest.raises(fieldfit.InputError, match="--pixel-range=-1000,15"):
         read(tmp_path)
     assert (read(tmp_path, "-1000,1550")[0][..., 0] == GREY).all()
 

@@ -78,7 +78,6 @@ def test_a_line_without_an_image_is_named(tmp_path):
     [
         "path,label,checked by\na.png,dog,ann\nb.png,cat,bob\n",
         "Site 3\n;Class;File\n0;dog;a.png\n1;cat;b.png\n",
-        "path,label,confidence,uncertainty,source_label\na.png,dog,1,0,cat\nb.png,cat,1,0,cat\n",
         "image\tspecies\na.png\tdog\nb.png\tcat\n",
     ],
 )
@@ -87,7 +86,9 @@ def test_a_tables_other_columns_are_no_part_of_the_label(tmp_path, text):
     assert named(list_labelled(tmp_path / "list.csv", None)) == ["dog", "cat"]
 
 
-@pytest.mark.parametrize("text", ["a.png,dog,ann\n", "a.png 3 0.9\n", "file,cat,dog\na.png,0,1\n"])
+@pytest.mark.parametrize(
+    "text", ["a.png,dog,ann\n", "a.png 3 0.9\n", "file,cat,dog\na.png,0.2,0.8\n"]
+)
 def test_unclear_columns_stop_only_a_command_that_needs_labels(tmp_path, text):
     (touch(tmp_path, "a.png") / "list.csv").write_text(text)
     assert list_images(tmp_path / "list.csv").names == ["a.png"]

@@ -1,5 +1,6 @@
 """Run by test_devices.py: every kind of job, on the CPU and then on the simulated accelerator."""
 
+import shutil
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -30,6 +31,9 @@ self_training = {
 labels = {
     f"{file.parent.name}/{file.name}": file.parent.name for file in sorted(few.rglob("*.png"))[::5]
 }
+(masks := scratch / "drawn").mkdir()
+for name in ("00.png", "01.png"):
+    shutil.copy(dusk / "masks" / name, masks)
 RUNS = [
     (digit_model, few, {"guide": guide, "prior": {"0": {"max": 0.2}}}),
     (digit_model, few, {"guide": guide, "source": few}),
@@ -43,7 +47,8 @@ RUNS = [
     (module, few, {"guide": guide, **own}),
     (digit_model, few, {"guide": guide, "labels": labels, "student": "dtn", "rate": 1e-5}),
     (digit_model, few, {"labels": labels | {next(iter(labels)): "x"}, "add_classes": "x"}),
-    (segmenter, dusk, {}),
+    (segmenter, dusk, {"guide": "none"}),
+    (segmenter, dusk, {"guide": guide, "labels": masks}),
     (segmenter, dusk, {"settings": {"spatial_prior": True}, **self_training}),
 ]
 save, decide = Checkpoint.save, classifier.decide
@@ -85,6 +90,7 @@ with Simulating():
         model = resumed(fieldfit.train, images, out=out, arch=arch, pretrained=False)
         assert device_of(model) == DEVICE
         fieldfit.evaluate(model, images, report=scratch / f"{images.name}.html")
+        assert not fieldfit.drift(model, images)["drifted"]
         fieldfit.predict(model, images, out=scratch / answers)
     fieldfit.predict(digit_model, few, scores=True)
     fieldfit.uncertainty(digit_model, few)

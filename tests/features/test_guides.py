@@ -12,6 +12,7 @@ import fieldfit
 from fieldfit._core.preprocessing import Preprocessing
 from fieldfit._data.listing import list_images
 from fieldfit._features.guide import Guides
+from fieldfit._models.networks.encoders import load_encoders
 from fieldfit._tables.descriptions import read_descriptions
 from fieldfit._tasks.classification.task import Classification
 from fieldfit._teacher.evidence import name_alignment
@@ -106,3 +107,28 @@ def test_descriptions_are_matched_by_name_and_need_a_guide_that_reads(
             read_descriptions(file, CLASSES)
     with pytest.raises(fieldfit.InputError, match="--describe is for a guide that reads text"):
         fieldfit.adapt(digit_model, digits / "few", describe={"0": "a ring"})
+
+
+@pytest.mark.parametrize("family", ["Dinov2WithRegisters", "DINOv3ViT"])
+def test_registers_are_no_patches(family, scenes, segmenter, tmp_path):
+    sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+    config = getattr(transformers, f"{family}Config")(**sizes, num_register_tokens=4)
+    getattr(transformers, f"{family}Model")(config).save_pretrained(tmp_path)
+    encoders = load_encoders(str(tmp_path), torch.device("cpu"))
+    pixels = torch.rand(1, 3, 2 * encoders.patch, 3 * encoders.patch)
+    assert encoders.images.patches(pixels).shape == (1, 6, 16)
+    run = fieldfit.adapt(segmenter, scenes / "dusk/images", guide=tmp_path, epochs=1)
+    assert len(run.predictions) == 8
+
+
+def test_naflex_gets_the_patches_that_its_processor_makes(tmp_path):
+    sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+    sizes |= {"intermediate_size": 16}
+    config = transformers.Siglip2Config(text_config=sizes, vision_config=sizes)
+    (network := transformers.Siglip2Model(config).eval()).save_pretrained(tmp_path)
+    (processor := transformers.Siglip2ImageProcessor(max_num_patches=16)).save_pretrained(tmp_path)
+    encoders, image = load_encoders(str(tmp_path), torch.device("cpu")), tiny.photo(64, 64)
+    assert encoders.preprocessing.size == (64, 64)
+    pixels = torch.tensor(np.array(image)).permute(2, 0, 1)[None] / 255
+    own = network.get_image_features(**processor(image, return_tensors="pt")).pooler_output
+    torch.testing.assert_close(encoders.images(pixels), own, atol=1e-4, rtol=1e-4)

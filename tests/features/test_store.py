@@ -55,7 +55,15 @@ def test_a_changed_row_is_computed_again(folder):
     assert computed() == 3
 
 
-@pytest.mark.parametrize("damage", [lambda data: b"x" * 5000, lambda data: data[:5000]])
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda data: b"x" * 5000,
+        lambda data: data[:5000],
+        lambda data: data.replace(b"TABLE f", b"\xff\xfeBLE f"),
+        lambda data: data.replace(b"checksum", b"chucksum"),
+    ],
+)
 def test_a_damaged_file_is_made_anew(folder, caplog, damage):
     computed()
     (file := next(folder.iterdir())).write_bytes(damage(file.read_bytes()))
@@ -77,14 +85,24 @@ def test_a_read_only_cache_is_still_read(folder, monkeypatch, caplog):
     assert "cannot be written" in caplog.text
 
 
-def test_the_rows_used_longest_ago_make_room(tmp_path, monkeypatch):
+def test_earlier_runs_make_room_and_a_run_that_outgrows_the_cache_finds_its_start(
+    tmp_path, monkeypatch
+):
     monkeypatch.setattr(store, "MOST_BYTES", 400_000)
     monkeypatch.setattr(store.time, "time", iter(range(10**6)).__next__)
-    rows = FeatureStore(tmp_path / "rows.db")
-    for number in range(1000):
-        rows.write({b"%d" % number: bytes(1000)})
-        rows.read([b"0"])
-    assert rows.read([b"0", b"1", b"999"]).keys() == {b"0", b"999"}
+
+    def hits(name):
+        rows, found = FeatureStore(tmp_path / "rows.db"), 0
+        for key in (b"%b %d" % (name, number) for number in range(600)):
+            if rows.read([key]):
+                found += 1
+            else:
+                rows.write({key: bytes(1000)})
+        return found
+
+    for name in (b"one", b"other"):
+        assert hits(name) == 0
+        assert hits(name) > 200
     assert (tmp_path / "rows.db").stat().st_size < 450_000
 
 

@@ -70,12 +70,12 @@ def test_auxiliary_heads_are_passed_over():
 @pytest.mark.parametrize("ending", [nn.Softmax(1), nn.LogSoftmax(1)])
 def test_logits_are_taken_before_a_final_activation(ending):
     network = classifier(ending)
-    assert_runs_as(load(network, classes=CLASSES), network[:-1])
+    assert_runs_as(load(network, classes=CLASSES, image_size=32), network[:-1])
 
 
 def test_a_single_logit_gives_its_sigmoid():
     network = classifier(nn.Flatten(0), outputs=1)
-    model = load(network, classes=["ok", "faulty"])
+    model = load(network, classes=["ok", "faulty"], image_size=32)
     batch = pixels(model)
     expected = network(model._standardised(batch)).sigmoid()
     torch.testing.assert_close(model(batch).logits.softmax(1)[:, 1], expected)
@@ -93,23 +93,23 @@ def test_a_convolution_before_the_pooling_is_a_head():
 def test_two_different_heads_need_a_choice_which_is_saved(tmp_path):
     network = TwoTasks().eval()
     with pytest.raises(InputError, match=r"several heads: defect\.1, colour.*--head"):
-        load(network, classes=CLASSES)
+        load(network, classes=CLASSES, image_size=32)
     with pytest.raises(InputError, match=r"'body' is not a head.*defect\.1, colour"):
-        load(network, classes=CLASSES, head="body")
-    assert load(network, classes=CLASSES, head="defect")._heads == ("defect.1",)
-    model = load(network, classes=CLASSES, head="colour")
+        load(network, classes=CLASSES, head="body", image_size=32)
+    assert load(network, classes=CLASSES, head="defect", image_size=32)._heads == ("defect.1",)
+    model = load(network, classes=CLASSES, head="colour", image_size=32)
     batch = pixels(model)
     torch.testing.assert_close(model(batch).logits, network(model._standardised(batch))["colour"])
     reopened(model, tmp_path, network=TwoTasks())
 
 
 def test_the_number_of_classes_can_decide_between_heads():
-    assert load(TwoTasks(colours=5), classes=list("abcde"))._heads == ("colour",)
+    assert load(TwoTasks(colours=5), classes=list("abcde"), image_size=32)._heads == ("colour",)
 
 
 def test_a_head_that_is_not_linear_runs_but_cannot_be_frozen(tmp_path):
     network = nn.Sequential(*classifier()[:-1], Cosine())
-    model = reopened(load(network, classes=CLASSES), tmp_path, network=network)
+    model = reopened(load(network, classes=CLASSES, image_size=32), tmp_path, network=network)
     assert_runs_as(model, network)
     assert model(pixels(model)).features.shape == (2, 8)
     with pytest.raises(InputError, match="--freeze-backbone"):

@@ -111,15 +111,14 @@ def test_a_processor_that_keeps_proportions_is_followed(tmp_path, shape, caplog)
         size={"height": 64, "width": 64}, keep_aspect_ratio=True
     )
     processor.save_pretrained(tmp_path)
-    used, image = preprocessing_of(None, tmp_path)[0], tiny.photo(*shape)
+    used, image = preprocessing_of(None, tmp_path)[0].preprocessing, tiny.photo(*shape)
     assert fit_frame(image, used).shape[:2] == processor(image)["pixel_values"][0].shape[1:]
     assert not caplog.text
 
 
-def test_a_processor_that_pads_is_a_warning(tmp_path, caplog):
+def test_a_processor_that_pads_is_noticed(tmp_path):
     transformers.DonutImageProcessor(size={"height": 64, "width": 64}).save_pretrained(tmp_path)
-    preprocessing_of(None, tmp_path)
-    assert "cannot copy" in caplog.text
+    assert not preprocessing_of(None, tmp_path)[0].copied
 
 
 def test_levit_adapts_though_it_caches_its_attention_biases():
@@ -132,7 +131,9 @@ def test_levit_adapts_though_it_caches_its_attention_biases():
         network(torch.randn(8, 3, 32, 32))
     network.eval()
     network(torch.rand(2, 3, 32, 32))
-    assert len(fieldfit.adapt(network, IMAGES, method="shot", epochs=1).predictions) == len(IMAGES)
+    assert len(
+        fieldfit.adapt(network, IMAGES, method="shot", epochs=1, mean=0.5, std=0.5).predictions
+    ) == len(IMAGES)
 
 
 def test_a_wrapped_timm_module_reopens(tmp_path):
@@ -162,6 +163,5 @@ def test_classes_in_the_wrong_order_are_noticed(tmp_path, caplog):
     options = {"image_size": 8, "resize": "squash", "mean": 0, "std": 1}
     assert fieldfit.evaluate(network, tmp_path, classes=order, **options)["accuracy"] == 1
     assert not caplog.text
-    fieldfit.evaluate(network, tmp_path, **options)
-    assert "ImageFolder sorts such folders in the order 0, 1, 10, 11, 2" in caplog.text
+    fieldfit.evaluate(network, tmp_path, classes=range(12), **options)
     assert "'2' is called '4'" in caplog.text

@@ -27,7 +27,7 @@ class SkipNet(nn.Module):
 def test_the_callers_module_and_random_numbers_are_left_alone():
     network = classifier().half().train().requires_grad_(False)
     before, generator = copy.deepcopy(network.state_dict()), torch.get_rng_state()
-    model = load(nn.DataParallel(network), classes=CLASSES)
+    model = load(nn.DataParallel(network), classes=CLASSES, image_size=32)
     assert torch.equal(generator, torch.get_rng_state())
     assert type(model.network) is nn.Sequential
     assert all(w.dtype == torch.float32 and w.requires_grad for w in model.network.parameters())
@@ -38,7 +38,9 @@ def test_the_callers_module_and_random_numbers_are_left_alone():
 
 
 def test_a_module_reopens_only_with_its_network(tmp_path):
-    reopened(load(classifier(), classes=CLASSES, mean=0.5), tmp_path, network=classifier())
+    reopened(
+        load(classifier(), classes=CLASSES, mean=0.5, image_size=32), tmp_path, network=classifier()
+    )
     with pytest.raises(InputError, match=r"load\(path, network="):
         load(tmp_path)
     with pytest.raises(InputError, match=r"wrong shape: 0\.weight"):
@@ -46,16 +48,16 @@ def test_a_module_reopens_only_with_its_network(tmp_path):
 
 
 def test_what_was_assumed_is_said(caplog):
-    assert load(classifier(), mean=0.5).classes == ("0", "1", "2")
+    assert load(classifier(), mean=0.5, image_size=32).classes == ("0", "1", "2")
     assert "--classes" in caplog.text
-    assert "--image-size 224x224 --resize squash --std 0.229,0.224,0.225" in caplog.text
+    assert "--resize squash --std 0.229,0.224,0.225" in caplog.text
     caplog.clear()
     load(classifier(), classes=CLASSES, image_size=32, resize="crop", mean=0, std=1)
     assert not caplog.text
 
 
 def test_grey_models_are_recognised():
-    assert load(classifier(channels=1), mean=0.1).preprocessing.mean == (0.1,)
+    assert load(classifier(channels=1), mean=0.1, image_size=32).preprocessing.mean == (0.1,)
     dense = nn.Sequential(nn.Flatten(), nn.Linear(28 * 28, 3))
     assert load(dense, image_size=28).preprocessing.channels == 1
 
@@ -84,10 +86,10 @@ def test_refusals(network, options, message):
 
 def test_a_timm_module_is_saved_as_timm_unless_it_was_changed(tmp_path):
     network = timm.create_model("test_resnet", num_classes=3)
-    reopened(load(network, classes=CLASSES), tmp_path / "own")
+    reopened(load(network, classes=CLASSES, image_size=160), tmp_path / "own")
     assert timm.create_model(f"local-dir:{tmp_path / 'own'}", pretrained=True).num_classes == 3
     network.act1 = nn.GELU()
-    save_model(load(network, classes=CLASSES), tmp_path / "changed")
+    save_model(load(network, classes=CLASSES, image_size=160), tmp_path / "changed")
     assert_runs_as(load(tmp_path / "changed", network=network), network)
     assert not (tmp_path / "changed" / "config.json").exists()
 
@@ -112,5 +114,5 @@ def test_a_segmenters_probabilities_survive_its_activation(activation, outputs):
 def test_a_state_dict_keeps_its_architecture_when_opened_with_a_network(tmp_path):
     network = timm.create_model("test_resnet", num_classes=3)
     torch.save(network.state_dict(), tmp_path / "weights.pt")
-    save_model(load(tmp_path / "weights.pt", arch="test_resnet"), tmp_path / "out")
+    save_model(load(tmp_path / "weights.pt", arch="test_resnet", image_size=32), tmp_path / "out")
     assert_runs_as(reopened(open_saved_model(tmp_path / "out", network), tmp_path / "b"), network)

@@ -26,7 +26,7 @@ NETWORKS = {
 
 @pytest.mark.parametrize("start", NETWORKS)
 def test_front_and_rest_make_the_network_and_only_the_rest_learns(start):
-    model = fieldfit.load(tiny.trained_looking(NETWORKS[start]()), image_size=32)
+    model = fieldfit.load(tiny.trained_looking(NETWORKS[start]()), image_size=32, mean=0.5, std=0.5)
     stage, pixels = last_stage(model, "it"), torch.rand(5, 3, 32, 32)
     assert stage.start.startswith(start.split("*")[0])
     assert stage.start.endswith(start.split("*")[-1])

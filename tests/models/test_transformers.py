@@ -45,7 +45,7 @@ def test_a_measured_processor_is_reproduced(family):
     processor = getattr(transformers, f"{family}ImageProcessor")()
     if family == "MobileViT":
         processor = type(processor)(size={"shortest_edge": 288})  # as the published models
-    preprocessing, blue_first = measure_processor(processor, 3)
+    preprocessing, blue_first, _ = measure_processor(processor, 3)
     model, image = Model(None, CLASSES, preprocessing), photo(400, 300)
     ours = model._standardised(prepared(model, image))
     theirs = processor(image, return_tensors="pt").pixel_values
@@ -54,13 +54,13 @@ def test_a_measured_processor_is_reproduced(family):
     assert difference.abs().mean() * max(preprocessing.std) < 2 / 255
 
 
-def test_a_distilled_vit_without_a_processor(tmp_path, caplog):
+def test_a_distilled_vit_without_a_processor(tmp_path):
     kind = transformers.DeiTForImageClassificationWithTeacher
     network = trained_looking(kind(transformers.DeiTConfig(**SMALL_VIT)))
     network.half().save_pretrained(tmp_path / "in")
-    model = reopened(load(tmp_path / "in"), tmp_path / "out")
+    model = reopened(load(tmp_path / "in", mean=0.5, std=0.5), tmp_path / "out")
     assert model._heads == ("cls_classifier", "distillation_classifier")
-    assert "assumed: --image-size 32x32" in caplog.text
+    assert model.preprocessing.size == (32, 32)
     assert_runs_as(model, network.float())
 
 
@@ -68,7 +68,10 @@ def test_a_module_or_its_state_dict_comes_back_as_a_folder(tmp_path):
     network = tiny.transformers_folder(tmp_path / "in")
     torch.save({f"model.{k}": v for k, v in network.state_dict().items()}, tmp_path / "w.ckpt")
     from_file = load(tmp_path / "w.ckpt", arch=str(tmp_path / "in"), classes=CLASSES)
-    for name, model in (("file", from_file), ("module", load(network, image_size=32))):
+    for name, model in (
+        ("file", from_file),
+        ("module", load(network, image_size=32, mean=0.5, std=0.5)),
+    ):
         assert_runs_as(reopened(model, tmp_path / name), network)
         assert_runs_as(model, type(network).from_pretrained(tmp_path / name))
 

@@ -54,20 +54,20 @@ def path(tmp_path):
         lambda weights: prefixed("module.", weights),
         lambda weights: prefixed("_orig_mod.module.", weights),
         lambda weights: {"net": weights, "optimizer": {"state": {0: {"step": torch.ones(1)}}}},
-        lambda weights: {"state_dict_ema": {"a.b": torch.ones(1, 1)}, "state_dict": weights},
+        lambda weights: {"state_dict_ema": weights, "state_dict": weights},
         lambda weights: {k: v for k, v in weights.items() if "num_batches" not in k},
         lightning,
     ],
 )
 def test_wrapped_checkpoints(wrap, network, path):
     torch.save(wrap(network.state_dict()), path)
-    assert_runs_as(load(path, arch="test_resnet", classes=CLASSES), network)
+    assert_runs_as(load(path, arch="test_resnet", image_size=32, classes=CLASSES), network)
 
 
 def test_half_precision_safetensors_come_back_as_a_plain_state_dict(network, tmp_path):
     halved = {k: v.half() if v.is_floating_point() else v for k, v in network.state_dict().items()}
     save_file(halved, tmp_path / "weights")
-    reopened(load(tmp_path / "weights", arch="test_resnet"), tmp_path / "out")
+    reopened(load(tmp_path / "weights", arch="test_resnet", image_size=32), tmp_path / "out")
     saved = load_file(tmp_path / "out" / "model.safetensors")
     torch.testing.assert_close(saved, halved, check_dtype=False)
     assert saved["fc.weight"].dtype == torch.float32
@@ -77,12 +77,12 @@ def test_code_in_a_file_runs_only_when_trusted(network, path, tmp_path):
     mark = tmp_path / "ran"
     content = {"state_dict": network.state_dict(), "extra": MakesAFolder(mark)}
     torch.save(content, path)
-    assert_runs_as(load(path, arch="test_resnet"), network)
+    assert_runs_as(load(path, arch="test_resnet", image_size=32), network)
     torch.save(content, path, _use_new_zipfile_serialization=False)
     with pytest.raises(InputError, match="--trust-pickle"):
-        load(path, arch="test_resnet")
+        load(path, arch="test_resnet", image_size=32)
     assert not mark.exists()
-    load(path, arch="test_resnet", trust_pickle=True)
+    load(path, arch="test_resnet", image_size=32, trust_pickle=True)
     assert mark.exists()
 
 
@@ -91,7 +91,7 @@ def test_a_whole_pickled_module_needs_trust(path):
     torch.save(network, path)
     with pytest.raises(InputError, match="--trust-pickle"):
         load(path, arch="resnet18")
-    assert_runs_as(load(path, trust_pickle=True), network)
+    assert_runs_as(load(path, trust_pickle=True, image_size=32), network)
 
 
 @pytest.mark.parametrize(
@@ -101,13 +101,16 @@ def test_a_whole_pickled_module_needs_trust(path):
         (lambda w: w | {"extra.weight": torch.ones(2)}, r"unexpected: extra\.weight"),
         (lambda w: prefixed("body.", w) | {"fc.weight": w["fc.weight"]}, r"unexpected: fc\.weight"),
         (lambda w: w | {"bn1.bias": torch.ones(1)}, r"wrong shape: bn1\.bias"),
-        (lambda w: {"teacher": w, "student": w}, "several sets of weights: teacher, student"),
+        (
+            lambda w: {"teacher": w, "student": {"a.b": torch.ones(1, 1)}},
+            "several sets of weights: teacher, student",
+        ),
     ],
 )
 def test_weights_that_do_not_fit_are_refused(change, message, network, path):
     torch.save(change(network.state_dict()), path)
     with pytest.raises(InputError, match=message):
-        load(path, arch="test_resnet", classes=CLASSES)
+        load(path, arch="test_resnet", image_size=32, classes=CLASSES)
 
 
 def test_other_mistakes(network, path):
@@ -122,7 +125,7 @@ def test_other_mistakes(network, path):
     for content in (path.read_bytes()[:5000], b"", b"some text"):
         path.write_bytes(content)
         with pytest.raises(InputError, match=r"weights\.pt is damaged"):
-            load(path, arch="test_resnet")
+            load(path, arch="test_resnet", image_size=32)
 
 
 def test_a_grey_torchvision_model_with_a_replaced_head(path, tmp_path, caplog):

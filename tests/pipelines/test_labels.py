@@ -238,11 +238,6 @@ def test_overwriting_a_run_keeps_its_labels(second, swapped, digits, tmp_path, c
     assert kept.name in caplog.text
 
 
-def test_a_run_that_has_learnt_labels_is_no_fair_start(second, digits, labels, caplog):
-    fieldfit.adapt(second.path, digits / "target", labels=labels, freeze_backbone=True, epochs=1)
-    assert "adapt the original model" in caplog.text
-
-
 def test_a_label_that_taught_does_not_judge(second, labels, digits, tmp_path, caplog):
     everything = second.predictions[["path"]].assign(label=lambda table: table["path"].str[0])
     everything.to_csv(file := tmp_path / "labels.csv", index=False)

@@ -64,15 +64,21 @@ def test_only_the_sheet_is_scored_and_its_interval_holds_the_truth(
     assert "random" not in caplog.text
 
 
-def test_labels_that_are_not_random_are_warned_of(digit_model, digits, sheet, caplog):
+def test_an_interval_needs_a_random_sheet_and_allows_for_skips(digit_model, digits, sheet):
+    def scores(labels, **options):
+        return fieldfit.evaluate(digit_model, digits / "target", labels=labels, **options)
+
     table = pd.read_csv(sheet, dtype=str)
-    fieldfit.evaluate(digit_model, digits / "target", labels=table[:50])
-    assert not caplog.text
-    fieldfit.evaluate(digit_model, digits / "target", labels=table[table["label"] < "5"])
-    assert "chosen at random" in caplog.text
-    skipping = table.assign(label=table["label"].where(table["label"] < "5", ""))
-    fieldfit.evaluate(digit_model, digits / "target", labels=skipping)
-    assert "rows were skipped" in caplog.text
+    low, high = scores(table)["interval"]
+    assert scores(table[:50])["interval"]
+    assert scores(table[:50].drop(columns="id"))["interval"]
+    assert scores(chosen := table[table["label"] < "5"])["interval"] is None
+    with pytest.raises(fieldfit.InputError, match="can promise nothing"):
+        scores(chosen, precision=0.9)
+    easy = right(digit_model, digits / "target", table["path"]).query("right")["path"]
+    skipping = scores(table.assign(label=table["label"].where(table["path"].isin(easy), "")))
+    assert skipping["accuracy"] == 1
+    assert skipping["interval"][0] < (low + high) / 2
 
 
 def test_two_models_are_compared_on_images_that_taught_neither(digit_model, digits, sheet, taught):
@@ -84,14 +90,12 @@ def test_two_models_are_compared_on_images_that_taught_neither(digit_model, digi
     assert scores["against"]["verdict"] == "worse"
 
 
-def test_a_taught_image_is_known_under_another_name(digits, sheet, taught, tmp_path, caplog):
+def test_a_taught_image_is_known_under_another_name(digits, sheet, taught, tmp_path):
     first = Path(pd.read_csv(sheet)["path"][0])
     (folder := tmp_path / first.parent).mkdir()
     shutil.copy(digits / "target" / first, folder / "new.png")
-    assert fieldfit.evaluate(taught, tmp_path)["n"] == 1
-    assert "learnt the labels of 1 of" in caplog.text
     with pytest.raises(fieldfit.InputError, match="none can also judge"):
-        fieldfit.evaluate(taught, tmp_path, precision=0.9)
+        fieldfit.evaluate(taught, tmp_path)
 
 
 def test_a_run_without_lessons_knows_its_taught_paths(digits, sheet, taught, tmp_path):

@@ -1,22 +1,16 @@
 """The labelling page, used by keyboard in a real browser."""
 
-import os
-import shlex
-import subprocess
-
 import pandas as pd
 import pytest
 from PIL import Image
 from report.synthetic import AWKWARD, numbered
 
-from fieldfit._report.label_page import NEXT_RUN, RUN, SAVED, LabelSheet, write_label_page
+from fieldfit._report.label_page import LabelSheet, write_label_page
 from fieldfit._tables import read_table, write_table
 
 CLASSES = ["ok", "scratch", "dent", "stain"]
 PATHS = [f"site/{k}.png" for k in range(5)]
-TEACH = ["fieldfit", "adapt", RUN, "my images", "--labels", SAVED, "--out", NEXT_RUN]
-CHECK = ["fieldfit", "check", RUN, SAVED]
-SHEETS = [LabelSheet("check", PATHS[3:], CHECK), LabelSheet("label", PATHS, TEACH)]
+SHEETS = [LabelSheet("check", PATHS[3:]), LabelSheet("label", PATHS)]
 CELLS = ["=SUM(1)", "'-1", "a,\"b\";'c'", "two\nlines\rthree", "\u202egnp\u200f.x", "<!--<script>"]
 PHONE = {"width": 360, "height": 740}
 
@@ -104,60 +98,27 @@ def test_labels_are_given_changed_kept_and_saved(page, tmp_path):
     first = saved(page, tmp_path)
     assert first.read_text().startswith("path,label\nsite/0.png,scratch\nsite/1.png,\n")
     assert labels(first) == ["scratch", "", "no class", "dent", ""]
-    filled = {RUN: str(run), SAVED: f"~/Downloads/{first.name}", NEXT_RUN: f"{run}-2"}
-    assert shlex.split(page.inner_text("#command")) == [filled.get(word, word) for word in TEACH]
-    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
-    press(page, "Enter")
-    page.wait_for_selector("#copied:has-text('Copied')")
-    assert page.evaluate("navigator.clipboard.readText()") == page.inner_text("#command")
 
     press(page, "ArrowLeft", "1")
     assert page.is_visible("#stale")
-    assert page.is_hidden("#command")
+    assert page.is_hidden("#saved")
     press(page, "ArrowRight")
     second = saved(page, tmp_path, "Enter")  # the end leaves the focus on Save
     assert second.name != first.name
-    assert second.name in page.inner_text("#command")
+    assert second.name in page.inner_text("#saved")
 
     tab_to(page, "sheet-check")
     press(page, "Enter", "4")
     assert page.is_visible("#purpose-check")
     assert saved(page, tmp_path).read_text() == "path,label\nsite/3.png,stain\nsite/4.png,\n"
-    assert shlex.split(page.inner_text("#command"))[:3] == ["fieldfit", "check", str(run)]
 
     page.goto(written(tmp_path / "other", CLASSES[::-1]).as_uri())
     assert page.inner_text("#count") == "0 labelled"
 
 
-def test_a_shell_reads_the_command_as_meant(page, tmp_path):
-    words = ["", "~", "$HOME `id` *", "caf\udce9 💀", "two\nlines"]
-    sheet = LabelSheet("label", PATHS, ["printf", r"%s\0", SAVED, NEXT_RUN, *words])
-    page.goto(written(tmp_path / "run-9", sheets=[sheet]).as_uri())
-    name = saved(page, tmp_path).name
-    press(page, "Shift+Tab", "Control+a")
-    page.keyboard.type("~/n 1's/")  # keys that would label an image elsewhere
-    page.reload()
-    assert page.inner_text("#count") == "0 labelled"
-    command = page.text_content("#command")
-    output = subprocess.check_output(["/bin/sh", "-c", command], env={"HOME": "/home/me"})
-    expected = [f"/home/me/n 1's/{name}", str(tmp_path / "run-10"), *words]
-    assert os.fsdecode(output).split("\0")[:-1] == expected
-
-    for url, folders in {
-        "file:///C:/My%20runs/a-2/label.html": ["C:/My runs/a-2", "C:/My runs/a-3"],
-        "file://share/runs/a-1/label.html": ["//share/runs/a-1", "//share/runs/a-1-2"],
-        "file:///2025-03-14/label.html?a/b#c/d": ["/2025-03-14", "/2025-03-14-2"],
-        "https://example.org/a/label.html": ["RUN", "RUN-2"],
-    }.items():
-        both = "url => [runFolder(new URL(url)), nextFolder(runFolder(new URL(url)))]"
-        assert page.evaluate(both, url) == folders
-    undecodable = "quoted(runFolder(new URL('file:///caf%E9%20x/label.html')))"
-    assert page.evaluate(undecodable) == r"""'/caf'"$(printf '\351')"' x'"""
-
-
 @pytest.mark.parametrize("names", [AWKWARD, [*CELLS, "caf\udce9"]], ids=["markup", "cells"])
 def test_awkward_names_stay_text_and_come_back_as_the_tables_give_them(page, tmp_path, names):
-    page.goto(written(tmp_path, names, [LabelSheet("label", names, [*CHECK, *names])]).as_uri())
+    page.goto(written(tmp_path, names, [LabelSheet("label", names)]).as_uri())
     assert names[0] in page.inner_text("#classes")
     assert "\u202e" not in page.inner_text("#classes")
     press(page, *"1234567", "ArrowLeft")
@@ -201,7 +162,7 @@ def test_digits_are_their_own_keys_and_a_held_key_labels_once_without_storage(pa
 
 
 def test_an_empty_sheet_says_so_and_two_tabs_share_their_labels(page, tmp_path):
-    file = written(tmp_path, sheets=[LabelSheet("label", [], TEACH), SHEETS[0]])
+    file = written(tmp_path, sheets=[LabelSheet("label", []), SHEETS[0]])
     page.goto(file.as_uri())
     press(page, "1", "ArrowRight")
     assert "Nothing is left to label" in page.inner_text("#empty:visible")

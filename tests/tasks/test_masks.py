@@ -6,7 +6,7 @@ from support import save
 from fieldfit import InputError
 from fieldfit._data.listing import list_images
 from fieldfit._tasks.segmentation.layouts import CITYSCAPES, list_frames
-from fieldfit._tasks.segmentation.masks import MaskCache
+from fieldfit._tasks.segmentation.masks import MaskCache, Numbering
 from fieldfit._tasks.training_set import list_training_set
 
 MASK = np.array([[0, 1, 2], [2, 255, 0]], np.uint8)
@@ -17,7 +17,7 @@ TABLE = "a 10 20 30\nb 200 0 0\nc 0 200 0\n"
 
 
 def read(root, classes):
-    return MaskCache(list_frames(root), [0], [(2, 3)], classes)[0].tolist()
+    return MaskCache(list_frames(root), [0], [(2, 3)], Numbering(classes))[0].tolist()
 
 
 def folder(root, mask, classes="a\nb\nc\n"):
@@ -81,7 +81,9 @@ def several(root, masks, classes):
         save(root / f"masks/{index}.png", mask)
     (root / "classes.txt").write_text(classes)
     frames = list_frames(root)
-    cache = MaskCache(frames, range(len(masks)), [(2, 3)] * len(masks), frames.class_names())
+    cache = MaskCache(
+        frames, range(len(masks)), [(2, 3)] * len(masks), Numbering(frames.class_names())
+    )
     return [cache[index].tolist() for index in range(len(masks))]
 
 
@@ -117,7 +119,7 @@ def test_pixels_are_counted_and_an_absent_class_is_a_warning(tmp_path, caplog):
 )
 def test_classes_may_count_from_one(tmp_path, classes, reduces):
     frames = list_frames(folder(tmp_path, MASK, classes))
-    truth = MaskCache(frames, [0], [(2, 3)], "ab", reduces)[0]
+    truth = MaskCache(frames, [0], [(2, 3)], Numbering("ab", reduces))[0]
     assert truth.tolist() == [[255, 0, 1], [1, 255, 255]]
 
 

@@ -7,7 +7,7 @@ from fieldfit._data.cache import ImageCache
 from fieldfit._data.fitting import fit_frame
 from fieldfit._tasks.segmentation import tiles
 from fieldfit._tasks.segmentation.layouts import list_frames
-from fieldfit._tasks.segmentation.masks import MaskCache
+from fieldfit._tasks.segmentation.masks import MaskCache, Numbering
 from fieldfit._tasks.segmentation.streams import FrameStream, SpatialPrior
 from fieldfit._tasks.segmentation.task import Segmentation
 from fieldfit.parts import Batch, Outputs
@@ -28,7 +28,7 @@ def stream(scenes):
     frames = list_frames(scenes / "day")
     preprocessing = Preprocessing(resize="none", augment=("crop", "flip"), window=(32, 32))
     cache = ImageCache(frames.listing, preprocessing, fit_frame)
-    masks = MaskCache(frames, cache.places, cache.full_sizes, frames.classes.names)
+    masks = MaskCache(frames, cache.places, cache.full_sizes, Numbering(frames.classes.names))
     return FrameStream(cache, preprocessing, "cpu", masks)
 
 

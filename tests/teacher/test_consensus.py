@@ -87,6 +87,13 @@ def test_a_true_prior_is_met_and_a_wrong_one_is_set_aside():
     assert wrong.probabilities.equal(world.teacher().probabilities)
 
 
+def test_an_even_prior_does_not_split_a_target_of_one_class():
+    world = World(kinds=1, lead=3)
+    teacher = world.teacher(prior={name: {"count": 1} for name in "abcdef"})
+    assert teacher.prior_used is False
+    assert world.accuracy(teacher.probabilities) >= world.accuracy(world.logits)
+
+
 def test_the_prior_moves_the_shares_no_further_than_it_must():
     scores, prior = torch.rand(200, 3) + 0.1, read_prior({"a": {"min": 0.5}}, "abc", 0)
     met = consensus.meeting(scores, prior)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from fieldfit._api.keywords import command_words, repeating_command
+from fieldfit._api.keywords import repeating_command
 from fieldfit._api.measuring import evaluate
 from fieldfit._api.training import adapt, train
 from fieldfit._core.files import PathLike
@@ -57,12 +57,7 @@ def demo(
         log.info("Training on clean handwritten digits.")
         train(source, out=model, arch="lenet", seed=seed, device=device, overwrite=True)
         log.info("Adapting to other digits, through a simulated worse camera. No label is read.")
-        again = command_words(
-            adapt, {"model": model, "images": target, "seed": seed}, absolute=True
-        )
-        options = AdaptOptions(
-            command=command, next_command=again, training=training, inference=inference
-        )
+        options = AdaptOptions(command=command, training=training, inference=inference)
         run = pipeline.adapt(ModelRequest(model), list_images(target), options, folder)
     before, after = (evaluate(m, target, device=device)["accuracy"] for m in (model, run.model))
 

@@ -4,16 +4,15 @@ import inspect
 import os
 import shlex
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import fields
 from functools import wraps
 from numbers import Real
-from pathlib import Path
 from typing import Any, ParamSpec, TypedDict, TypeVar
 
+from fieldfit._core import options
 from fieldfit._core.errors import suggestion
 from fieldfit._core.files import PathLike
 from fieldfit._core.options import ModelRequest
-from fieldfit._core.preprocessing import PreprocessingOptions
+from fieldfit._core.sharing import shareable
 
 _NOT_REPEATED = ("out", "resume", "overwrite")
 _PATHS = ("prior", "source", "classes", "guide", "describe", "student")
@@ -35,6 +34,7 @@ class ModelKeywords(PreprocessingKeywords, total=False):
     arch: str | None
     classes: PathLike | Sequence[str] | None
     head: str | None
+    weights: str | None
     channel_order: str | None
     trust_pickle: bool
 
@@ -60,10 +60,7 @@ def with_keywords(function: Callable[_Parameters, _Result]) -> Callable[_Paramet
 
 
 def model_request(model: Any, keywords: Mapping[str, Any], **others: Any) -> ModelRequest:
-    given = {**keywords, **others}
-    names = given.keys() & {each.name for each in fields(PreprocessingOptions)}
-    options = PreprocessingOptions(**{name: given.pop(name) for name in names})
-    return ModelRequest(model.model if _is_run(model) else model, options=options, **given)
+    return options.model_request(model.model if _is_run(model) else model, {**keywords, **others})
 
 
 def _is_run(model: Any) -> bool:
@@ -80,18 +77,17 @@ def stored_at(model: Any) -> Any:
 
 
 def repeating_command(function: Callable[..., Any], arguments: Mapping[str, Any]) -> str:
-    return shlex.join([*command_words(function, arguments), "--out", "repeated-run"])
+    """As a run records it."""
+    return shlex.join(
+        [*map(shareable, command_words(function, arguments)), "--out", "repeated-run"]
+    )
 
 
-def command_words(
-    function: Callable[..., Any], arguments: Mapping[str, Any], absolute: bool = False
-) -> list[str]:
+def command_words(function: Callable[..., Any], arguments: Mapping[str, Any]) -> list[str]:
     """What only Python can hold, such as a module or a dict, stands as its name in capitals."""
 
     def path(name: str, value: Any) -> str:
-        if not isinstance(value, str | os.PathLike):
-            return name.upper()
-        return str(Path(value).absolute() if absolute and os.access(value, os.F_OK) else value)
+        return str(value) if isinstance(value, str | os.PathLike) else name.upper()
 
     words = ["fieldfit", function.__name__]
     for name, parameter in inspect.signature(function).parameters.items():

@@ -1,15 +1,13 @@
 """`fieldfit.sample` and `evaluate`."""
 
 import os
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
 from fieldfit._api.keywords import (
     ModelKeywords,
-    command_words,
     model_request,
     several,
     stored_at,
@@ -17,7 +15,7 @@ from fieldfit._api.keywords import (
 )
 from fieldfit._core.errors import InputError
 from fieldfit._core.files import PathLike, check_output_file
-from fieldfit._core.options import EvaluateOptions, InferenceOptions, ModelRequest
+from fieldfit._core.options import EvaluateOptions, InferenceOptions, ModelRequest, WeightsFile
 from fieldfit._core.output_folder import OutputFolder
 from fieldfit._data.listing import list_images
 from fieldfit._report.marker import check_replaceable_report
@@ -46,12 +44,10 @@ def sample(
     if not (isinstance(count, Integral) and 1 <= count <= _MOST_SAMPLED):
         raise InputError(f"--count is {count!r}. Give a whole number from 1 to {_MOST_SAMPLED:,}.")
     request, listing = model_request(model, keywords), list_images(images)
-    arguments = {"model": stored_at(model), "images": images, **keywords}
-    command = command_words(evaluate, arguments, absolute=True)
     with OutputFolder(out, overwrite=overwrite, inputs=[stored_at(model), images]) as folder:
         from fieldfit._pipelines import measuring as pipeline
 
-        return pipeline.sample(request, listing, count, command, folder)
+        return pipeline.sample(request, listing, count, folder)
 
 
 @with_keywords
@@ -87,8 +83,8 @@ def evaluate(
         certainty: The chance with which that threshold keeps its promise.
         report: An HTML page to write, with the reliability curve and the confusion matrix.
     """
-    request, tables = model_request(model, keywords), [] if labels is None else several(labels)
-    rival = None if against is None else _rival(against, request)
+    request, rival = _both_models(model, against, keywords)
+    tables = [] if labels is None else several(labels)
     options = EvaluateOptions(tables, rival, precision, certainty, report)
     inference = InferenceOptions(device, batch_size, test_scales, test_flip)
     listing = list_images(images)
@@ -101,16 +97,15 @@ def evaluate(
     return pipeline.evaluate(request, images, listing, inference, options)
 
 
-def _rival(against: Any, request: ModelRequest) -> ModelRequest:
-    """The options that say how to open a model are the first one's, unless both are bare files."""
-    files = [
-        isinstance(m, str | os.PathLike) and Path(m).is_file() for m in (request.model, against)
-    ]
-    if all(files):
-        return replace(request, model=against)
-    if files[1]:
-        raise InputError(
-            f"--against {against} is a single file, and --arch and --classes describe the first "
-            "model only. Swap the two models."
-        )
-    return model_request(against, {"trust_pickle": request.trust_pickle})
+def _both_models(
+    model: Any, against: Any, keywords: Mapping[str, Any]
+) -> tuple[ModelRequest, ModelRequest | WeightsFile | None]:
+    """The options that say how to open a model are for each weights file, or else the first."""
+    first, second = (
+        isinstance(m, str | os.PathLike) and Path(m).is_file() for m in (model, against)
+    )
+    trusting = {"trust_pickle": keywords.get("trust_pickle", False)}
+    if second and not first:
+        return model_request(model, trusting), WeightsFile(against, keywords)
+    rival = None if against is None else model_request(against, keywords if second else trusting)
+    return model_request(model, keywords), rival

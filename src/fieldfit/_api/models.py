@@ -27,8 +27,9 @@ def load(
     Args:
         model: A model folder, a run, a hub name, a weights file or a `torch.nn.Module`.
         arch: The architecture of a weights file, such as `resnet18` or `smp:Unet:resnet34`.
-        classes: The class names in the order of the outputs, or a file with one a line.
-        head: The layer that gives the logits, where a model has several.
+        classes: The class names in the order of the outputs: a list, NAME,NAME or a file.
+        head: The layer or the output that gives the logits, where a model has several.
+        weights: The set of weights to take, where a file has several, such as `state_dict_ema`.
         channel_order: `bgr` for a model that reads blue first. `mean` and `std` then do too.
         network: A module to put the weights into, for an architecture of your own.
         trust_pickle: Let a weights file run code as it is read.

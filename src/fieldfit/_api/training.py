@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, Unpack
 from fieldfit._api.keywords import (
     ModelKeywords,
     PreprocessingKeywords,
-    command_words,
     model_request,
     repeating_command,
     several,
@@ -16,7 +15,14 @@ from fieldfit._api.keywords import (
     with_keywords,
 )
 from fieldfit._core.files import PathLike
-from fieldfit._core.options import GUIDE, SAME, AdaptOptions, InferenceOptions, TrainingOptions
+from fieldfit._core.options import (
+    GUIDE,
+    SAME,
+    AdaptOptions,
+    InferenceOptions,
+    TrainingOptions,
+    file_or_names,
+)
 from fieldfit._core.output_folder import OutputFolder
 from fieldfit._core.preprocessing import PreprocessingOptions
 from fieldfit._data.listing import list_images
@@ -58,7 +64,7 @@ def train(
     options = options if freeze_backbone else replace(options, train="all")
     inference = InferenceOptions(device, batch_size)
     preprocessing = PreprocessingOptions(augment=augment, **keywords)
-    labelled = list_training_set(images, classes)
+    labelled = list_training_set(images, classes := file_or_names(classes))
     with OutputFolder(out, overwrite=overwrite, resume=resume, inputs=[images, classes]) as folder:
         from fieldfit._pipelines import train as pipeline
 
@@ -132,7 +138,6 @@ def adapt(
         tables,
         calibrate,
         repeating_command(adapt, arguments),
-        command_words(adapt, arguments | {"labels": None}, absolute=True),
         TrainingOptions(
             epochs, batch_size, rate, optimiser, freeze_backbone, seed, bfloat16, train
         ),

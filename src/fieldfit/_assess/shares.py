@@ -75,9 +75,9 @@ def prior_warnings(before: np.ndarray, prior: Prior | None, prior_used: bool | N
     warnings = []
     if prior_used is False:
         warnings.append(
-            "The images contradict the prior, so it was not applied: meeting it would give "
-            "similar images different classes. Check the prior, or enforce it with "
-            "--method eks."
+            "The images contradict the prior, so it was not applied: meeting it would overrule "
+            "much of what the model sees. Check the prior. If it is right, label some images, or "
+            "enforce it with --method eks."
         )
     elif (
         prior is not None

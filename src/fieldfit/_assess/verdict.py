@@ -103,7 +103,8 @@ class Assessment:
     """What a run found out about its two models.
 
     The accuracies are estimates, or None where there is none. `refusal` holds any reasons for a
-    guarded method to return its source model.
+    guarded method to return its source model. Without labels, the accuracy could be anything from
+    its estimate up to `most_accuracy`.
     """
 
     verdict: Verdict
@@ -111,3 +112,4 @@ class Assessment:
     source_accuracy: float | None
     refusal: Sequence[str] = ()
     on_labels: LabelFindings | None = None
+    most_accuracy: float | None = None

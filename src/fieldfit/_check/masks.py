@@ -8,7 +8,7 @@ from fieldfit._check.sample import Sample
 from fieldfit._core.task import IGNORED
 from fieldfit._tasks.segmentation.layouts import LabelledFrames
 from fieldfit._tasks.segmentation.maps import read_written_map
-from fieldfit._tasks.segmentation.masks import MaskCache
+from fieldfit._tasks.segmentation.masks import MaskCache, Numbering
 
 _ADAPTED, _SOURCE = "masks", "source-masks"
 
@@ -17,7 +17,8 @@ def score_masks(frames: LabelledFrames, rows: Sequence[int], sample: Sample) -> 
     """A row for each mask: its shares of pixels repaired, broken, and not ignored."""
     names = sample.predictions["mask"].iloc[list(rows)].tolist()
     sizes = [read_written_map(sample.folder / _ADAPTED / name).shape[:2] for name in names]
-    truths = MaskCache(frames, range(len(names)), sizes, sample.classes, sample.reduces_labels)
+    numbering = Numbering(sample.classes, sample.reduces_labels, sample.renumbered)
+    truths = MaskCache(frames, range(len(names)), sizes, numbering)
     shares = []
     for index, name in enumerate(names):
         truth = truths[index]

@@ -14,10 +14,11 @@ from fieldfit._core.files import read_json
 from fieldfit._core.output_folder import amend_output
 from fieldfit._core.progress import log
 from fieldfit._core.task import CLASSIFICATION, SEGMENTATION
+from fieldfit._data.labels.given import given_entries, read_labels
+from fieldfit._data.labels.matching import ImageNames
 from fieldfit._report.measured import with_measurement
-from fieldfit._tables import Table, read_table
 from fieldfit._tables.cells import fold
-from fieldfit._tables.labels import Names, class_of, no_class_word, read_labels
+from fieldfit._tables.labels import Names, class_of, no_class_word
 from fieldfit._tasks.segmentation.annotation.finding import DrawnMasks
 
 
@@ -77,16 +78,11 @@ def update_report(run: Path, result: Mapping[str, Any]) -> None:
 
 
 def _from_table(file: Path, sample: Sample) -> _Labelled:
-    if file.is_dir():
-        raise InputError(
-            f"{file} is a folder, and {sample.folder} classifies images. Fill in "
-            f"{sample.folder / 'to-check.csv'}, and give that. evaluate takes class folders."
-        )
-    table, paths = read_table(file, columns=("path", "label")), sample.predictions["path"].tolist()
-    found = read_labels([table], paths + sample.taught, sample.classes, sample.folder)
+    paths = sample.predictions["path"].tolist()
+    images = ImageNames(paths + sample.taught, sample.site)
+    found = read_labels([given_entries(file)], images, sample.classes, sample.folder)
     truth = {row: label for row, label in found.classes.items() if row < len(paths)}
     _leave_out_taught(len(found.classes) - len(truth), bool(truth), file, sample)
-    _refuse_own_predictions(table, truth, sample)
     rows = _random_rows(truth, {row for row in found.listed if row < len(paths)}, file, sample)
     true = np.array([truth[row] for row in rows])
     before, after = (true == _model_labels(sample, own, rows) for own in ("source_label", "label"))
@@ -156,13 +152,3 @@ def _leave_out_taught(count: int, others: bool, file: Path, sample: Sample) -> N
 def _model_labels(sample: Sample, column: str, rows: Sequence[int]) -> list[int]:
     names, where = Names(sample.classes, fold), str(sample.folder / "predictions.csv")
     return [class_of(cell, names, where) for cell in sample.predictions[column].iloc[list(rows)]]
-
-
-def _refuse_own_predictions(table: Table, truth: dict[int, int], sample: Sample) -> None:
-    """predictions.csv has the same two columns, and would prove any run better."""
-    whole = len(truth) == len(sample.predictions) and table.find("uncertainty") is not None
-    if whole and list(truth.values()) == _model_labels(sample, "label", list(truth)):
-        raise InputError(
-            f"{table.source} holds the adapted model's own predictions. Fill in "
-            f"{sample.folder / 'to-check.csv'}, and give that."
-        )

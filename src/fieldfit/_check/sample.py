@@ -17,6 +17,7 @@ from pandas import DataFrame
 
 from fieldfit._core.errors import InputError
 from fieldfit._core.files import check_writable, read_json, read_versioned, write_json
+from fieldfit._core.sharing import shareable_names
 from fieldfit._core.task import CLASSIFICATION, SEGMENTATION
 from fieldfit._runs.record import RUN_FORMAT_VERSION
 from fieldfit._tables import Table, read_table, write_table
@@ -103,6 +104,7 @@ def draw_check_sample(
 ) -> tuple[DataFrame, dict[str, Any]]:
     """The rows of to-check.csv, and the record of the draw for run.json."""
     taught = [as_read_back(path) for path in taught]
+    shown = _shown([as_read_back(str(path)) for path in table["path"]])
     table, design = design_of(table, task, taught)
     drawn = design.order(seed)[: SHEETS[task].size]
     paths = table["path"].iloc[shuffled(drawn, seed)].tolist()
@@ -115,9 +117,13 @@ def draw_check_sample(
         }
         for stratum in np.unique(design.strata).tolist()
     ]
-    record = {"seed": int(seed), "strata": strata, "paths": paths}
-    record |= {"taught": taught} if taught else {}
+    record = {"seed": int(seed), "strata": strata, "paths": [shown[path] for path in paths]}
+    record |= {"taught": [shown[path] for path in taught]} if taught else {}
     return DataFrame({"path": paths, "label": ""}), record
+
+
+def _shown(paths: Sequence[str]) -> dict[str, str]:
+    return dict(zip(paths, shareable_names(paths), strict=True))
 
 
 def shuffled(rows: np.ndarray, seed: int) -> np.ndarray:
@@ -148,6 +154,8 @@ class Sample:
     size: int
     taught: list[str]
     reduces_labels: bool = False
+    renumbered: bool = False
+    site: Path | None = None  # the images, as far as run.json says
 
     def extend(self, more: int, labels: Mapping[int, str | None]) -> Path:
         """Write the sample so far, with the labels that it has, and `more` further rows.
@@ -183,10 +191,13 @@ def read_sample(run: Any) -> Sample:
         taught = list(record["check"].get("taught", ()))
         model = read_json(folder / "model/fieldfit.json")
         classes, reduces = list(map(str, model["classes"])), bool(model.get("reduces_labels"))
+        renumbered = bool(model.get("renumbered"))
     except (KeyError, TypeError) as error:
         raise InputError(f"{folder} records no sample to check. Run adapt again.") from error
     table = read_table(folder / "predictions.csv", columns=(*texts, share))
     columns = {name: table.column(name) for name in texts} | {share: _shares(table, share)}
+    whole = {short: path for path, short in _shown(table.column("path")).items()}
+    drawn, taught = ([whole.get(path, path) for path in paths] for paths in (drawn, taught))
     predictions, design = design_of(DataFrame(columns), task, taught)
     order = design.order(seed)
     if predictions["path"].iloc[shuffled(order[: len(drawn)], seed)].tolist() != drawn:
@@ -194,12 +205,25 @@ def read_sample(run: Any) -> Sample:
             f"{folder / 'predictions.csv'} was edited, and no longer gives the sample in "
             "to-check.csv. Restore it from a copy, or run adapt again."
         )
-    size = len(drawn)
+    size, site = len(drawn), Path(record.get("about", {}).get("images", ""))
     if (folder / _EXTENSION).exists():
         extension = read_json(folder / _EXTENSION)
         if extension.get("draw") == _fingerprint(predictions, order):  # else an earlier run's
             size = max(size, extension.get("rows", 0))
-    return Sample(folder, task, classes, predictions, design, seed, order, size, taught, reduces)
+    return Sample(
+        folder,
+        task,
+        classes,
+        predictions,
+        design,
+        seed,
+        order,
+        size,
+        taught,
+        reduces,
+        renumbered,
+        site,
+    )
 
 
 def _shares(table: Table, header: str) -> list[float]:

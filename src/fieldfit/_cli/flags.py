@@ -15,9 +15,11 @@ class ModelFlags:
     arch: str | None = None
     """The architecture of a weights file."""
     classes: str | None = None
-    """A file of class names, one a line, in the order of the outputs."""
+    """The class names in the order of the outputs: NAME,NAME, or a file with one a line."""
     head: str | None = None
-    """The layer that gives the logits, where several could."""
+    """The layer or the output that gives the logits, where several could."""
+    weights: str | None = None
+    """The set of weights to take, where the file has several, as state_dict_ema."""
     channel_order: str | None = None
     """rgb, or bgr for a model trained on OpenCV's images. --mean and --std follow it."""
     trust_pickle: bool = False

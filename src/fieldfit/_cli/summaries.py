@@ -194,8 +194,10 @@ def evaluated(scores: dict[str, Any], model: str, against: str | None) -> None:
     iou = scores.get("iou")
     unit = "Pixels" if iou else "Images"
     rows = [[unit, f"{scores['n']:,}"], ["Accuracy", _percent(scores["accuracy"])]]
-    if "interval" in scores:
+    if scores.get("interval"):
         rows.append(["Its 95% interval", " to ".join(map(_percent, scores["interval"]))])
+    if "skipped" in scores:
+        rows.append(["Skipped, and so in doubt", f"{scores['skipped']:,}"])
     rows.append(["Balanced accuracy", _percent(scores["balanced_accuracy"])])
     if iou:
         rows.append(["mIoU", _percent(scores["miou"])])

@@ -4,7 +4,7 @@ import math
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from numbers import Integral, Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -34,6 +34,7 @@ class ModelRequest:
     arch: str | None = None
     classes: PathLike | Sequence[str] | None = None
     head: str | None = None
+    weights: str | None = None
     network: Any = None
     trust_pickle: bool = False
     channel_order: str | None = None
@@ -44,10 +45,7 @@ class ModelRequest:
             if (order := str(self.channel_order).lower()) not in ("rgb", "bgr"):
                 raise InputError(f"--channel-order '{order}' is unknown. Give rgb or bgr.")
             object.__setattr__(self, "channel_order", order)
-        if isinstance(self.classes, str | os.PathLike) and not Path(self.classes).is_file():
-            raise InputError(
-                f"--classes {self.classes} is not a file. Give a text file with one class a line."
-            )
+        object.__setattr__(self, "classes", file_or_names(self.classes))
         path = Path(self.model) if isinstance(self.model, str | os.PathLike) else None
         if path is not None and path.is_file():
             refuse_foreign_file(path)
@@ -66,6 +64,8 @@ class ModelRequest:
                 f"--arch is for a weights file, and {self.name} knows its own architecture. "
                 "Leave it out."
             )
+        if self.weights is not None:
+            raise InputError(f"--weights is for a weights file, not {self.name}. Leave it out.")
 
     @property
     def name(self) -> str:
@@ -94,6 +94,18 @@ class ModelRequest:
         )
 
 
+def file_or_names(classes: PathLike | Sequence[str] | None) -> PathLike | Sequence[str] | None:
+    """The value of `--classes`, where NAME,NAME has become a list."""
+    if not isinstance(classes, str | os.PathLike) or os.path.isfile(classes):  # noqa: PTH113 - it may be no path
+        return classes
+    if isinstance(classes, str) and "," in classes:
+        return [name.strip() for name in classes.split(",") if name.strip()]
+    raise InputError(
+        f"--classes {classes} is not a file. Give a text file with one class a line, or the names "
+        "with commas between."
+    )
+
+
 def model_folder(path: Path) -> Path:
     """The folder that holds the model: `path` itself, or the one inside a run."""
     names = sorted(file.name for file in path.glob("*"))
@@ -120,6 +132,14 @@ def model_folder(path: Path) -> Path:
         else "Give a folder that fieldfit, timm, transformers or smp saved."
     )
     raise InputError(f"{path} is no model: it holds no {DESCRIPTION} or config.json. {way_out}")
+
+
+def model_request(model: Any, keywords: Mapping[str, Any]) -> ModelRequest:
+    """From the keywords of `load`."""
+    given = dict(keywords)
+    names = given.keys() & {each.name for each in fields(PreprocessingOptions)}
+    options = PreprocessingOptions(**{name: given.pop(name) for name in names})
+    return ModelRequest(model, options=options, **given)
 
 
 def _describes_a_model(folder: Path) -> bool:
@@ -199,7 +219,7 @@ class TrainingOptions:
 
 @dataclass(frozen=True)
 class AdaptOptions:
-    """`command` repeats the run. `next_command` is the start of one that works from any folder."""
+    """`command` repeats the run."""
 
     method: str | Callable[..., Any] | None = None
     settings: Mapping[str, Any] = field(default_factory=dict)
@@ -209,7 +229,6 @@ class AdaptOptions:
     labels: Sequence[Any] = ()
     calibrate: bool | None = None
     command: str = ""
-    next_command: Sequence[str] = ()
     training: TrainingOptions = field(default_factory=TrainingOptions)
     inference: InferenceOptions = field(default_factory=InferenceOptions)
     only_classes: PathLike | Sequence[str] | None = None
@@ -245,9 +264,17 @@ class PredictOptions:
 
 
 @dataclass(frozen=True)
+class WeightsFile:
+    """A file that is opened like the model beside it, but for the `keywords` of `load`."""
+
+    path: PathLike
+    keywords: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
 class EvaluateOptions:
     labels: Sequence[Any] = ()
-    against: ModelRequest | None = None
+    against: ModelRequest | WeightsFile | None = None
     precision: float | None = None
     certainty: float = 0.95
     report: PathLike | None = None

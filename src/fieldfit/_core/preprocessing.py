@@ -81,6 +81,10 @@ class PreprocessingOptions:
     augment: str | Sequence[str] | None = None
     pixel_range: float | str | Sequence[float] | None = None
 
+    @property
+    def standardises(self) -> bool:
+        return self.mean is not None and self.std is not None
+
     def applied_to(self, base: Preprocessing) -> Preprocessing:
         changes: dict[str, Any] = {}
         if self.image_size is not None:

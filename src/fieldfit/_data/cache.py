@@ -12,10 +12,11 @@ import numpy as np
 
 from fieldfit._core.errors import RunError
 from fieldfit._core.preprocessing import Preprocessing
+from fieldfit._core.sharing import shareable_names
 from fieldfit._data.blanks import blank_among, contrast
 from fieldfit._data.fitting import Fit, fit_image
 from fieldfit._data.listing import Listing
-from fieldfit._data.reading import Reading
+from fieldfit._data.reading import SHORT_DIGEST, Reading
 
 _BYTES_IN_MEMORY = 32 * 2**20
 
@@ -111,7 +112,16 @@ class ImageCache:
         ]
 
     def short_digests(self) -> list[str]:
-        return [self._facts[place].digest[:6].hex() for place in self.places]
+        return [self._facts[place].digest[:SHORT_DIGEST].hex() for place in self.places]
+
+    @property
+    def shown_names(self) -> list[str]:
+        """For pages and records."""
+        return [self._listing.shown_names[place] for place in self.places]
+
+    @property
+    def on_disk(self) -> bool:
+        return self._listing.root is not None
 
     def size(self, index: int) -> tuple[int, int]:
         return self._facts[self.places[index]].size
@@ -121,7 +131,8 @@ class ImageCache:
         return sorted(range(len(self)), key=self.places.__getitem__)
 
     def skipped_json(self) -> list[dict[str, str]]:
-        return [{"path": name, "reason": reason} for name, reason in self.skipped.items()]
+        names, reasons = shareable_names(list(self.skipped)), self.skipped.values()
+        return [{"path": name, "reason": why} for name, why in zip(names, reasons, strict=True)]
 
 
 def read_images(listing: Listing, preprocessing: Preprocessing, fit: Fit = fit_image) -> ImageCache:

@@ -1,5 +1,6 @@
 """Values of more than 8 bits: which of them are black and white, decided once for a set."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -14,10 +15,12 @@ _USUAL_BITS = (8, 10, 12, 14, 16)
 _OVERSHOOT = 0.1  # of a range; resampling and calibration leave floats a little outside theirs
 _SAMPLED_VALUES = 10_000
 _TAIL = 0.005
+_HOT_VALUES = 12  # in an image, and one more for each 10,000 of its values
+_STRAY_FILES, _FEWEST_FILES = 0.05, 5
 
 
 class Levels(NamedTuple):
-    """Of one image: its extremes, and the bounds of all but a few of its values."""
+    """Of one image: its extremes but for hot pixels, and the bounds of nearly all its values."""
 
     is_float: bool
     least: float
@@ -31,11 +34,27 @@ def levels_of(values: np.ndarray, peak: int | None) -> Levels:
     usable = np.isfinite(values) if is_float else values != np.iinfo(values.dtype).max
     if is_float or usable.mean() > 1 - _TAIL:  # a camera marks stuck pixels with the largest value
         values = values[usable]
-    if not values.size:
+    if not (values := values.ravel()).size:
         raise UnreadableImage("holds no finite value")
-    sample = values.ravel()[:: 1 + values.size // _SAMPLED_VALUES].astype(float)
-    low, high = np.quantile(sample, (_TAIL, 1 - _TAIL))
-    return Levels(is_float, float(values.min()), float(peak or values.max()), low, high)
+    low, high = np.quantile(
+        values[:: 1 + values.size // _SAMPLED_VALUES].astype(float), (_TAIL, 1 - _TAIL)
+    )
+    hot = min(_HOT_VALUES + values.size // _SAMPLED_VALUES, values.size // 16)
+    most = np.partition(values, -1 - hot)[-1 - hot]
+    return Levels(is_float, float(values.min()), float(peak or most), low, high)
+
+
+def stray_images(images: Mapping[int, Levels]) -> dict[int, UnreadableImage]:
+    """A few files that need more bits than all others must not darken those, nor be cut off."""
+    whites = {place: fitting_range([each])[1] for place, each in images.items()}
+    whites = {place: white for place, white in whites.items() if white != UNIT[1]}
+    if len(whites) < _FEWEST_FILES:
+        return {}
+    ranked = sorted(whites.values())
+    usual = ranked[-1 - math.ceil(len(ranked) * _STRAY_FILES)]
+    way_out = f"Give the value of white, as --pixel-range {usual:g} or {ranked[-1]:g}."
+    error = UnreadableImage(f"brighter than {usual:g}, which holds all others", way_out)
+    return {place: error for place, white in whites.items() if white > usual}
 
 
 def signed_images(images: Mapping[int, Levels]) -> dict[int, UnreadableImage]:

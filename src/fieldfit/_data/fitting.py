@@ -34,6 +34,14 @@ def fit_image(image: Image.Image, preprocessing: Preprocessing) -> np.ndarray:
     return np.atleast_3d(np.asarray(image))
 
 
+def fit_prepared(image: Image.Image, preprocessing: Preprocessing) -> np.ndarray:
+    """An image that the user's transform has brought to the input's size is not cropped again."""
+    if image.size[::-1] != preprocessing.size:
+        return fit_image(image, preprocessing)
+    margins = [(side, side) for side in (*preprocessing.margin, 0)]
+    return np.pad(np.atleast_3d(np.asarray(image)), margins, "reflect")
+
+
 def fit_frame(image: Image.Image, preprocessing: Preprocessing) -> np.ndarray:
     """A segmenter's frame is never cropped, since every pixel needs a label."""
     if preprocessing.resize != "none":

@@ -11,7 +11,11 @@ from fieldfit._core.output_folder import is_output_folder
 from fieldfit._data.formats import is_image
 
 MOST_IMAGES = 20_000_000
-MASK_ENDING = "_mask"  # of a mask that lies beside its frame, as Roboflow exports them
+# Of a mask's name, as Roboflow, ISIC and CamVid have it. Only the plainest mark one among frames.
+_PLAIN_ENDING = re.compile(r"[_.-](segmentation[_-])?(mask|segmentation)$", re.IGNORECASE)
+_ENDING = re.compile(
+    rf"{_PLAIN_ENDING.pattern}|[_.-](masks|seg|gt|labels?|anno?|l)$", re.IGNORECASE
+)
 # A folder of masks is known by the folder of frames beside it. The class masks come first.
 FRAME_FOLDERS = re.compile(r"images?|imgs?|img_dir|frames|jpegimages|leftimg8bit", re.IGNORECASE)
 MASK_FOLDERS = tuple(
@@ -76,9 +80,14 @@ def names_masks(name: str) -> bool:
 
 def masks_beside_frames(files: Collection[str]) -> set[str]:
     """Of the names in one folder, those of the form FRAME_mask.png."""
-    masks = {name for name in files if name.lower().endswith(f"{MASK_ENDING}.png")}
-    frames = {name.rpartition(".")[0] + MASK_ENDING for name in files if masks and is_image(name)}
-    return {name for name in masks if name.rpartition(".")[0] in frames}
+    stems = {name: name.rpartition(".")[0] for name in files if is_image(name)}
+    masks = {name: stem for name, stem in stems.items() if _PLAIN_ENDING.search(stem)}
+    frames = set(stems.values()) if masks else set()
+    return {name for name, stem in masks.items() if frame_stem(stem) in frames}
+
+
+def frame_stem(mask_stem: str) -> str:
+    return _ENDING.sub("", mask_stem)
 
 
 def entries(folder: Path) -> tuple[list[str], list[str]]:
@@ -91,8 +100,12 @@ def frames_and_masks(root: Path) -> tuple[Path, Path] | None:
     """The two folders in `root`, if it has them."""
     folders, _ = entries(root)
     frames = next(filter(FRAME_FOLDERS.fullmatch, folders), None)
-    masks = next((name for kind in MASK_FOLDERS for name in folders if kind.fullmatch(name)), None)
-    return (root / frames, root / masks) if frames and masks else None
+    masks = [name for kind in MASK_FOLDERS for name in folders if kind.fullmatch(name)]
+    # labelme keeps arrays in SegmentationClass, and the masks in SegmentationClassPNG.
+    masks.sort(
+        key=lambda name: not any(is_image(f) for _, _, own in os.walk(root / name) for f in own)
+    )
+    return (root / frames, root / masks[0]) if frames and masks else None
 
 
 def check_count(count: int, where: object) -> None:

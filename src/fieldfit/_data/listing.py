@@ -8,15 +8,18 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from fieldfit._core.errors import InputError, listed
+from fieldfit._core.sharing import shareable_names
 from fieldfit._data.folders import Found, check_count, search
 from fieldfit._data.formats import counted_by_kind, is_image, needs_converting
-from fieldfit._data.list_files import read_list_file
+from fieldfit._data.labels.files import entries_of, read_list_file
+from fieldfit._data.labels.in_memory import as_sequence, as_table, image_of, is_prepared
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,7 @@ class Listing:
     others: Sequence[str] = ()
     masks: Sequence[str] = ()
     left_out: Mapping[str, str] = field(default_factory=dict)
+    prepared: bool = False  # by the user's own transform
     decoded: dict[Any, Any] = field(default_factory=dict, repr=False, compare=False)
 
     def __post_init__(self) -> None:
@@ -47,11 +51,17 @@ class Listing:
         names = [self.names[place] for place in places]
         return replace(self, names=names, fetch=lambda index: self.fetch(places[index]), decoded={})
 
+    @cached_property
+    def shown_names(self) -> list[str]:
+        """For pages and records."""
+        return shareable_names(self.names)
+
     def digest(self, place: int) -> str:
         """Of an image's content, since its name may be changed or used again."""
         image = self.fetch(place)
         with suppress(OSError):  # the reader reports it
-            content = image.read_bytes() if isinstance(image, Path) else np.asarray(image).tobytes()
+            is_file = isinstance(image, str | os.PathLike)
+            content = Path(image).read_bytes() if is_file else np.asarray(image).tobytes()
             return hashlib.sha256(content).hexdigest()[:16]
         return ""
 
@@ -84,7 +94,7 @@ def list_images(images: Any) -> Listing:
 
 
 def listing_of(
-    root: Path, names: Sequence[str], where: Path | None = None, **passed_over: Any
+    root: Path, names: Sequence[str], where: object = None, **passed_over: Any
 ) -> Listing:
     return Listing(
         str(where or root), names, lambda index: root / names[index], root, **passed_over
@@ -103,23 +113,11 @@ def listing_found(root: Path, found: Found) -> Listing:
 
 
 def _in_memory(images: Any) -> Listing:
-    if isinstance(images, np.ndarray) and (images.dtype != np.uint8 or images.ndim not in (3, 4)):
-        raise InputError(
-            f"The images are a {images.dtype} array of shape {images.shape}. Give uint8 values, as "
-            "N × H × W or N × H × W × C."
-        )
-    if not (hasattr(images, "__len__") and hasattr(images, "__getitem__")):
-        raise InputError(
-            f"The images are a {type(images).__name__}. Give a folder, a list file, a uint8 array "
-            "or a Dataset with a length."
-        )
-    check_count(len(images), "The data set")
-    names = [str(index) for index in range(len(images))]
-    return Listing("The data set", names, lambda index: _image_of(images[index]))
-
-
-def _image_of(item: Any) -> Any:
-    """A Dataset's item may carry a label, which is dropped here."""
-    if isinstance(item, dict) and "image" in item:
-        return item["image"]
-    return item[0] if isinstance(item, tuple | list) else item
+    if (table := as_table(images)) is not None:
+        paths = entries_of(table).paths
+        return listing_of(Path(), paths, table.source)
+    data = as_sequence(images)
+    check_count(len(data), "The data set")
+    names = [str(index) for index in range(len(data))]
+    prepared = bool(names) and is_prepared(data)
+    return Listing("The data set", names, lambda index: image_of(data[index]), prepared=prepared)

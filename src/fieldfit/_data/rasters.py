@@ -3,6 +3,7 @@
 import logging
 import math
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -56,8 +57,18 @@ class Raster(NamedTuple):
         return self.size[::-1] if self.orientation > 4 else self.size
 
     def upright(self, image: Image.Image) -> Image.Image:
-        turn = _TO_UPRIGHT.get(self.orientation)
-        return image if turn is None else image.transpose(turn)
+        return turned(image, self.orientation)
+
+
+def turned(image: Image.Image, orientation: int) -> Image.Image:
+    return image.transpose(_TO_UPRIGHT[orientation]) if orientation in _TO_UPRIGHT else image
+
+
+def orientation_of(item: Any) -> int:
+    """From a photo's header alone. It is 1 for anything else."""
+    with suppress(Exception), Image.open(item, formats=("JPEG", "WEBP", "TIFF")) as image:
+        return _orientation(image)
+    return 1
 
 
 def read_raster(path: str | os.PathLike[str], least_side: int | None = None) -> Raster:

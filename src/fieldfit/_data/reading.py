@@ -1,5 +1,6 @@
 """One pass over a listing: each image decoded and resized, and every file accounted for."""
 
+import hashlib
 import os
 import warnings
 from collections import defaultdict
@@ -16,8 +17,15 @@ from fieldfit._core.errors import InputError, RunError, listed
 from fieldfit._core.preprocessing import PixelRange, Preprocessing
 from fieldfit._core.progress import log, track
 from fieldfit._data.decoding import decode
-from fieldfit._data.depth import UNIT, Levels, fitting_range, report_range, signed_images
-from fieldfit._data.fitting import Fit, fit_image, needed_side
+from fieldfit._data.depth import (
+    UNIT,
+    Levels,
+    fitting_range,
+    report_range,
+    signed_images,
+    stray_images,
+)
+from fieldfit._data.fitting import Fit, fit_frame, fit_image, fit_prepared, needed_side
 from fieldfit._data.formats import counted_by_kind, is_note
 from fieldfit._data.listing import Listing
 from fieldfit._data.rasters import UnreadableImage
@@ -25,6 +33,7 @@ from fieldfit._data.rasters import UnreadableImage
 _THREADS = min(8, os.cpu_count() or 1)
 _IMAGES_PER_JOB = 8
 _NEARLY_BLACK = 16
+SHORT_DIGEST = 6  # bytes
 
 
 class ReadImage(NamedTuple):
@@ -61,9 +70,10 @@ class Reading:
                 deep[place] = image.levels
             if not (image.levels and guessed):
                 yield image
-        for place, error in signed_images(deep if guessed else {}).items():
-            self._unreadable[listing.names[place]] = error
-            del deep[place]
+        for unfit in (signed_images, stray_images) if guessed else ():
+            for place, error in unfit(deep).items():
+                self._unreadable[listing.names[place]] = error
+                del deep[place]
         self._report_skipped()
         if deep:
             yield from self._settle_range(deep, title)
@@ -127,6 +137,18 @@ class Reading:
             say(f"{listing.where}: {counted_by_kind(listing.others)}")
 
 
+def pixel_digests(listing: Listing, places: Sequence[int], used: Preprocessing) -> list[str]:
+    """They are the same for the same picture in any file or array. An unreadable one has none."""
+    return [
+        ""
+        if isinstance(image, UnreadableImage)
+        else hashlib.sha256(image.pixels.tobytes()).digest()[:SHORT_DIGEST].hex()
+        for image in _decode_all(
+            listing, places, used, fit_frame if used.resize == "none" else fit_image
+        )
+    ]
+
+
 def _report_oddities(where: str, lost_bands: int, all_dark: bool) -> None:
     if lost_bands:
         log.warning(
@@ -144,6 +166,7 @@ def _decode_all(
     listing: Listing, places: Sequence[int], preprocessing: Preprocessing, fit: Fit
 ) -> Iterator[ReadImage | UnreadableImage]:
     """The next wave is decoded while the caller works on this one."""
+    fit = fit_prepared if listing.prepared and fit is fit_image else fit
     job = partial(_decode_some, preprocessing=preprocessing, fit=fit)
     wave, ready = _THREADS * _IMAGES_PER_JOB, iter(list[list[ReadImage | UnreadableImage]]())
     with ThreadPoolExecutor(_THREADS) as pool, warnings.catch_warnings():

@@ -1,6 +1,8 @@
 """Streams of whole images, and of their frozen features."""
 
 from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from operator import attrgetter
 
 import numpy as np
@@ -14,6 +16,7 @@ from fieldfit._data.augment import augment_images, centre_crop, disturb_colours
 from fieldfit._data.cache import ImageCache
 
 _DECIDE_THE_PIXELS = ("size", "resize", "crop_share", "channels", "interpolation")
+_READER = ThreadPoolExecutor(1)
 
 
 def to_pixels(images: np.ndarray, device: torch.device) -> Tensor:
@@ -67,8 +70,19 @@ class ImageStream:
 
 
 class _ReadAgain(ImageStream):
+    """In a pass over files, the next batch is decoded while the network works on this one."""
+
+    _ahead: tuple[list[int], Future[list[np.ndarray]]] | None = None
+
     def _pixels(self, indices: Tensor) -> Tensor:
-        images = self._cache.read_again(indices.tolist(), self._preprocessing)
+        wanted, ahead, self._ahead = indices.tolist(), self._ahead, None
+        read = partial(self._cache.read_again, other=self._preprocessing)
+        images = ahead[1].result() if ahead and ahead[0] == wanted else read(wanted)
+        end = wanted[-1] + 1
+        following = list(range(end, min(end + len(wanted), len(self))))
+        in_a_pass = len(wanted) > 1 and wanted == list(range(wanted[0], end))
+        if following and in_a_pass and self._cache.on_disk:
+            self._ahead = following, _READER.submit(read, following)
         return to_pixels(np.stack(images), self._device)
 
 

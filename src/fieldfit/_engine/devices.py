@@ -8,13 +8,17 @@ import torch
 from torch import Tensor
 
 from fieldfit._core.contracts import Outputs
-from fieldfit._core.errors import InputError, RunError
+from fieldfit._core.errors import InputError, RunError, gist
+from fieldfit._core.progress import log
 from fieldfit._core.task import Forward
 
 
 def choose_device(name: str) -> torch.device:
     accelerator = torch.accelerator.current_accelerator(check_available=True)
     if name == "auto":
+        if accelerator and (fault := _fault_of(accelerator)):
+            log.warning(f"Using the CPU: this build of PyTorch cannot use the GPU ({fault}).")
+            return torch.device("cpu")
         return accelerator or torch.device("cpu")
     count = torch.accelerator.device_count() if accelerator else 0
     known = ["cpu"]
@@ -26,7 +30,21 @@ def choose_device(name: str) -> torch.device:
         raise InputError(
             f"--device '{name}' is not on this machine.{hint} Use auto or {', '.join(known)}."
         )
-    return torch.device(name.lower())
+    if fault := _fault_of(device := torch.device(name.lower())):
+        raise InputError(
+            f"This build of PyTorch cannot use --device {name} ({fault}). Install a build for that "
+            "GPU from pytorch.org, or give --device cpu."
+        )
+    return device
+
+
+def _fault_of(device: torch.device) -> str | None:
+    """A card counts as available even if the installed build has no kernels for it."""
+    try:
+        torch.ones(1, device=device).exp().item()
+    except RuntimeError as error:
+        return gist(error)
+    return None
 
 
 @contextmanager
@@ -60,7 +78,8 @@ def explaining_memory_errors() -> Iterator[None]:
 
 def has_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        with torch.cuda.device(device):
+            return torch.cuda.is_bf16_supported(including_emulation=False)
     return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()  # noqa: SLF001
 
 

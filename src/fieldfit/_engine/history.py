@@ -6,14 +6,14 @@ import math
 import time
 import zipfile
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from fieldfit._core.contracts import TARGET_VIEWS, Labeller, Step, Term
+from fieldfit._core.contracts import TARGET_VIEWS, Labeller, Recipe, Step
 from fieldfit._core.errors import RunError
 from fieldfit._core.files import atomic_file
 from fieldfit._core.progress import log
@@ -34,8 +34,10 @@ class Diverged(RunError):
 class EpochRecord:
     """It also stops a run whose losses or logits diverge."""
 
-    def __init__(self, epoch: int, terms: Sequence[Term]) -> None:
-        self._epoch = epoch + 1
+    def __init__(self, epoch: int, recipe: Recipe) -> None:
+        self._epoch, terms = epoch + 1, recipe.terms
+        # A guarded run takes no evidence from the logits, and is judged by its labels.
+        self._largest_energy = math.inf if recipe.guarded else _LARGEST_ENERGY
         self._losses: dict[str, list[float]] = {term.name: [] for term in terms}
         self._diagnostics: dict[str, list[float]] = defaultdict(list)
 
@@ -51,7 +53,7 @@ class EpochRecord:
                     f"The loss term '{name}' became {value} in epoch {self._epoch}; {cause}. No "
                     "model was written. Lower --rate, or check the method's settings."
                 )
-        if abs(mean_energy) > _LARGEST_ENERGY:
+        if abs(mean_energy) > self._largest_energy:
             raise Diverged(
                 f"The logits grew without bound in epoch {self._epoch}: their mean energy is "
                 f"{mean_energy:.3g}. No model was written. Lower --rate, or the energy "

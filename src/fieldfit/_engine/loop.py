@@ -34,7 +34,7 @@ def fit(
     history = checkpoint.restore()
 
     for epoch in range(len(history), schedule.epochs):
-        record = EpochRecord(epoch, job.recipe.terms)
+        record = EpochRecord(epoch, job.recipe)
         with seeded(job.seed, epoch):
             if labeller and epoch % schedule.epochs_per_round == 0:
                 relabel(job, labeller, memory, epoch // schedule.epochs_per_round)

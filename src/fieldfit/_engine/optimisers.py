@@ -4,7 +4,9 @@ Pretrained weights differ tenfold in size with the way they were trained, and no
 them all. A relative one moves every checkpoint by the same proportion.
 """
 
+import math
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -15,12 +17,24 @@ from fieldfit._core.errors import InputError, listed
 from fieldfit._models.splitting import Learner
 
 _BACKBONE_SHARE = 0.1
+_RATES_AN_OCTAVE = 4
 
 
 def _size(parameter: Tensor) -> float:
     """Root mean square, with a floor for gains, biases and weights that start at zero."""
     floor = 0.1 if parameter.ndim < 2 else 0.01
     return max(float(parameter.detach().square().mean().sqrt()), floor)
+
+
+def adam_groups(rates: Sequence[tuple[Tensor, float]], shared: bool) -> list[dict[str, Any]]:
+    """A GPU updates a group in one kernel, so there rates within a tenth are `shared`."""
+    groups: dict[float, dict[str, Any]] = {}
+    for index, (parameter, rate) in enumerate(rates):
+        if shared:
+            rate = 2 ** (round(math.log2(rate) * _RATES_AN_OCTAVE) / _RATES_AN_OCTAVE)
+        group = groups.setdefault(rate if shared else index, {"params": [], "full_rate": rate})
+        group["params"].append(parameter)
+    return list(groups.values())
 
 
 class Optimisers:
@@ -36,7 +50,7 @@ class Optimisers:
             rate = self._schedule.rate * (_BACKBONE_SHARE if part == "backbone" else 1)
             kind = self._schedule.optimiser
             if kind == "adam" or (kind == "mixed" and part == "backbone"):
-                by_adam.append({"params": [parameter], "full_rate": rate * _size(parameter)})
+                by_adam.append((parameter, rate * _size(parameter)))
             else:
                 by_sgd[rate].append(parameter)
         if self._schedule.epochs and not (by_sgd or by_adam):
@@ -51,8 +65,9 @@ class Optimisers:
                 torch.optim.SGD(groups, momentum=0.9, nesterov=True, weight_decay=1e-3)
             )
         if by_adam:
-            fuses = next(learner.parameters()).device.type in ("cpu", "cuda")
-            self._all.append(torch.optim.Adam(by_adam, fused=fuses or None))
+            device = next(learner.parameters()).device.type
+            groups = adam_groups(by_adam, shared=device == "cuda")
+            self._all.append(torch.optim.Adam(groups, fused=device in ("cpu", "cuda") or None))
 
     def step(self, loss: Any) -> None:
         loss.backward()

@@ -24,10 +24,13 @@ _SCHEMA = """
 
 
 class FeatureStore:
-    """Rows of bytes by key. Past `MOST_BYTES`, those that were used longest ago go."""
+    """Rows of bytes by key. Past `MOST_BYTES`, those that were used longest ago go.
+
+    A run never pushes out its own rows. If it outgrows the store, its rerun finds the first ones.
+    """
 
     def __init__(self, file: Path) -> None:
-        self._file, self._writable = file, True
+        self._file, self._writable, self._opened = file, True, time.time()
         self._database: sqlite3.Connection | None = None
 
     def read(self, keys: Sequence[bytes]) -> dict[bytes, bytes]:
@@ -39,18 +42,20 @@ class FeatureStore:
                 if isinstance(row, bytes) and checksum == zlib.crc32(key + row):
                     found[key] = row
             if database and self._writable:
-                now = [(int(time.time()), key) for key in found]
+                now = [(time.time(), key) for key in found]
                 database.executemany("update features set used = ? where key = ?", now)
         return found
 
     def write(self, rows: Mapping[bytes, bytes]) -> None:
-        now = int(time.time())
+        now = time.time()
         values = [(key, now, zlib.crc32(key + row), row) for key, row in rows.items()]
         with self._open() as database:
             if database and self._writable:
                 database.executemany("replace into features values (?, ?, ?, ?)", values)
-                while _bytes_in_use(database) > MOST_BYTES and _drop_oldest(database):
-                    pass
+                while _bytes_in_use(database) > MOST_BYTES:
+                    if not _drop_oldest(database, self._opened):
+                        database.rollback()
+                        break
 
     def close(self) -> None:
         if self._database is not None:
@@ -72,8 +77,11 @@ class FeatureStore:
     def _surviving(self) -> Iterator[None]:
         try:
             yield
-        except (OSError, sqlite3.Error) as error:
-            damaged = type(error) is sqlite3.DatabaseError
+        except (OSError, sqlite3.Error, UnicodeError) as error:
+            # A damaged schema also shows as a missing column, or as a message that is no text.
+            damaged = type(error) in (sqlite3.DatabaseError, UnicodeDecodeError) or (
+                getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_ERROR
+            )
             if self._writable:
                 fate = "is damaged, and will be made anew" if damaged else "cannot be written"
                 log.warning(f"The cache {self._file} {fate} ({error}). The result is the same.")
@@ -93,9 +101,9 @@ def _bytes_in_use(database: sqlite3.Connection) -> int:
     return (pages - free) * size
 
 
-def _drop_oldest(database: sqlite3.Connection) -> int:
-    oldest = "select rowid from features order by used, rowid limit 64"
-    return database.execute(f"delete from features where rowid in ({oldest})").rowcount
+def _drop_oldest(database: sqlite3.Connection, before: float) -> int:
+    oldest = "select rowid from features where used < ? order by used, rowid limit 8"
+    return database.execute(f"delete from features where rowid in ({oldest})", [before]).rowcount
 
 
 feature_store: ContextVar[FeatureStore | None] = ContextVar("feature_store", default=None)

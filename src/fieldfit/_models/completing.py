@@ -11,9 +11,10 @@ from fieldfit._core.progress import log
 from fieldfit._core.task import CLASSIFICATION, IGNORED, SEGMENTATION
 from fieldfit._models.formats.modules import graph_leftovers, private_copy
 from fieldfit._models.formats.raw_model import RawModel, other_channels, with_channels
+from fieldfit._models.formats.transformers_folder import TRANSFORMERS
 from fieldfit._models.heads import Ending
 from fieldfit._models.model import Model
-from fieldfit._models.probing import Structure, noise, probe, side_multiple
+from fieldfit._models.probing import Structure, noise, probe, side_multiple, takes_other_sizes
 from fieldfit._models.weights.matching import first_convolution
 
 _OTHER_PROBLEMS = {"multi_label_classification": "multi-label", "regression": "regression"}
@@ -39,15 +40,23 @@ def complete(raw: RawModel, request: ModelRequest, given: Sequence[str] | None) 
     preprocessing = options.applied_to(own)
     check_resize(structure.task, preprocessing, where)
     classes = settle_names(raw.classes, given, structure.width, where)
+    if raw.uncopied and options.resize is None:
+        raise InputError(
+            f"{where} {raw.uncopied}, which fieldfit cannot copy. To run it on unpadded images, "
+            "give --resize squash or --resize crop, and measure what that costs with evaluate."
+        )
     if raw.assumed:
-        _say_what_was_assumed(preprocessing, request)
+        _check_guesses(raw, preprocessing, request)
+    if raw.classes is None and given is None:
+        _check_numbers(classes, structure.task, where)
+    origin = replace(raw.origin, assumes_standardising=raw.assumed and not options.standardises)
     return Model(
         network,
         classes,
         preprocessing,
         structure.task,
         structure.heads,
-        raw.origin,
+        origin,
         _ending=structure.ending,
     )
 
@@ -81,7 +90,12 @@ def _first_that_runs(
         try:
             inputs = noise(request.options.applied_to(guess))
             structure = probe(
-                raw.network, inputs, len(names) if names else None, request.head, request.name
+                raw.network,
+                inputs,
+                len(names) if names else None,
+                request.head,
+                request.name,
+                raw.settled,
             )
         except InputError as error:
             # A network that ran, and was refused for what it returned, says the most.
@@ -122,10 +136,26 @@ def _for_frames(raw: RawModel, own: Preprocessing, ending: Ending) -> Preprocess
     return replace(own, side_multiple=multiple, window=(height, width))
 
 
-def _say_what_was_assumed(used: Preprocessing, request: ModelRequest) -> None:
-    options, where, assumed = request.options, request.name, {}
-    if options.image_size is None and used.resize != "none":
-        assumed["--image-size"] = "{}x{}".format(*used.size)
+def _check_guesses(raw: RawModel, used: Preprocessing, request: ModelRequest) -> None:
+    """Only what the architecture fixes, or what nearly all of its users keep, is assumed."""
+    options, where, assumed = request.options, request.name, dict[str, str]()
+    if (
+        options.image_size is None
+        and used.resize != "none"
+        and takes_other_sizes(raw.network, used)
+    ):
+        raise InputError(
+            f"{where} does not say what size of image it was trained on, and it runs on any. Give "
+            f"that size, as --image-size {used.size[0]}x{used.size[1]}."
+        )
+    config = getattr(raw.network, "config", None)
+    if raw.origin.kind == TRANSFORMERS and not (
+        options.standardises or getattr(config, "model_type", "") == "timm_wrapper"
+    ):
+        raise InputError(
+            f"{where} has no image processor, which says how its images are standardised. Save the "
+            "processor beside it with save_pretrained, or give --mean and --std."
+        )
     if options.resize is None:
         assumed["--resize"] = used.resize
     for name in ("mean", "std"):
@@ -157,21 +187,27 @@ def settle_names(
         refuse_reordering(own or (), given, where)
         return tuple(given)
     if own is None:
-        numbers = tuple(str(index) for index in range(count))
-        text = f"{where} does not name its classes, so they are called 0 to {count - 1}."
-        if list(numbers) != sorted(numbers):
-            text += (
-                " If it was trained on numbered folders, these names are probably wrong, since "
-                f"ImageFolder sorts such folders in the order {listed(sorted(numbers), most=5)}."
-            )
-        log.warning(f"{text} Name them with --classes.")
-        return numbers
+        return tuple(str(index) for index in range(count))
     if len(own) != count:
         raise InputError(
             f"{where} names {len(own)} classes and has {count} outputs. Give the right names "
             "with --classes."
         )
     return distinct(own)
+
+
+def _check_numbers(numbers: Sequence[str], task: str, where: str) -> None:
+    """ImageFolder sorts numbered folders as text, so from 11 on, a number may name two classes."""
+    if task == CLASSIFICATION and list(numbers) != sorted(numbers):
+        raise InputError(
+            f"{where} does not name its {len(numbers):,} classes. List them with --classes, in the "
+            f"order of its outputs. If it was trained on numbered folders, that order is "
+            f"{listed(sorted(numbers), most=5)}, as `seq 0 {numbers[-1]} | sort` writes it."
+        )
+    log.warning(
+        f"{where} does not name its classes, so they are called 0 to {numbers[-1]}. Name them with "
+        "--classes."
+    )
 
 
 def refuse_reordering(own: Sequence[str], given: Sequence[str], where: str) -> None:

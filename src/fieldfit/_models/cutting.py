@@ -9,12 +9,13 @@ import torch
 from torch import Tensor, nn
 
 from fieldfit._core.errors import InputError, refusing
+from fieldfit._core.task import CLASSIFICATION
 from fieldfit._models.formats.modules import private_copy
 from fieldfit._models.formats.raw_model import CONFIG
 from fieldfit._models.formats.smp_folder import SMP
 from fieldfit._models.heads import assign_linear_form, linear_form, watching
 from fieldfit._models.model import Model
-from fieldfit._models.probing import noise, probe, weighted_layers
+from fieldfit._models.probing import Structure, noise, output_name, probe, weighted_layers
 from fieldfit._models.weights.files import Weights
 from fieldfit._models.weights.matching import shapes_of
 
@@ -24,13 +25,19 @@ _WIDTHS = ("out_features", "out_channels", "num_features", "num_classes", "num_l
 def cut_model(model: Model, kept: Sequence[int], where: str) -> Model:
     """A model of the classes at `kept`, in that order, whose logits for them are as before."""
     count, inputs = len(model.classes), noise(model.preprocessing)
-    if count == 2:  # which may be a single logit
+    if list(kept) == list(range(count)):
         return model
-    cut = replace(model, network=private_copy(model.network))
+    renumbered = model._origin.renumbered or list(kept) != list(range(len(kept)))
+    origin = replace(model._origin, renumbered=renumbered)
+    cut = replace(model, network=private_copy(model.network), _origin=origin)
     problem = f"The last layers of {where} cannot be cut to --only-classes"
     way_out = "Give a --prior in which the other classes have a share of 0."
     with refusing(problem, way_out):
-        _keep_rows(cut.network, _class_tensors(model, inputs, count), kept, count)
+        if _width(model, inputs, where) > 1:
+            _keep_rows(cut.network, _class_tensors(model, inputs, count), kept, count)
+        else:  # a single logit changes its sign
+            for name in _class_tensors(model, inputs, 1):
+                cut.network.state_dict()[name].neg_()
         with torch.no_grad():
             was, now = model._run(inputs).logits[:, list(kept)], cut._run(inputs).logits
     if not _same_odds(was, now):
@@ -47,19 +54,29 @@ def widened(model: Model, added: Sequence[str], where: str) -> Model:
     problem = f"The last layers of {where} cannot be widened for --add-classes"
     way_out = "Add --student guide, which returns another network."
     with refusing(problem, way_out):
-        width = probe(model.network, inputs, count, ",".join(model._heads) or None, where).width
+        width = _width(model, inputs, where)
         rows = [*range(width), *[0] * (len(wide.classes) - width)]
         _keep_rows(wide.network, _class_tensors(model, inputs, width), rows, width)
         if model._ending is None:
             _average_new_rows(wide, model)
         with torch.no_grad():
             was, now = model._run(inputs).logits, wide._run(inputs).logits
-        found = probe(wide.network, inputs, len(rows), ",".join(model._heads) or None, where)
+        found = _structure(wide, inputs, where)
     if found.has_sigmoid:
         raise InputError(f"{problem}, since a sigmoid serves only two. {way_out}")
     if found.width != len(rows) or not _same_odds(was, now[:, :count]):
         raise InputError(f"{problem}, since they mix the classes. {way_out}")
     return _described_anew(wide, width)
+
+
+def _structure(model: Model, inputs: Tensor, where: str) -> Structure:
+    head = output_name(model._ending.position) if model._ending else ",".join(model._heads)
+    head = head if model.task == CLASSIFICATION or model._ending else ""
+    return probe(model.network, inputs, len(model.classes), head or None, where, settled=True)
+
+
+def _width(model: Model, inputs: Tensor, where: str) -> int:
+    return _structure(model, inputs, where).width
 
 
 def _average_new_rows(wide: Model, model: Model) -> None:
@@ -134,6 +151,8 @@ def _keep_rows(network: nn.Module, names: Iterable[str], kept: Sequence[int], co
 
 def _described_anew(model: Model, count: int) -> Model:
     """Its library builds it from a config, which counts the classes too."""
+    if len(model.classes) == count:  # they were only reordered, and names are written on saving
+        return model
     config: Any = getattr(model.network, "config", None)
     if hasattr(config, "id2label"):
         config.id2label = dict(enumerate(model.classes))

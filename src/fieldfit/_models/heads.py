@@ -11,11 +11,14 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.func import functional_call
 from torch.nn.utils import parametrize
 
 from fieldfit._core.contracts import Outputs
 
 MAIN_OUTPUTS = ("logits", "out")  # as transformers and torchvision name them
+_UPSETS = ((10.0, 1.0), (-10.0, -1.0))  # a factor and a shift
+_ROUNDING = 1e-3
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,35 @@ class Ending:
         elif self.activation == "sigmoid":
             output = output.logit(1e-6)
         return two_sided(output)
+
+
+@torch.no_grad()
+def ending_of(
+    network: nn.Module, inputs: Tensor, output: Tensor, position: int, width: int
+) -> Ending:
+    """By its values. Probabilities stay such when the layers that give the scores are upset."""
+    if _activation([output], width) == "none":
+        return Ending(position)
+    scoring = {
+        name: tensor
+        for name, tensor in network.named_parameters()
+        if width in tensor.shape[:2] and tensor.is_floating_point()
+    }
+    changes = (
+        {name: factor * t + shift for name, t in scoring.items()} for factor, shift in _UPSETS
+    )
+    upset = [tensors_of(functional_call(network, each, (inputs,)))[position] for each in changes]
+    network(inputs)  # a layer may keep what it has made of its weights
+    return Ending(position, _activation([output, *(x for x in upset if x.isfinite().all())], width))
+
+
+def _activation(outputs: Sequence[Tensor], width: int) -> str:
+    values = torch.cat(list(outputs)).float()
+    if values.min() < -_ROUNDING:
+        return "none"
+    if width > 1 and (sums := values.sum(1)).min() > (1 - _ROUNDING) * sums.max() > 0:
+        return "softmax"  # perhaps in percent, or summed over folds
+    return "sigmoid" if values.max() <= 1 + _ROUNDING else "none"
 
 
 def run_network(

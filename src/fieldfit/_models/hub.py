@@ -5,7 +5,6 @@ from fnmatch import fnmatch
 from pathlib import Path
 
 from fieldfit._core.errors import InputError, RunError, gist
-from fieldfit._core.files import read_json
 from fieldfit._core.foreign_models import refuse_adapter
 from fieldfit._core.options import DESCRIPTION
 from fieldfit._core.progress import log
@@ -111,12 +110,6 @@ def architecture_folder(arch: str) -> Path:
         return hub_folder(arch)
     refuse_adapter([file.name for file in folder.glob("*")], arch)
     if (folder / "config.json").is_file():
-        own = read_json(folder / DESCRIPTION) if (folder / DESCRIPTION).exists() else {}
-        if own.get("blue_first") or own.get("preprocessing", {}).get("pixel_range"):
-            log.warning(
-                f"Only the weights and the library's settings of {arch} are used, and not its "
-                "--channel-order or --pixel-range. To keep those, teach it with adapt --labels."
-            )
         return folder
     raise InputError(
         f"--arch {arch} is no timm or transformers folder. To start a new model, name an "

@@ -10,14 +10,17 @@ from torch import nn
 
 from fieldfit._core.errors import InputError, refusing
 from fieldfit._core.options import DESCRIPTION, ModelRequest, model_folder
+from fieldfit._core.preprocessing import PreprocessingOptions
 from fieldfit._models.completing import check_resize, complete, settle_names
 from fieldfit._models.formats import architectures, modules
+from fieldfit._models.formats.pickles import as_it_says
 from fieldfit._models.hub import hub_folder
+from fieldfit._models.inputs import with_saved_input
 from fieldfit._models.model import MODULE, Model
 from fieldfit._models.networks.building import build_model, is_whole_network
-from fieldfit._models.probing import choose_head, does_not_run, noise
+from fieldfit._models.probing import choose_head, does_not_run, noise, output_name
 from fieldfit._models.storage import open_described_folder, open_library_folder
-from fieldfit._models.weights.files import read_checkpoint
+from fieldfit._models.weights.files import Checkpoint, read_checkpoint
 from fieldfit._models.weights.matching import fill, say_if_head_was_replaced
 from fieldfit._tables.class_lists import read_class_list
 
@@ -37,7 +40,8 @@ def _opened(request: ModelRequest) -> Model:
             copy = replace(source, network=modules.private_copy(source.network))
             return _amended(copy, request, names)
         if not isinstance(source, str | os.PathLike):
-            return complete(modules.describe(modules.private_copy(source)), request, names)
+            raw = modules.describe(modules.private_copy(source))
+            return complete(as_it_says(raw, source, request.name), request, names)
         if Path(source).is_file():
             return _from_file(Path(source), request, names)
         folder = model_folder(Path(source)) if Path(source).exists() else hub_folder(str(source))
@@ -47,9 +51,12 @@ def _opened(request: ModelRequest) -> Model:
 
 
 def _from_file(path: Path, request: ModelRequest, names: Sequence[str] | None) -> Model:
-    content = read_checkpoint(path, request.trust_pickle)
+    checkpoint = read_checkpoint(path, request.trust_pickle, request.weights)
+    content = checkpoint.weights
     if isinstance(content, nn.Module) and request.arch is None and request.network is None:
-        raw = modules.describe(modules.private_copy(content))
+        raw = as_it_says(
+            modules.describe(modules.private_copy(content)), checkpoint.content, str(path)
+        )
         origin = replace(raw.origin, pickled=raw.origin.kind == MODULE)
         return complete(replace(raw, origin=origin), request, names)
     weights = content.state_dict() if isinstance(content, nn.Module) else content
@@ -66,9 +73,19 @@ def _from_file(path: Path, request: ModelRequest, names: Sequence[str] | None) -
         fill(model.network, weights, f"{path} does not fit {request.arch}", "Check --arch.")
         return model
     count = len(names) if names else None
-    raw = architectures.from_weights(request.arch, weights, count, request.options, str(path))
+    request = replace(request, options=_as_trained(request.options, checkpoint))
+    assert request.arch is not None
+    raw = architectures.from_weights(
+        request.arch, weights, count, request.options, str(path), checkpoint.setting("gp")
+    )
     say_if_head_was_replaced(raw.network, path)
-    return complete(raw, request, names)
+    return with_saved_input(complete(raw, request, names), request.arch, request.options)
+
+
+def _as_trained(given: PreprocessingOptions, checkpoint: Checkpoint) -> PreprocessingOptions:
+    size = checkpoint.setting("img_size") or (checkpoint.setting("input_size") or [])[1:] or None
+    own = {"image_size": size, "mean": checkpoint.setting("mean"), "std": checkpoint.setting("std")}
+    return replace(given, **{name: v for name, v in own.items() if getattr(given, name) is None})
 
 
 def _in_channel_order(model: Model, request: ModelRequest) -> Model:
@@ -86,11 +103,14 @@ def _in_channel_order(model: Model, request: ModelRequest) -> Model:
 def _amended(model: Model, request: ModelRequest, names: Sequence[str] | None) -> Model:
     """A model that fieldfit knows already, with what the user now asks to change."""
     where = request.name
-    choose_head([model._heads], request.head, where)
+    if request.head != (model._ending and output_name(model._ending.position)):
+        choose_head([model._heads], request.head, where)
     classes = settle_names(model.classes, names, len(model.classes), where)
     preprocessing = request.options.applied_to(model.preprocessing)
     check_resize(model.task, preprocessing, where)
-    amended = replace(model, classes=classes, preprocessing=preprocessing)
+    assumes = model._origin.assumes_standardising and not request.options.standardises
+    origin = replace(model._origin, assumes_standardising=assumes)
+    amended = replace(model, classes=classes, preprocessing=preprocessing, _origin=origin)
     if preprocessing.size != model.preprocessing.size:
         inputs = noise(preprocessing, images=1)
         with refusing(*does_not_run(where, inputs)), torch.no_grad():

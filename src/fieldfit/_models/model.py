@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -34,6 +34,9 @@ class Origin:
     blue_first: bool = False
     reduces_labels: bool = False  # its masks have 0 for unlabelled, and count classes from 1
     pickled: bool = False
+    pooling: str | None = None  # timm's, where it is not the architecture's own
+    renumbered: bool = False  # its outputs were cut or reordered since it learnt from masks
+    assumes_standardising: bool = False
 
 
 @dataclass(frozen=True)
@@ -74,6 +77,7 @@ class Model:
     _readout: Readout = field(default=Readout(), repr=False)
     _ending: Ending | None = field(default=None, repr=False)
     _folder: Path | None = field(default=None, repr=False)
+    _lessons: Any = field(default=None, repr=False)
 
     def __call__(self, pixels: Tensor) -> Outputs:
         """Run on a batch of N × C × H × W pixels from 0 to 1, already resized."""
@@ -115,6 +119,15 @@ def folder_of(model: Model) -> Path | None:
 
 def with_folder(model: Model, folder: Path | None) -> Model:
     return replace(model, _folder=folder and folder.absolute())
+
+
+def lessons_of(model: Model) -> Any:
+    """What a run in this process taught it, whether or not that run was written."""
+    return model._lessons
+
+
+def with_lessons(model: Model, lessons: object) -> Model:
+    return replace(model, _lessons=lessons)
 
 
 def origin_of(model: Model) -> Origin:

@@ -17,6 +17,7 @@ from fieldfit._core.task import CLASSIFICATION, SEGMENTATION
 from fieldfit._models.heads import (
     MAIN_OUTPUTS,
     Ending,
+    ending_of,
     joined_features,
     linear_form,
     tensors_of,
@@ -63,10 +64,23 @@ def does_not_run(where: str, inputs: Tensor) -> tuple[str, str]:
     )
 
 
+def output_name(position: int) -> str:
+    """What `--head` calls one of the tensors that a network returns."""
+    return f"output{position}"
+
+
 def probe(
-    network: nn.Module, inputs: Tensor, classes: int | None, head: str | None, where: str
+    network: nn.Module,
+    inputs: Tensor,
+    classes: int | None,
+    head: str | None,
+    where: str,
+    settled: bool = False,
 ) -> Structure:
-    """`classes`, if known, tells the logits from a network's other outputs."""
+    """`classes`, if known, tells the logits from a network's other outputs.
+
+    Of several outputs that could be them, a `settled` model has always used the first.
+    """
     layers = weighted_layers(network)
     # With gradients, each output remembers the operation that made it.
     with (
@@ -75,42 +89,67 @@ def probe(
         torch.enable_grad(),
     ):
         returned = network(inputs)
-    widths = {
-        position: width
-        for position, output in enumerate(tensors_of(returned))
-        if (width := _width(output, inputs))
-    }
+    outputs = tensors_of(returned)
+    widths = {p: width for p, output in enumerate(outputs) if (width := _width(output, inputs))}
     if not widths:
         raise InputError(
             f"{where} returns no scores for classes. It must take N × C × H × W images and "
             "return N × classes, or N × classes × height × width."
         )
-    outputs = tensors_of(returned)
-    fitting = [position for position, width in widths.items() if max(width, 2) == classes]
-    positions = fitting or list(widths)
-    if head is None and isinstance(returned, Mapping) and set(MAIN_OUTPUTS) & set(returned):
+    positions = [p for p, width in widths.items() if max(width, 2) == classes] or list(widths)
+    if named := [position for position in widths if head == output_name(position)]:
+        positions, head = named, None
+    elif head is None and isinstance(returned, Mapping) and set(MAIN_OUTPUTS) & set(returned):
         positions = positions[:1]
-    first = positions[0]
-    if not outputs[first].isfinite().all():
+    if not outputs[positions[0]].isfinite().all():
         raise InputError(f"{where} returns NaN or infinity. Take an earlier checkpoint.")
-    ending = Ending(first, _activation(outputs[first]))
-    sigmoids = {position: _activation(outputs[position]) == "sigmoid" for position in widths}
-    if _spatial(outputs[first]) and (head is None or all(_spatial(outputs[p]) for p in widths)):
+    if not _spatial(outputs[positions[0]]) or head is not None:
+        found = {
+            linear[0]: (position, linear[1])
+            for position in (positions if head is None else widths)
+            if not _spatial(outputs[position])
+            and not _rectified(outputs[position])
+            and (linear := _linear_heads(network, seen, outputs[position]))
+        }
+        if found:
+            position, sigmoid = found[heads := choose_head(list(found), head, where)]
+            return Structure(CLASSIFICATION, widths[position], heads, None, sigmoid)
+    endings = [ending_of(network, inputs, outputs[p], p, widths[p]) for p in positions]
+    ending = endings[0] if settled else _only_ending(endings, returned, where)
+    output, sigmoid = outputs[ending.position], ending.activation == "sigmoid"
+    if _spatial(output):
         if head is not None:
-            raise InputError(f"--head is for classifiers, and {where} segments. Leave it out.")
-        return Structure(SEGMENTATION, widths[first], (), ending, sigmoids[first])
-    found = {
-        heads: position
-        for position in (positions if head is None else widths)
-        if not _spatial(outputs[position])
-        and not _rectified(outputs[position])
-        and (heads := _linear_heads(network, seen, outputs[position]))
-    }
-    if found:
-        heads = choose_head(list(found), head, where)
-        return Structure(CLASSIFICATION, widths[found[heads]], heads, None, sigmoids[found[heads]])
-    heads = choose_head([_last_layer(network, seen, outputs[first])], head, where)
-    return Structure(CLASSIFICATION, widths[first], heads, ending, sigmoids[first])
+            names = listed(map(output_name, widths))
+            raise InputError(f"{where} segments, so --head must name one of its outputs: {names}.")
+        return Structure(SEGMENTATION, widths[ending.position], (), ending, sigmoid)
+    heads = choose_head([_last_layer(network, seen, output)], head, where)
+    return Structure(CLASSIFICATION, widths[ending.position], heads, ending, sigmoid)
+
+
+@torch.no_grad()
+def _only_ending(endings: Sequence[Ending], returned: object, where: str) -> Ending:
+    """Coarser maps only help training, and logits say what their probabilities say."""
+    scores = {ending: ending.logits(returned).softmax(1) for ending in endings}
+    finest = max(each.shape[2:].numel() for each in scores.values())
+    first, *others = (ending for ending in endings if scores[ending].shape[2:].numel() == finest)
+    if all(
+        scores[first].shape == scores[e].shape and scores[first].allclose(scores[e], atol=1e-4)
+        for e in others
+    ):
+        return next((ending for ending in (first, *others) if ending.activation == "none"), first)
+    keys = (
+        dict(zip(map(id, returned.values()), returned, strict=True))
+        if isinstance(returned, Mapping)
+        else {}
+    )
+    outputs, choices = tensors_of(returned), []
+    for position in (ending.position for ending in (first, *others)):
+        about = keys.get(id(outputs[position]), " × ".join(map(str, outputs[position].shape[1:])))
+        choices.append(f"{output_name(position)} ({about})")
+    raise InputError(
+        f"{where} returns several sets of scores: {listed(choices)}. Choose one with --head, or in "
+        f"Python head='{output_name(first.position)}'."
+    )
 
 
 def _width(output: Tensor, inputs: Tensor) -> int:
@@ -126,21 +165,22 @@ def _spatial(output: Tensor) -> bool:
     return output.ndim > 2 and output.shape[-2:] != (1, 1)
 
 
-def _last_operation(output: Tensor, skipped: tuple[str, ...]) -> str:
-    step = output.grad_fn
-    while step is not None and step.name().startswith(skipped):
-        step = step.next_functions[0][0]
-    return "" if step is None else step.name().lower()
-
-
-def _activation(output: Tensor) -> str:
-    name = _last_operation(output, _RESHAPES)
-    return next((kind for kind in ("softmax", "sigmoid") if name.startswith(kind)), "none")
-
-
 def _rectified(output: Tensor) -> bool:
     """A ReLU after the head, as in SqueezeNet, looks linear for as long as no input is negative."""
-    return _last_operation(output, _RESHAPES + _POOLS_AND_READOUTS).startswith("relu")
+    step = output.grad_fn
+    while step is not None and step.name().startswith(_RESHAPES + _POOLS_AND_READOUTS):
+        step = step.next_functions[0][0]
+    return step is not None and step.name().lower().startswith("relu")
+
+
+@torch.no_grad()
+def takes_other_sizes(network: nn.Module, used: Preprocessing) -> bool:
+    for factor in (0.5, 1.5):
+        height, width = (max(1, round(side * factor)) for side in used.size)
+        with suppress(RuntimeError, ValueError, AssertionError):
+            network(torch.zeros(1, used.channels, height, width))
+            return True
+    return False
 
 
 @torch.no_grad()
@@ -172,8 +212,10 @@ def weighted_layers(network: nn.Module) -> list[str]:
 
 
 @torch.no_grad()
-def _linear_heads(network: nn.Module, seen: Mapping[str, Tensor], output: Tensor) -> Heads | None:
-    """One layer, or two averaged, that give `output` from the inputs in `seen`."""
+def _linear_heads(
+    network: nn.Module, seen: Mapping[str, Tensor], output: Tensor
+) -> tuple[Heads, bool] | None:
+    """One layer, or two averaged, that give `output` from `seen`, and whether by a sigmoid."""
     output = output.reshape(len(output), -1)
     for heads in _candidates(network, seen, output):
         features = joined_features(network, heads, seen)
@@ -182,8 +224,9 @@ def _linear_heads(network: nn.Module, seen: Mapping[str, Tensor], output: Tensor
             continue
         logits = nn.functional.linear(features, weight, bias)
         tolerance = 1e-4 * float(output.abs().max())
-        if any((ending(logits) - output).abs().max() <= tolerance for ending in _ACTIVATIONS):
-            return heads
+        for activation in _ACTIVATIONS:
+            if (activation(logits) - output).abs().max() <= tolerance:
+                return heads, activation is torch.sigmoid
     return None
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
 
 import torch
-from annotated_types import MinLen
+from annotated_types import Ge, MinLen
 from torch import nn
 
 from fieldfit._core.errors import InputError, refusing
@@ -27,6 +27,7 @@ from fieldfit._models.formats import (
 from fieldfit._models.formats.raw_model import CONFIG, RawModel
 from fieldfit._models.model import BUILT_IN, MODULE, Model, Origin, Readout, with_folder
 from fieldfit._models.networks.building import BACKBONE_CONFIG, build_model
+from fieldfit._models.probing import output_name
 from fieldfit._models.weights.files import (
     PICKLED_MODULE,
     folder_weights,
@@ -62,6 +63,10 @@ class _Description:
     blue_first: bool = False
     reduces_labels: bool = False
     readout: Readout
+    # These are written only where they have a value.
+    output: Annotated[int, Ge(0)] | None = None
+    pooling: str | None = None
+    renumbered: bool | None = None
 
     def __post_init__(self) -> None:
         if (len(self.preprocessing.mean), len(self.preprocessing.std)) not in ((1, 1), (3, 3)):
@@ -85,9 +90,13 @@ def save_model(model: Model, folder: Path) -> None:
     values: dict[str, Any] = {"task": model.task, "library": origin.kind, "arch": origin.arch}
     values |= {"heads": model._heads, "classes": model.classes, "blue_first": origin.blue_first}
     values |= {"preprocessing": model.preprocessing, "readout": model._readout}
-    values["reduces_labels"] = origin.reduces_labels
+    values |= {"reduces_labels": origin.reduces_labels, "renumbered": origin.renumbered or None}
+    values |= {
+        "pooling": origin.pooling,
+        "output": (model._ending and model._ending.position) or None,
+    }
     content = asdict(_Description(**values)) | {"preprocessing": stored_form(model.preprocessing)}
-    write_json(folder / DESCRIPTION, content)
+    write_json(folder / DESCRIPTION, {name: v for name, v in content.items() if v is not None})
 
 
 def open_library_folder(folder: Path, request: ModelRequest, library: str = "") -> RawModel:
@@ -126,6 +135,7 @@ def _described_model(folder: Path, request: ModelRequest) -> Model:
         raise InputError(f"{file}: {error} Correct it, or restore it from a copy.") from error
     if max(*stored.preprocessing.mean, *stored.preprocessing.std) > 2:
         log.warning(f"{file}: mean or std is large for pixels from 0 to 1. Divide them by 255?")
+    noted: dict[str, Any] = {"blue_first": stored.blue_first, "renumbered": bool(stored.renumbered)}
     with refusing(f"{file} is damaged", _RESTORE):
         options = PreprocessingOptions(image_size=stored.preprocessing.size)
         if stored.library == BUILT_IN:
@@ -133,13 +143,17 @@ def _described_model(folder: Path, request: ModelRequest) -> Model:
             if model.preprocessing.channels != stored.preprocessing.channels:
                 raise ValueError("the network does not run on so many channels as mean has")
             check_resize(model.task, stored.preprocessing, str(file))
-            model = replace(model, _origin=replace(model._origin, blue_first=stored.blue_first))
+            model = replace(model, _origin=replace(model._origin, **noted))
             return replace(model, preprocessing=stored.preprocessing, _readout=stored.readout)
         raw = _users_network(folder, stored, options, request)
     reduces = stored.reduces_labels or raw.origin.reduces_labels
-    origin = replace(raw.origin, blue_first=stored.blue_first, reduces_labels=reduces)
+    origin = replace(raw.origin, **noted, reduces_labels=reduces)
     raw = RawModel(raw.network, origin, stored.preprocessing, stored.classes, settled=True)
-    head = request.head or ",".join(stored.heads) or None
+    head = (
+        request.head
+        or (output_name(stored.output) if stored.output else ",".join(stored.heads))
+        or None
+    )
     model = complete(raw, replace(request, head=head, options=PreprocessingOptions()), None)
     return replace(model, _readout=stored.readout)
 
@@ -163,7 +177,7 @@ def _users_network(
                 f"{request.name} was made from a pickled module, which runs code as it is read. If "
                 "you trust its maker, add --trust-pickle."
             )
-        own = read_checkpoint(folder / PICKLED_MODULE, trust_pickle=True)
+        own = read_checkpoint(folder / PICKLED_MODULE, trust_pickle=True).weights
     if own is not None:
         network = modules.private_copy(own)
         fit_to_cut_weights(network, read_weights(folder_weights(folder)), len(stored.classes))
@@ -177,7 +191,9 @@ def _users_network(
         )
     weights = read_weights(folder_weights(folder))
     classes = len(stored.classes)
-    return architectures.from_weights(stored.arch, weights, classes, options, request.name)
+    return architectures.from_weights(
+        stored.arch, weights, classes, options, request.name, stored.pooling
+    )
 
 
 def _fill_from(folder: Path, network: nn.Module, way_out: str) -> None:

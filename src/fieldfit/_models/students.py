@@ -15,6 +15,7 @@ from fieldfit._models import hub
 from fieldfit._models.completing import complete
 from fieldfit._models.formats import timm_folder, transformers_folder
 from fieldfit._models.formats.raw_model import CONFIG, RawModel
+from fieldfit._models.inputs import with_saved_input
 from fieldfit._models.model import Model
 from fieldfit._models.networks.backbones import HYBRID, make_backbone, whole_frame
 from fieldfit._models.networks.building import build_model, is_whole_network
@@ -28,7 +29,7 @@ def new_classifier(arch: str, classes: Sequence[str]) -> Model:
     try:
         with torch.random.fork_rng(devices=[]), torch.inference_mode(False):
             torch.default_generator.manual_seed(0)
-            return _built(arch, classes)
+            return with_saved_input(_built(arch, classes), arch, PreprocessingOptions())
     except InputError as error:
         message = str(error).replace("--arch", "--student")
         if "Choose from:" in message:  # over a thousand, of which segmenters come first
@@ -46,7 +47,7 @@ def _built(arch: str, classes: Sequence[str]) -> Model:
     else:
         raw = _transformers(arch, len(classes), folder)
     raw = replace(raw, preprocessing=whole_frame(raw.preprocessing), classes=classes, assumed=False)
-    return complete(replace(raw, problem_type=None), ModelRequest(raw.network), None)
+    return complete(replace(raw, problem_type=None, uncopied=None), ModelRequest(raw.network), None)
 
 
 def _timm(arch: str, classes: int, config: dict[str, Any] | None, folder: Path | None) -> RawModel:

@@ -25,7 +25,7 @@ from fieldfit._data.listing import Listing
 from fieldfit._engine.devices import explaining_memory_errors
 from fieldfit._engine.history import Diverged
 from fieldfit._engine.ranks import leave_group
-from fieldfit._models.model import readout_of, weights_digest, with_folder
+from fieldfit._models.model import readout_of, weights_digest, with_folder, with_lessons
 from fieldfit._models.storage import save_model
 from fieldfit._pipelines.classifier import adapt_classifier
 from fieldfit._pipelines.concluding import Attempt, Result, conclude
@@ -34,7 +34,7 @@ from fieldfit._pipelines.planning import Plan, make_plan
 from fieldfit._pipelines.preparing import begin
 from fieldfit._pipelines.segmenter import adapt_segmenter
 from fieldfit._runs.lessons import write_lessons
-from fieldfit._runs.record import RunRecord, versions
+from fieldfit._runs.record import RunRecord, as_json, versions
 from fieldfit._runs.run import Run, read_run
 from fieldfit._runs.summary import write_summary
 from fieldfit._tables import write_table
@@ -72,7 +72,7 @@ def adapt(
         _write(folder.staging, plan, result, attempt, table, rows)
         folder.commit(precious=[LABELS_FILE])  # which may be the only copy of its labels
     path = folder.path if folder else None
-    model = with_folder(result.after.model, path and path / "model")
+    model = with_lessons(with_folder(result.after.model, path and path / "model"), result.lessons)
     found: dict[str, Any] = {"estimate": attempt.estimate, "next_steps": attempt.next_steps}
     return Run(path, model, table, **asdict(result.verdict), _to_label=result.to_label, **found)
 
@@ -125,7 +125,7 @@ def _write(
         reach = 1 / 3 if plan.options.student == GUIDE else 1
         write_summary(folder / "model", model, plan.target, result.after.outputs, reach)
     write_table(table, folder / "predictions.csv")
-    taught, labels = plan.taught_earlier, None
+    taught, labels = [plan.images.names[place] for place in plan.taught_earlier], None
     if known is not None:
         plan.target.store_labels(folder, model, known)
         taught = sorted({*taught, *(cache.names[i] for i in [*known.indices, *known.classless])})
@@ -134,7 +134,7 @@ def _write(
     write_table(to_check, folder / "to-check.csv")
     record = RunRecord(
         task=model.task,
-        about={"model": plan.name, "images": plan.images.where, "date": str(date.today())},
+        about=as_json({"model": plan.name, "images": plan.images.where, "date": date.today()}),
         **asdict(result.verdict),
         calibrated=readout_of(model).calibrated,
         command=plan.options.command,
@@ -151,8 +151,8 @@ def _write(
     write_json(folder / "run.json", record)
     write_table(DataFrame({"path": result.to_label, "label": ""}), folder / "to-label.csv")
     with _optional("The files for labelling"):
-        sheets = result.to_label, to_check["path"].tolist(), plan.options.next_command
-        plan.target.write_labelling_files(folder, model, Asked(plan.images, *sheets))
+        asked = Asked(plan.images, result.to_label, to_check["path"].tolist())
+        plan.target.write_labelling_files(folder, model, asked)
     with _optional("The report"):
         from fieldfit._pipelines.run_report import write_run_report
 
@@ -165,10 +165,11 @@ def _labels_record(
     """The part of run.json that is about the labels."""
     record: dict[str, Any] = {"used": len(known.indices), "none": len(known.classless)}
     if found is not None:
+        names = cache.shown_names
         given = dict(zip(known.indices.tolist(), known.labels.tolist(), strict=True))
         record["left_out"] = found.test._asdict()
         record["doubted"] = [
-            {"path": cache.names[index], "label": classes[given[index]], "likelier": classes[other]}
+            {"path": names[index], "label": classes[given[index]], "likelier": classes[other]}
             for index, other in found.doubted
         ]
     return record

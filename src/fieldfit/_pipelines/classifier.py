@@ -10,6 +10,8 @@ from itertools import compress
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from fieldfit._assess.abstention import chance_of_no_class
 from fieldfit._assess.accuracy import Answers, accuracy_estimate
 from fieldfit._assess.verdict import UNCLEAR, Assessment, Comparison, Predicted
@@ -78,6 +80,7 @@ def adapt_classifier(
 
 def evidence_of(plan: Plan) -> Evidence:
     told = Annotations() if plan.known is None else Annotations(*plan.known[:4])
+    told = replace(told, earlier=torch.tensor(plan.labelled_earlier, dtype=torch.long))
     examples = names = None
     if plan.guide is not None:
         names = plan.guide.class_vectors

@@ -82,6 +82,9 @@ def conclude(plan: Plan, attempt: Attempt, months: Months) -> Result:
     if unknown:  # a mere suspect mostly has a class, which flat logits could change
         blanks = blank_features(after.model)
         after = flattened(after, unknown.believed * unknown.set_aside, blanks)
+    if not plan.is_auto and accuracy is not None and found.most_accuracy is not None:
+        # Its confidence is a second estimate, and moves only as far as the teacher rules it out.
+        accuracy = min(max(_confidence(after, run.ordinary), accuracy), found.most_accuracy)
     if calibrates:
         after = _calibrated(after, _with_history(run, accuracy, verdict, months), run.ordinary)
         after = with_energy(after, unknown.believed, blanks) if unknown else after
@@ -111,14 +114,17 @@ def conclude(plan: Plan, attempt: Attempt, months: Months) -> Result:
     )
 
 
+def _confidence(side: Predicted, rows: Tensor) -> float:
+    return float(top_class(side.outputs.logits[rows], readout_of(side.model)).confidence.mean())
+
+
 def _with_history(
     run: Comparison, accuracy: float | None, verdict: Verdict, months: Months
 ) -> float | None:
     """A confidence that came from labels outlasts a run without. After drift, it is a ceiling."""
     if not (months.keeps_calibration or (months.follows_labels and verdict.verdict != BETTER)):
         return accuracy
-    logits, readout = run.before.outputs.logits[run.ordinary], readout_of(run.before.model)
-    earlier = float(top_class(logits, readout).confidence.mean())
+    earlier = _confidence(run.before, run.ordinary)
     return earlier if months.keeps_calibration or accuracy is None else min(accuracy, earlier)
 
 

@@ -9,7 +9,7 @@ from fieldfit._core.contracts import Outputs
 from fieldfit._core.errors import InputError
 from fieldfit._models.model import Model
 from fieldfit._pipelines.planning import Plan
-from fieldfit._runs.lessons import Lessons, read_lessons
+from fieldfit._runs.lessons import Lessons, digests_of, read_lessons
 from fieldfit._runs.summary import KEPT_IMAGES, read_summary, summarise
 
 
@@ -52,7 +52,8 @@ def months_of(plan: Plan, outputs: Outputs) -> Months:
     """Only a guarded method builds on earlier runs, and only while the images look as they did."""
     earlier, cache, known = read_lessons(plan.model), plan.target.cache, plan.known
     given = [] if known is None else [*known.indices.tolist(), *known.classless.tolist()]
-    taught = tuple(plan.images.digest(cache.places[index]) for index in given)
+    places = [cache.places[index] for index in given]
+    taught = digests_of(plan.images, places, plan.student or plan.model)
     now = Lessons(len(cache), len(given), taught, tuple(cache.short_digests()))
     drifted = plan.recipe.guarded and earlier.images > 0 and _images_changed(plan, outputs)
     rebuilt = plan.student is not None or bool(plan.settings.added_classes)

@@ -9,6 +9,7 @@ from fieldfit._core.errors import InputError
 from fieldfit._core.options import InferenceOptions, ModelRequest
 from fieldfit._data.listing import Listing, random_places
 from fieldfit._engine.devices import explaining_memory_errors
+from fieldfit._models.inputs import check_standardising
 from fieldfit._models.loading import load_model
 from fieldfit._models.model import Model
 from fieldfit._pipelines.preparing import keep_pixel_range
@@ -25,6 +26,7 @@ def drift(
 ) -> dict[str, Any]:
     model = load_model(request)
     task = place_model(model, inference)
+    check_standardising(model, reference or images, request.name)
     if reference is None:
         known = read_summary(model, request.name)
         _check_count(len(known.images.labels), f"The summary in {request.name}")

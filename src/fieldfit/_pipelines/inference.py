@@ -10,6 +10,7 @@ from fieldfit._core.options import InferenceOptions, ModelRequest, PredictOption
 from fieldfit._data.listing import Listing
 from fieldfit._engine.devices import explaining_memory_errors
 from fieldfit._models.exporting import export_onnx
+from fieldfit._models.inputs import check_standardising
 from fieldfit._models.loading import load_model
 from fieldfit._models.model import readout_of
 from fieldfit._tasks.registry import TASKS, place_model
@@ -21,6 +22,7 @@ def predict(
 ) -> DataFrame:
     model = load_model(request)
     task = place_model(model, inference)
+    check_standardising(model, images, request.name)
     if options.scores:
         task.check_supports("--scores")
     if options.uncertainty_maps:
@@ -31,6 +33,7 @@ def predict(
 def uncertainty(request: ModelRequest, images: Listing, inference: InferenceOptions) -> DataFrame:
     model = load_model(request)
     measure = partial(uncertainty_parts, readout=readout_of(model))
+    check_standardising(model, images, request.name)
     names, parts = place_model(model, inference).by_image(model, images, measure)
     table = DataFrame(parts.numpy(), columns=PARTS)
     table.insert(0, "path", names)

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import compress
 
 from fieldfit._core.contracts import KnownLabels, Recipe, Setup
 from fieldfit._core.errors import InputError, listed
@@ -15,6 +14,7 @@ from fieldfit._methods.labelled import VIEW, with_labels
 from fieldfit._methods.registry import make_recipe
 from fieldfit._methods.student import AUTO
 from fieldfit._models.cutting import cut_model, widened
+from fieldfit._models.inputs import check_standardising
 from fieldfit._models.loading import load_model
 from fieldfit._models.model import Model
 from fieldfit._models.networks.building import is_digit_network
@@ -31,6 +31,7 @@ from fieldfit._tables.descriptions import read_descriptions
 from fieldfit._tasks.base import BaseTask, Domain, GivenLabels
 from fieldfit._tasks.registry import place_model
 
+MOST_CLASSES = 2000  # the teacher holds matrices of images × classes, and classes × classes
 EXAMPLES_PER_CLASS = 100  # the centroid of so many source images is reliable
 _IN_WORDS = {"all": "the whole network", "last": "the last stage", "head": "the head"}
 
@@ -41,7 +42,8 @@ class Plan:
 
     The run learns from `target`, which is `whole` or a sample of it. `known` indexes `target`.
     The `recipe` of `auto` has no labeller yet, and only `auto` has a `guide`. A `student` is
-    trained in place of the user's `model`.
+    trained in place of the user's `model`. `taught_earlier` has the places in `images` of those
+    whose labels that model has learnt.
     """
 
     name: str
@@ -58,7 +60,7 @@ class Plan:
     target: Domain
     source: Domain | None
     known: KnownLabels | None
-    taught_earlier: list[str]
+    taught_earlier: list[int]
     options: AdaptOptions
     settings: RunSettings
     descriptions: dict[str, str]
@@ -66,6 +68,12 @@ class Plan:
     @property
     def is_auto(self) -> bool:
         return self.settings.method == AUTO
+
+    @property
+    def labelled_earlier(self) -> list[int]:
+        """Those images as indices of `target`."""
+        places = set(self.taught_earlier)
+        return [index for index, place in enumerate(self.target.cache.places) if place in places]
 
 
 def make_plan(request: ModelRequest, images: Listing, options: AdaptOptions) -> Plan:
@@ -75,12 +83,18 @@ def make_plan(request: ModelRequest, images: Listing, options: AdaptOptions) -> 
         kept = chosen_classes(options.only_classes, all_classes, "--only-classes")
         model = cut_model(model, kept, request.name)
     task = place_model(model, options.inference, Split.of(options.training))
+    check_standardising(model, images, request.name)
     method = options.method or (AUTO if options.source is None else task.source_methods[0])
     if options.method is None and method != AUTO:
         log.info(f"Using {method}, the default with --source for a segmenter.")
     is_auto = isinstance(method, str) and method.lower() == AUTO
     added = _added_classes(options, model, task, is_auto)
     classes, all_classes = (*model.classes, *added), (*all_classes, *added)
+    if len(classes) > MOST_CLASSES:
+        raise InputError(
+            f"{request.name} has {len(classes):,} classes, and adapt takes {MOST_CLASSES:,} at "
+            "most. Name those that the site can show in --only-classes."
+        )
     student = other_student(options, model, classes, task)
     if added and student is None:
         widened(model, added, request.name)  # so that a refusal comes now
@@ -103,7 +117,7 @@ def make_plan(request: ModelRequest, images: Listing, options: AdaptOptions) -> 
     _check_source(name, recipe, task, options.source is not None, bool(guides.loaded))
     guides.check_descriptions_are_read()
     _check_examples(() if options.labels else added, classes, None)
-    given, taught_earlier = None, _taught_earlier(model, request.name, images)
+    given = None
     if options.labels:
         given = task.find_labels(
             options.labels, images, replace(model, classes=classes), all_classes
@@ -180,7 +194,7 @@ def make_plan(request: ModelRequest, images: Listing, options: AdaptOptions) -> 
         target,
         source,
         known,
-        taught_earlier,
+        _taught_earlier(model, images, whole),
         options,
         settings,
         described,
@@ -207,15 +221,12 @@ def _check_examples(
         )
 
 
-def _taught_earlier(model: Model, name: str, images: Listing) -> list[str]:
-    paths = sorted(compress(images.names, taught_among(model, images)))
-    if paths:
-        log.warning(
-            f"{name} has learnt from labels already, for {len(paths):,} of these images, which "
-            "misleads the verdict. Give it only new images, or adapt the original model with all "
-            "of your --labels."
-        )
-    return paths
+def _taught_earlier(model: Model, images: Listing, whole: Domain) -> list[int]:
+    digests = dict(zip(whole.cache.places, whole.cache.short_digests(), strict=True))
+    pixels = [digests.get(place, "") for place in range(len(images.names))]
+    if places := taught_among(model, images, pixels).nonzero()[0].tolist():
+        log.info(f"{len(places):,} images taught the model earlier. They are not asked or judged.")
+    return [place for place in places if place in digests]
 
 
 def _sample(whole: Domain, most: int, given: GivenLabels | None) -> Domain:

@@ -28,7 +28,7 @@ def write_run_report(
     """`table` is the run's predictions.csv, and `record` its run.json."""
     cache, before, after, model = target.cache, result.before, result.after, result.after.model
     rows = table.iloc[np.argsort(cache.listing_order())]  # into the cache's order
-    images = Images(cache.names, rows["uncertainty"].to_numpy(), cache.__getitem__)
+    images = Images(cache.shown_names, rows["uncertainty"].to_numpy(), cache.__getitem__)
     masks = target.masks_of_run(model, rows, folder)
     facts = RunFacts(model.classes, record, _plain(before), _plain(after), images, prior, masks)
     if result.unknown is not None:

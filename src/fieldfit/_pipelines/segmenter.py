@@ -27,5 +27,6 @@ def adapt_segmenter(
     after, history = train(plan, job, before, checkpoint, (plan.model, months.share))
     choices = recipe.labeller.choices() if recipe.labeller else {}
     run = Comparison(before, after, plan.prior, choices.get("prior_used"))
-    to_label = target.to_label(after.model, plan.known, teacher)
+    labelled = [] if plan.known is None else plan.known.indices.tolist()
+    to_label = target.to_label(after.model, sorted({*labelled, *plan.labelled_earlier}), teacher)
     return Attempt(run, target.assess(run, teacher), history, choices, to_label)

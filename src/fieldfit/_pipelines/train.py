@@ -19,7 +19,8 @@ from fieldfit._engine.job import Job, LabelledStream
 from fieldfit._engine.loop import fit
 from fieldfit._engine.ranks import leave_group
 from fieldfit._methods.terms import cross_entropy_term
-from fieldfit._models.model import Model, with_folder
+from fieldfit._models.inputs import with_saved_input
+from fieldfit._models.model import Model, origin_of, with_folder
 from fieldfit._models.networks.building import DIGIT_NETWORKS, build_model
 from fieldfit._models.splitting import Split, make_learner
 from fieldfit._models.storage import open_saved_model, save_model
@@ -49,7 +50,9 @@ def train(
             f"--freeze-backbone needs pretrained weights, and {arch} has none here. Drop it."
         )
     with seeded(options.seed, -2):
-        model = build_model(arch, classes, preprocessing, pretrained)
+        model = with_saved_input(
+            build_model(arch, classes, preprocessing, pretrained), arch, preprocessing
+        )
     task = place_model(model, inference, split)
     term = cross_entropy_term(1.0, "source", task.defaults.label_smoothing)
     recipe = Recipe(None, [term], trains=get_args(Part), schedule=task.defaults.supervised)
@@ -58,9 +61,8 @@ def train(
     keep_pixel_range(model, source)
     _check_examples(source.class_counts(), classes, labelled.listing.where)
 
-    settings = {"arch": arch, "pretrained": pretrained} | training_settings(
-        options, recipe.schedule
-    )
+    settings = {"arch": origin_of(model).arch, "pretrained": pretrained}
+    settings |= training_settings(options, recipe.schedule)
     inputs = {"images": source.cache.digest, "labels": source.labels_digest, "classes": classes}
     if not begin(folder, as_json(settings | stored_form(model.preprocessing) | inputs)):
         return open_saved_model(folder.path)

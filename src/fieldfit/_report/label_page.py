@@ -15,10 +15,6 @@ from fieldfit._report.page import printable, shortened, write_page
 from fieldfit._report.pictures import embedded, shrunk
 from fieldfit._tables.cells import guard, spelled_out
 
-# Words of a command that only the browser can fill in. No argument can hold a NUL, so none clashes.
-# RUN may also start a longer path.
-RUN, SAVED, NEXT_RUN = "\0run", "\0saved", "\0next-run"
-
 _SIDE = 720
 _DIGITS = tuple("1234567890")  # as they lie on a keyboard
 
@@ -26,7 +22,6 @@ _DIGITS = tuple("1234567890")  # as they lie on a keyboard
 class LabelSheet(NamedTuple):
     kind: Literal["label", "check", "sample"]
     paths: Sequence[str]  # in the order to ask
-    command: Sequence[str]  # what to run with the saved labels, as unquoted words
     ids: Sequence[str] = ()  # a further column of the saved table
 
 
@@ -49,11 +44,10 @@ def write_label_page(
         "noneCell": _cell(none_word),
         "images": [_image(path, image(path, _SIDE)) for path in paths],
         "sheets": [
-            {"kind": kind, "images": [places[path] for path in asked], "command": list(command)}
+            {"kind": kind, "images": [places[path] for path in asked]}
             | ({"ids": list(ids)} if ids else {})
-            for kind, asked, command, ids in sheets
+            for kind, asked, ids in sheets
         ],
-        "placeholders": {"run": RUN, "saved": SAVED, "nextRun": NEXT_RUN},
     }
     digest = hashlib.sha256(json.dumps(data).encode()).hexdigest()[:16]
     script = files(__package__).joinpath("templates/label.js").read_text(encoding="utf-8")

@@ -1,15 +1,19 @@
 """What earlier runs taught a model, so that a later run builds on it and is not scored on it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated
 
 import numpy as np
+from annotated_types import Ge
 
 from fieldfit._core.errors import InputError
 from fieldfit._core.files import read_versioned, write_json
 from fieldfit._core.validation import validated
 from fieldfit._data.listing import Listing
-from fieldfit._models.model import Model, folder_of
+from fieldfit._data.reading import pixel_digests
+from fieldfit._models.model import Model, folder_of, lessons_of
 from fieldfit._tables import read_table
 from fieldfit._tables.cells import as_read_back
 from fieldfit._tasks.base import LABELS_FILE
@@ -22,12 +26,12 @@ LESSONS_FILE = "lessons.json"
 class Lessons:
     """The numbers of `images` and `labels` that it has learnt from since its site last changed.
 
-    `taught` has a digest of every image whose label it was ever given, and `seen` a short one of
-    the pixels of every image that it trained on.
+    `taught` has digests of the file and of the pixels of every image whose label it was ever
+    given, and `seen` one of the pixels of every image that it trained on.
     """
 
-    images: int = 0
-    labels: int = 0
+    images: Annotated[int, Ge(0)] = 0
+    labels: Annotated[int, Ge(0)] = 0
     taught: tuple[str, ...] = ()
     seen: tuple[str, ...] = ()
 
@@ -48,6 +52,8 @@ def write_lessons(folder: Path, lessons: Lessons) -> None:
 
 
 def read_lessons(model: Model) -> Lessons:
+    if (own := lessons_of(model)) is not None:
+        return own
     if (folder := folder_of(model)) is None or not (file := folder / LESSONS_FILE).is_file():
         return Lessons()
     content = read_versioned(file, FORMAT_VERSION)
@@ -57,10 +63,21 @@ def read_lessons(model: Model) -> Lessons:
         raise InputError(f"{file}: {error} Restore it from a copy, or delete it.") from error
 
 
-def taught_among(model: Model, images: Listing) -> np.ndarray:
-    """For each image, whether its label taught the model. A run without lessons has their paths."""
+def digests_of(images: Listing, places: Sequence[int], model: Model) -> tuple[str, ...]:
+    """By which `taught_among` knows these images again, in any file or array."""
+    pixels = pixel_digests(images, places, model.preprocessing)
+    return tuple(filter(None, [*map(images.digest, places), *pixels]))
+
+
+def taught_among(model: Model, images: Listing, pixels: Sequence[str] = ()) -> np.ndarray:
+    """For each image, whether its label taught the model. `pixels` are their digests, if known.
+
+    A run without lessons has their paths.
+    """
     if taught := set(read_lessons(model).taught):
-        return np.array([images.digest(place) in taught for place in range(len(images.names))])
+        places = range(len(images.names))
+        pixels = pixels or pixel_digests(images, places, model.preprocessing)
+        return np.array([pixels[p] in taught or images.digest(p) in taught for p in places])
     run = (folder_of(model) or Path()).parent
     if folder_of(model) and (run / "run.json").is_file() and (run / LABELS_FILE).is_file():
         table = read_table(run / LABELS_FILE, columns=("path", "label"))

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from fieldfit._core.options import TrainingOptions
 from fieldfit._core.preprocessing import Preprocessing, stored_form
+from fieldfit._core.sharing import shareable
 
 if TYPE_CHECKING:
     from fieldfit._core.contracts import Schedule
@@ -79,5 +80,13 @@ def versions() -> dict[str, str]:
 
 
 def as_json(values: Mapping[str, Any]) -> dict[str, Any]:
-    """The values as they will read back from a file."""
-    return json.loads(json.dumps(values, default=str))
+    """The values as they will read back from a file. No path among them keeps its folders."""
+    return _shared(json.loads(json.dumps(values, default=str)))
+
+
+def _shared(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: each if "classes" in name else _shared(each) for name, each in value.items()}
+    if isinstance(value, list):
+        return list(map(_shared, value))
+    return shareable(value) if isinstance(value, str) else value

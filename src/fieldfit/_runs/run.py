@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field
+from html import escape
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +35,14 @@ class Run:
     _: KW_ONLY
     estimate: dict[str, Any] | None = field(default=None, repr=False)
     next_steps: Sequence[dict[str, Any]] = field(default=(), repr=False)
+
+    def _repr_html_(self) -> str:
+        """For notebooks. In a frame, the report's styles cannot reach theirs."""
+        if self.path is None or not (report := self.path / "report.html").is_file():
+            points = "".join(f"<li>{escape(each)}</li>" for each in self.reasons + self.warnings)
+            return f"<p>Verdict: <b>{escape(self.verdict)}</b></p><ul>{points}</ul>"
+        page = escape(report.read_text(encoding="utf-8"))
+        return f'<iframe sandbox srcdoc="{page}" width="100%" height="800" title="Report"></iframe>'
 
 
 def read_run(folder: Path, network: nn.Module) -> Run:

@@ -26,6 +26,10 @@ _END = "\uffff"  # no text holds it; a quote that is never closed swallows it
 Record = tuple[int, list[str]]  # a row's number in its file, and its cells
 
 
+class NoHeader(InputError):
+    """The file may still be a list of another kind."""
+
+
 def clean(cell: str) -> str:
     return unguard(cell.strip())
 
@@ -175,13 +179,13 @@ def _find_header(opening: list[Record], columns: Sequence[str]) -> Record | None
     return next(row for row in named if _extent(row[1]) >= usual) if usual > 1 else None
 
 
-def _no_header(path: Path, openings: list[list[Record]], columns: Sequence[str]) -> InputError:
+def _no_header(path: Path, openings: list[list[Record]], columns: Sequence[str]) -> NoHeader:
     wanted = f"the headers {listed(columns)}" if columns else "a header for each column"
     first_rows = [opening[0] for opening in openings if opening]
     if not first_rows:
-        return InputError(f"{path} is empty. Give a table with {wanted}.")
+        return NoHeader(f"{path} is empty. Give a table with {wanted}.")
     line, cells = max(first_rows, key=lambda row: len(row[1]))
-    return InputError(
+    return NoHeader(
         f"{path} has no row with {wanted}: row {line} holds '{listed(cells)[:100]}'. Put that "
         "row above the values, and separate cells by commas, semicolons or tabs."
     )

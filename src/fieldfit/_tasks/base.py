@@ -35,7 +35,12 @@ class LabelledSet(Protocol):
     @property
     def listing(self) -> Listing: ...
 
+    @property
+    def has_a_class(self) -> bool: ...
+
     def class_names(self) -> tuple[str, ...]: ...
+
+    def part(self, places: Sequence[int]) -> "LabelledSet": ...
 
     def only(self, kept: Sequence[str], classes: Sequence[str]) -> "LabelledSet":
         """For a model that was cut from `classes` to `kept`. The other labels are dropped."""
@@ -52,12 +57,11 @@ class GivenLabels(Protocol):
 
 
 class Asked(NamedTuple):
-    """The paths that a run asks labels for. `command` is `adapt` without --out and --labels."""
+    """The paths that a run asks labels for."""
 
     images: Listing
     to_label: Sequence[str]
     to_check: Sequence[str]
-    command: Sequence[str]
 
 
 class Cost(NamedTuple):

@@ -36,6 +36,8 @@ SHARPNESS = 4
 OVERCONFIDENCE = 2
 # Names are used if the images vary this many times as far along them as along any direction.
 TELLING_NAMES = 1.5
+# Where a prior overrules more of the model's labels than this, only labels can say which is right.
+MOST_OVERRULED = 0.3
 # A fall in agreement that sampling explains no longer: about the standard error of 400 images.
 MARGIN = 0.05
 

@@ -111,6 +111,30 @@ def left_out_test(teacher: Teacher) -> SignTest | None:
     return SignTest.of(told.labels, source, teacher.labels.left_out.argmax(1))
 
 
+def swapped_classes(teacher: Teacher) -> list[list[int]]:
+    """Cycles of classes, in which the images labelled as one are to the model mostly the next.
+
+    Either the labels or the model have them the wrong way round, and nothing shows which.
+    """
+    told = teacher.evidence.annotations
+    said, rows = teacher.target.source[told.indices].argmax(1), {}
+    for label in told.labels.unique().tolist():
+        own = said[told.labels == label]
+        if 2 * int((own == (usual := own.mode().values)).sum()) > len(own):
+            rows[label] = int(usual)
+    cycles = []
+    for start in rows:
+        cycle = [start]
+        while (following := rows.get(cycle[-1], -1)) > start and following not in cycle:
+            cycle.append(following)
+        inside = torch.isin(told.labels, torch.tensor(cycle))
+        if following == start and len(cycle) > 1:
+            renamed = torch.tensor([rows[label] for label in told.labels[inside].tolist()])
+            if SignTest.of(said[inside], told.labels[inside], renamed).shows_gain:
+                cycles.append(cycle)
+    return cycles
+
+
 def outcome(teacher: Teacher, estimate: Estimate) -> Outcome:
     """Labels that cover the images make the estimate one to go by. Otherwise it must be sure."""
     if len(teacher.distinct) < FEWEST_IMAGES and not teacher.taught:
@@ -124,7 +148,7 @@ def outcome(teacher: Teacher, estimate: Estimate) -> Outcome:
         if estimate.lead > 2 * errors + top_share(labels):
             return "better"
         return "worse" if estimate.lead < -max(errors / 2, MARGIN) else "unclear"
-    if not teacher.taught or teacher.labels.one_sided:
+    if not teacher.taught or teacher.labels.one_sided or swapped_classes(teacher):
         return "unclear"
     shown = test.shows_gain or (test.images >= FEWEST_LABELS and test.won > test.lost)
     if estimate.gain >= MARGIN and shown:

@@ -41,13 +41,15 @@ def _nothing() -> Tensor:
 class Annotations:
     """The images at `indices` have these `labels`. The `classless` ones show no class.
 
-    The `skipped` ones were asked about and got no answer.
+    The `skipped` ones were asked about and got no answer. The labels of the `earlier` ones have
+    taught the user's model already.
     """
 
     indices: Tensor = field(default_factory=_nothing)
     labels: Tensor = field(default_factory=_nothing)
     classless: Tensor = field(default_factory=_nothing)
     skipped: Tensor = field(default_factory=_nothing)
+    earlier: Tensor = field(default_factory=_nothing)
 
     @property
     def answered(self) -> Tensor:

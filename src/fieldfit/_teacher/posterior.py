@@ -10,7 +10,7 @@ from torch.nn.functional import one_hot
 
 from fieldfit._priors import Prior
 from fieldfit._teacher.consensus import Consensus
-from fieldfit._teacher.constants import MARGIN, OVERCONFIDENCE
+from fieldfit._teacher.constants import MARGIN, MOST_OVERRULED, OVERCONFIDENCE
 from fieldfit._teacher.evidence import TINY, Embedded, Evidence
 from fieldfit._teacher.graph import ROWS_AT_ONCE
 from fieldfit._teacher.labels import LabelFit
@@ -105,8 +105,9 @@ class Teacher:
 
     @property
     def judged(self) -> Tensor:
-        """Those of them that have no label."""
-        distinct, taught = self.distinct, self.originals[self.evidence.annotations.indices]
+        """Those of them that have no label, and never had."""
+        distinct, told = self.distinct, self.evidence.annotations
+        taught = self.originals[torch.cat([told.indices, told.earlier])]
         others = distinct[~torch.isin(distinct, taught)]
         return others if len(others) else self.originals.unique()
 
@@ -136,7 +137,10 @@ def fit_teacher(target: Embedded, originals: Tensor, evidence: Evidence) -> Teac
 
 
 def _consensus(sample: Sample, prior: Prior | None) -> tuple[Consensus, bool | None]:
-    """With whether the prior is used. A wrong one both splits clusters and overrules the model."""
+    """With whether the prior is used.
+
+    It may overrule only so many of the model's labels, and hardly any if it splits true clusters.
+    """
     seen, graph = sample.seen, sample.graph
     free = Consensus.of(seen.opinion, seen.views, graph, None)
     if prior is None:
@@ -145,8 +149,8 @@ def _consensus(sample: Sample, prior: Prior | None) -> tuple[Consensus, bool | N
     was, now = (each.probabilities.argmax(1) for each in (free, held))
     said = seen.opinion.argmax(1)
     overruled = float((was == said).double().mean() - (now == said).double().mean())
-    wrong = min(graph.separation(was) - graph.separation(now), overruled) > MARGIN
-    return (free, False) if wrong else (held, True)
+    splits = float(free.weights.mean()) * (graph.separation(was) - graph.separation(now)) > MARGIN
+    return (free, False) if overruled > (MARGIN if splits else MOST_OVERRULED) else (held, True)
 
 
 def _power(probabilities: Tensor, accuracy: float) -> float:

@@ -30,7 +30,7 @@ def images_to_label(
     """
     told, originals = teacher.evidence.annotations, teacher.originals
     pool = originals.unique()
-    pool = pool[~torch.isin(pool, originals[told.answered])]
+    pool = pool[~torch.isin(pool, originals[torch.cat([told.answered, told.earlier])])]
     unseen = pool[~torch.isin(pool, originals[told.skipped])]
     pool = unseen if len(unseen) else pool  # a table may list every image
     if not len(pool):

@@ -21,20 +21,26 @@ _UNUSUAL_WIDTH = 7  # no inner layer has it, so the layers that do are heads
 
 
 def from_weights(
-    arch: str, weights: Weights, classes: int | None, options: PreprocessingOptions, where: str
+    arch: str,
+    weights: Weights,
+    classes: int | None,
+    options: PreprocessingOptions,
+    where: str,
+    pooling: str | None = None,
 ) -> RawModel:
+    """Only timm's networks have a choice of `pooling`."""
     if names_a_repository(arch):
         folder = architecture_folder(arch)
         with refusing(f"--arch {arch} is no transformers model", "Give an architecture's name."):
             return transformers_folder.from_weights(folder, weights, classes, where)
     tried = []
     with refusing(f"--arch {arch} cannot be built", "Check it, and --image-size."):
-        for raw in _candidates(arch, weights, classes or _UNUSUAL_WIDTH, options):
-            faults = matching.misfits(raw.network, matching.unwrapped(weights, raw.network)[0])
-            tried.append((sum(map(len, faults)), raw))
+        for raw, own in _candidates(arch, weights, classes or _UNUSUAL_WIDTH, options, pooling):
+            faults = matching.misfits(raw.network, matching.unwrapped(own, raw.network)[0])
+            tried.append((sum(map(len, faults)), raw, own))
             if not any(faults):
                 break
-    nearest = min(tried, key=lambda attempt: attempt[0])[1]
+    _, nearest, weights = min(tried, key=lambda attempt: attempt[0])
     matching.fill(
         nearest.network,
         weights,
@@ -46,14 +52,14 @@ def from_weights(
 
 
 def _candidates(
-    arch: str, weights: Weights, outputs: int, options: PreprocessingOptions
-) -> Iterator[RawModel]:
-    """A name such as resnet18 is in both libraries, and the keys decide."""
+    arch: str, weights: Weights, outputs: int, options: PreprocessingOptions, pooling: str | None
+) -> Iterator[tuple[RawModel, Weights]]:
+    """Each with the weights under its own keys. resnet18 is in both libraries, and keys decide."""
     library, _, name = arch.replace("timm/", "timm:").partition(":")
     if not name:
         library, name = "", library
     if library == smp_folder.SMP:
-        yield _smp(name, weights, outputs)
+        yield _smp(name, weights, outputs), weights
         return
     import timm
     from torchvision import models
@@ -61,10 +67,10 @@ def _candidates(
     torchvision_names = models.list_models(models) + models.list_models(models.segmentation)
     in_torchvision = library in ("", _TORCHVISION) and name in torchvision_names
     in_timm = library in ("", timm_folder.TIMM) and timm.is_model(name)
-    if in_torchvision:
-        yield _torchvision(name, weights, outputs, options)
+    if in_torchvision and not (pooling and in_timm):
+        yield _torchvision(name, weights, outputs, options), weights
     if in_timm:
-        yield _timm(name, weights, outputs, options)
+        yield _timm(name, weights, outputs, options, pooling)
     if not in_torchvision and not in_timm:
         known = [*torchvision_names, *timm.list_models(), "smp:Unet:resnet34"]
         raise InputError(f"--arch '{arch}' is unknown. {suggestion(name, known)}")
@@ -80,19 +86,25 @@ def _smp(name: str, weights: Weights, outputs: int) -> RawModel:
     return smp_folder.describe(matching.tailored(build, weights, outputs))
 
 
-def _timm(name: str, weights: Weights, outputs: int, options: PreprocessingOptions) -> RawModel:
+def _timm(
+    name: str, weights: Weights, outputs: int, options: PreprocessingOptions, pooling: str | None
+) -> tuple[RawModel, Weights]:
     from timm.models import get_pretrained_cfg
 
     published = get_pretrained_cfg(name)
     settings = {"input_size": (3, 224, 224)} if published is None else published.to_dict()
     own = timm_folder.preprocessing_of(settings)
-    shape = {"img_size": _size(own, options)} if settings.get("fixed_input_size") else {}
-    network = matching.tailored(
-        lambda classes, channels: timm_folder.create(name, classes, channels, shape),
-        weights,
-        outputs,
-    )
-    return _assumed(network, f"{timm_folder.TIMM}:{name}", own)
+    shape: dict[str, Any] = {"global_pool": pooling} if pooling else {}
+    shape |= {"img_size": _size(own, options)} if settings.get("fixed_input_size") else {}
+
+    def build(outputs: int, channels: int) -> nn.Module:
+        return timm_folder.create(name, outputs, channels, shape)
+
+    network = matching.tailored(build, weights, outputs)
+    if (renamed := timm_folder.modernised(weights, network)) is not weights:
+        network = matching.tailored(build, renamed, outputs)
+    raw = _assumed(network, f"{timm_folder.TIMM}:{name}", own)
+    return replace(raw, origin=replace(raw.origin, pooling=pooling)), renamed
 
 
 def _torchvision(

@@ -7,15 +7,15 @@ read.
 
 import json
 import math
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from PIL import Image
 
 from fieldfit._core.files import read_json
 from fieldfit._core.preprocessing import Preprocessing
-from fieldfit._core.progress import log
 from fieldfit._core.task import CLASSIFICATION, SEGMENTATION
 from fieldfit._data.fitting import fit_frame, fit_image
 from fieldfit._models.model import Model
@@ -40,11 +40,37 @@ def reduces_labels(text: str | None) -> bool:
     return bool(settings.get("do_reduce_labels", settings.get("reduce_labels")))
 
 
-def measure_processor(processor: Any, channels: int) -> tuple[Preprocessing, bool]:
-    """What the processor does, and whether it puts blue first."""
+class Measured(NamedTuple):
+    """It is not `copied` where the preprocessing only comes near what was measured."""
+
+    preprocessing: Preprocessing
+    blue_first: bool = False
+    copied: bool = True
+
+
+def measure_processor(processor: Any, channels: int) -> Measured:
+    if patches := getattr(processor, "max_num_patches", None):  # NaFlex, which gives no image
+        side = math.isqrt(patches) * processor.patch_size
+        mean, std = tuple(processor.image_mean), tuple(processor.image_std)
+        return Measured(Preprocessing((side, side), mean=mean, std=std), copied=False)
+    return measure_transform(
+        lambda image: processor(images=image, return_tensors="pt")["pixel_values"][0],
+        channels,
+        Image.Resampling(getattr(processor, "resample", 2)).name.lower(),
+        getattr(processor, "do_resize", True),
+    )
+
+
+def measure_transform(
+    transform: Callable[[Image.Image], Any], channels: int, interpolation: str, resizes: bool = True
+) -> Measured:
+    """`transform` gives a tensor of C × H × W."""
+
+    def processed(image: Image.Image) -> np.ndarray:
+        return transform(image)[:channels].double().numpy()
 
     def run(pixels: Any) -> np.ndarray:
-        return _processed(processor, _image(pixels, (_HEIGHT, _WIDTH), channels))
+        return processed(_image(pixels, (_HEIGHT, _WIDTH), channels))
 
     black, white, red = run(0), run(255), run((255, 0, 0))
     height, width = black.shape[1:]
@@ -54,10 +80,10 @@ def measure_processor(processor: Any, channels: int) -> tuple[Preprocessing, boo
     statistics: dict[str, Any] = {
         "mean": tuple(round(float(v), 6) + 0.0 for v in (-low / (high - low))[order]),
         "std": tuple(float(f"{v:.6g}") for v in (1 / (high - low))[order]),
-        "interpolation": Image.Resampling(getattr(processor, "resample", 2)).name.lower(),
+        "interpolation": interpolation,
     }
-    if (height, width) == (_HEIGHT, _WIDTH) and not getattr(processor, "do_resize", True):
-        return Preprocessing(resize="none", **statistics), blue_first
+    if (height, width) == (_HEIGHT, _WIDTH) and not resizes:
+        return Measured(Preprocessing(resize="none", **statistics), blue_first)
 
     def resized_side(line: np.ndarray) -> int:
         """A ramp climbs by its whole range over the resized side, whatever is then cut off."""
@@ -73,25 +99,16 @@ def measure_processor(processor: Any, channels: int) -> tuple[Preprocessing, boo
     resize: Literal["crop", "squash"] = "crop" if keeps_proportions else "squash"
     measured = Preprocessing((height, width), resize, share, **statistics)
     upright = _image(_ramp(_WIDTH)[:, None, None], (_WIDTH, _HEIGHT), channels)
-    given = (_processed(processor, upright)[0] - low[0]) / (high[0] - low[0])
+    given = (processed(upright)[0] - low[0]) / (high[0] - low[0])
     if uncut := given.shape != (height, width):  # its output has each image's own proportions
         measured = Preprocessing((height, height), "crop", **statistics)
-    if _difference(given, upright, measured, uncut) > _MOST_DIFFERENCE:
-        log.warning(
-            f"{type(processor).__name__} changes images in a way that fieldfit cannot copy, such "
-            "as padding them. Compare the model's accuracy with and without fieldfit."
-        )
-    return measured, blue_first
+    difference = _difference(given, upright, measured, uncut)
+    return Measured(measured, blue_first, difference <= _MOST_DIFFERENCE)
 
 
 def _image(pixels: Any, size: tuple[int, int], channels: int) -> Image.Image:
     frame = np.broadcast_to(pixels, (*size, 3)).astype(np.uint8)
     return Image.fromarray(frame).convert("L" if channels == 1 else "RGB")
-
-
-def _processed(processor: Any, image: Image.Image) -> np.ndarray:
-    values = processor(images=image, return_tensors="pt")["pixel_values"]
-    return values[0, : len(image.getbands())].double().numpy()
 
 
 def _difference(given: np.ndarray, image: Image.Image, used: Preprocessing, uncut: bool) -> float:

@@ -18,7 +18,8 @@ CONFIG = "config.json"
 class RawModel:
     """`assumed` marks preprocessing that is a guess, and `settled` that which fieldfit saved.
 
-    `problem_type` is transformers' word for what the model was trained on.
+    `problem_type` is transformers' word for what the model was trained on. `uncopied` says what it
+    does to its images that fieldfit cannot do.
     """
 
     network: nn.Module
@@ -28,6 +29,7 @@ class RawModel:
     assumed: bool = False
     settled: bool = False
     problem_type: str | None = None
+    uncopied: str | None = None
 
 
 def with_channels(preprocessing: Preprocessing, channels: int) -> Preprocessing:

@@ -12,7 +12,6 @@ from torch import nn
 from fieldfit._core.errors import InputError, suggestion
 from fieldfit._core.files import write_json
 from fieldfit._core.preprocessing import IMAGENET_MEAN, IMAGENET_STD, Interpolation, Preprocessing
-from fieldfit._core.progress import log
 from fieldfit._models.formats.raw_model import CONFIG, RawModel, channels_of, with_channels
 from fieldfit._models.model import Model, Origin
 from fieldfit._models.weights.files import Weights, folder_weights, read_weights, write_weights
@@ -42,13 +41,15 @@ def read(folder: Path, config: dict[str, Any], trust_pickle: bool) -> RawModel:
         )
     weights = read_weights(folder_weights(folder), trust_pickle)
     arguments = shape_arguments(config)
+    if pooling := config.get("global_pool") or settings.get("global_pool"):
+        arguments.setdefault("global_pool", pooling)
     network: Any = tailored(
         lambda outputs, channels: create(name, outputs, channels, arguments),
         weights,
         outputs,
         settings.get("input_size", [3])[0],
     )
-    weights = _modernised(weights, network)
+    weights = modernised(weights, network)
     fill(network, weights, f"The weights in {folder} do not fit {name}", "Save the model again.")
     names = _class_names(config, network.num_classes)
     return describe(network, config | {"model_args": arguments}, names)
@@ -82,13 +83,14 @@ def describe(network: Any, config: dict[str, Any], names: Sequence[str] | None) 
     preprocessing = with_channels(preprocessing_of(settings), channels_of(network))
     origin = Origin(TIMM, config["architecture"], {CONFIG: json.dumps(config)}, preprocessing)
     assumed, problem = "mean" not in config["pretrained_cfg"], config.get("problem_type")
-    return RawModel(network, origin, preprocessing, names, assumed, problem_type=problem)
+    pads = "pads its images to a square" if settings.get("crop_mode") == "border" else None
+    return RawModel(
+        network, origin, preprocessing, names, assumed, problem_type=problem, uncopied=pads
+    )
 
 
 def preprocessing_of(settings: Mapping[str, Any]) -> Preprocessing:
     mode = settings.get("crop_mode") or "center"
-    if mode == "border":
-        log.warning("This model pads its images to a square; fieldfit squashes them instead.")
     interpolation: Any = settings.get("interpolation")
     return Preprocessing(
         size=tuple(settings["input_size"][1:]),
@@ -100,12 +102,15 @@ def preprocessing_of(settings: Mapping[str, Any]) -> Preprocessing:
     )
 
 
-def _modernised(weights: Weights, network: nn.Module) -> Weights:
+def modernised(weights: Weights, network: nn.Module) -> Weights:
     """Some published weights have older keys, which timm renames as it loads them."""
     rename = getattr(sys.modules[type(network).__module__], "checkpoint_filter_fn", None)
-    if rename is not None and misfits(network, unwrapped(weights, network)[0])[1]:
+    if rename is not None and misfits(network, inner := unwrapped(weights, network)[0])[1]:
         with suppress(Exception):  # then the keys are reported as they are
-            return rename(dict(weights), network)
+            renamed = rename(dict(inner), network)
+            # timm also resizes tensors to fit, which would hide a wrong --image-size.
+            if {each.numel() for each in renamed.values()} <= {v.numel() for v in inner.values()}:
+                return renamed
     return weights
 
 

@@ -15,7 +15,7 @@ from fieldfit._core.errors import InputError
 from fieldfit._core.files import write_json
 from fieldfit._core.preprocessing import Preprocessing
 from fieldfit._models.formats import processors, timm_folder
-from fieldfit._models.formats.processors import PROCESSOR
+from fieldfit._models.formats.processors import PROCESSOR, Measured
 from fieldfit._models.formats.raw_model import CONFIG, RawModel, with_channels
 from fieldfit._models.model import Model, Origin
 from fieldfit._models.weights.files import Weights, plain_weights
@@ -120,18 +120,19 @@ def describe(network: Any, folder: Path | None) -> RawModel:
     if len(own_names := getattr(config, "label_names", None) or ()) == len(names):  # as timm's
         names = list(map(str, own_names))
     named = not all(re.fullmatch(r"LABEL_\d+", name) for name in names)
-    preprocessing, blue_first, files = preprocessing_of(config, folder)
+    (preprocessing, blue_first, copied), files = preprocessing_of(config, folder)
     origin = Origin(TRANSFORMERS, type(network).__name__, files, preprocessing, blue_first)
     origin = replace(origin, reduces_labels=processors.reduces_labels(files.get(PROCESSOR)))
     problem = getattr(config, "problem_type", None)
     own = names if named else None
-    return RawModel(network, origin, preprocessing, own, assumed=not files, problem_type=problem)
+    raw = RawModel(network, origin, preprocessing, own, assumed=not files, problem_type=problem)
+    return (
+        raw if copied else replace(raw, uncopied="has a processor that pads or distorts its images")
+    )
 
 
-def preprocessing_of(
-    config: Any, folder: Path | None
-) -> tuple[Preprocessing, bool, dict[str, str]]:
-    """Also whether blue comes first, and the processor's file if there is one."""
+def preprocessing_of(config: Any, folder: Path | None) -> tuple[Measured, dict[str, str]]:
+    """With the processor's file, if there is one."""
     channels = getattr(config, "num_channels", 3)
     side = getattr(config, "image_size", None) or 224
     size = (side, side) if isinstance(side, int) else tuple(side)
@@ -139,11 +140,12 @@ def preprocessing_of(
     own = timm_folder.preprocessing_of(wrapped) if "input_size" in wrapped else Preprocessing(size)
     guess = with_channels(own, channels)
     if folder is None or (text := processors.processor_text(folder)) is None:
-        return guess, False, {}
+        return Measured(guess), {}
     with quiet_transformers() as transformers:
         processor = transformers.AutoImageProcessor.from_pretrained(folder, trust_remote_code=False)
-        measured, blue_first = processors.measure_processor(processor, channels)
-    return replace(measured, rounds_down=True), blue_first, {PROCESSOR: text}
+        measured = processors.measure_processor(processor, channels)
+    own = replace(measured.preprocessing, rounds_down=True)
+    return measured._replace(preprocessing=own), {PROCESSOR: text}
 
 
 def write(model: Model, folder: Path) -> None:

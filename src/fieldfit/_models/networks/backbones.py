@@ -130,7 +130,9 @@ def whole_transformer(
     blue_first = config.pop("blue_first", False)
     with quiet_transformers() as transformers:
         settings = transformers.CONFIG_MAPPING[config["model_type"]].from_dict(dict(config))
-        own, swaps, files = preprocessing_of(getattr(settings, "vision_config", settings), folder)
+        (own, swaps, _), files = preprocessing_of(
+            getattr(settings, "vision_config", settings), folder
+        )
         if pretrained:
             if not files:
                 log.warning(
@@ -144,6 +146,7 @@ def whole_transformer(
         else:
             network = transformers.AutoModel.from_config(settings, dtype=torch.float32)
     stored = json.loads(settings.to_json_string()) | {"blue_first": blue_first or swaps}
+    stored.pop("_name_or_path", None)
     return network, whole_frame(own), stored
 
 

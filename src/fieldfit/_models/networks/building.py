@@ -13,6 +13,7 @@ from torch.nn.utils.parametrizations import weight_norm
 
 from fieldfit._core.errors import InputError, refusing
 from fieldfit._core.preprocessing import Preprocessing, PreprocessingOptions
+from fieldfit._core.sharing import shareable
 from fieldfit._core.task import CLASSIFICATION, SEGMENTATION
 from fieldfit._models.completing import check_resize
 from fieldfit._models.model import BUILT_IN, Model, Origin
@@ -166,7 +167,8 @@ def build_model(
             width = backbone.eval()(inputs).shape[1]
         network = BottleneckClassifier(backbone, width, len(classes))
     check_resize(task_of(arch), preprocessing, arch)
-    origin = Origin(BUILT_IN, arch, {BACKBONE_CONFIG: json.dumps(config)} if config else {})
+    name = "+".join(map(shareable, arch.split("+") if family == HYBRID else [arch]))
+    origin = Origin(BUILT_IN, name, {BACKBONE_CONFIG: json.dumps(config)} if config else {})
     return Model(network.eval(), tuple(classes), preprocessing, task_of(arch), ("head",), origin)
 
 

@@ -17,6 +17,7 @@ from fieldfit._models.formats.transformers_folder import quiet_transformers
 from fieldfit._models.networks.backbones import PooledTransformer, make_backbone, whole_transformer
 
 _USUAL_SCALE = 100.0  # what CLIP's and SigLIP's learnt ones come to
+_PATCH_GUIDES = ("dinov2", "dinov2_with_registers", "dinov3_vit")
 
 
 class ImageEncoder(nn.Module):
@@ -35,9 +36,10 @@ class ImageEncoder(nn.Module):
         return self.network((pixels - self.mean) / self.std)
 
     def patches(self, pixels: Tensor) -> Tensor:
-        """A DINOv2's features of each patch, row by row, as images × patches × features."""
-        transformer = self.network.get_submodule("network")
-        return transformer((pixels - self.mean) / self.std).last_hidden_state[:, 1:]
+        """A DINO's features of each patch, row by row, as images × patches × features."""
+        transformer: Any = self.network.get_submodule("network")
+        others = 1 + getattr(transformer.config, "num_register_tokens", 0)
+        return transformer((pixels - self.mean) / self.std).last_hidden_state[:, others:]
 
 
 class _ImageSide(nn.Module):
@@ -47,7 +49,20 @@ class _ImageSide(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         images = images.flip(1) if self.blue_first else images
-        return _pooled(self.network.get_image_features(pixel_values=images))
+        inputs = {"pixel_values": images}
+        if self.network.config.model_type == "siglip2":
+            inputs = _as_patches(images, self.network.config.vision_config.patch_size)
+        return _pooled(self.network.get_image_features(**inputs))
+
+
+def _as_patches(images: Tensor, patch: int) -> dict[str, Tensor]:
+    """As SigLIP 2 NaFlex takes them."""
+    cut = images.unfold(2, patch, patch).unfold(3, patch, patch).permute(0, 2, 3, 4, 5, 1)
+    return {
+        "pixel_values": (patches := cut.flatten(3).flatten(1, 2)),
+        "pixel_attention_mask": patches.new_ones(patches.shape[:2], dtype=torch.long),
+        "spatial_shapes": torch.tensor([cut.shape[1:3]] * len(images), device=images.device),
+    }
 
 
 class TextEncoder(nn.Module):
@@ -97,7 +112,7 @@ def load_encoders(name: str, device: torch.device) -> Encoders:
         else:
             options = PreprocessingOptions()
             network, own, _ = make_backbone(name, True, options, folder=folder, num_classes=0)
-    patch = config["patch_size"] if config.get("model_type") == "dinov2" else None
+    patch = config["patch_size"] if config.get("model_type") in _PATCH_GUIDES else None
     return Encoders(ImageEncoder(network, own).eval().to(device), own, patch, text)
 
 

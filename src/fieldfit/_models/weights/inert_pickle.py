@@ -6,6 +6,7 @@ becomes a stand-in that accepts anything and does nothing.
 """
 
 import pickle
+from argparse import Namespace
 from collections import OrderedDict
 from pathlib import Path
 from types import SimpleNamespace
@@ -14,6 +15,7 @@ from typing import Any
 import torch
 
 _BUILDERS = {
+    ("argparse", "Namespace"): Namespace,  # in which timm records how it trained
     ("collections", "OrderedDict"): OrderedDict,
     ("torch._utils", "_rebuild_tensor_v2"): torch._utils._rebuild_tensor_v2,
     ("torch._utils", "_rebuild_parameter"): torch._utils._rebuild_parameter,

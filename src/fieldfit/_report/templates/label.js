@@ -6,9 +6,7 @@ const search = $("search"); // null where every class has a button
 
 const NONE = -1; // an answer is the index of a class, or NONE, or null while there is no label
 const MOST_MATCHES = 100;
-const DOWNLOADS = "~/Downloads";
 const WORK_KEY = `fieldfit-labels-${data.digest}`;
-const FOLDER_KEY = "fieldfit-download-folder";
 
 // State
 
@@ -55,52 +53,6 @@ function fileName() {
   }
   const digest = (hash >>> 0).toString(16).padStart(8, "0");
   return `${sheet().kind}-${labelled()}-of-${sheet().images.length}-${digest}.csv`;
-}
-
-// The next command
-
-// Bytes that are not UTF-8 become lone surrogates, as they do in Python.
-function percentDecoded(text) {
-  const raw = (_, hex) => String.fromCharCode(parseInt(hex, 16) + (hex < "8" ? 0 : 0xdc00));
-  return text.replace(/(%[0-9a-f]{2})+/gi, (bytes) => {
-    try {
-      return decodeURIComponent(bytes);
-    } catch {
-      return bytes.replace(/%(..)/g, raw);
-    }
-  });
-}
-
-function runFolder({ protocol, host, pathname }) {
-  if (protocol !== "file:") return "RUN";
-  const folder = percentDecoded(pathname.slice(0, pathname.lastIndexOf("/")));
-  if (host) return `//${host}${folder}`; // a Windows share
-  return folder.replace(/^\/(?=[a-z]:(\/|$))/i, "") || "/";
-}
-
-// A year, or the day of a date, is part of the name and no count of runs.
-function nextFolder(folder) {
-  const match = /^(.*)-([2-9]|[1-9]\d)$/s.exec(folder);
-  const counted = match && !/\d{4}-\d\d$/.test(match[1]);
-  return counted ? `${match[1]}-${Number(match[2]) + 1}` : `${folder}-2`;
-}
-
-function quoted(word) {
-  if (/^(?!=)[\w@%+=:,./-]+$/.test(word)) return word;
-  const byte = (mark) => `'"$(printf '\\${(mark.charCodeAt(0) - 0xdc00).toString(8)}')"'`;
-  return `'${word.replaceAll("'", "'\\''").replace(/[\udc80-\udcff]/gu, byte)}'`;
-}
-
-function command() {
-  const run = runFolder(location);
-  const folder = ($("folder").value.trim() || DOWNLOADS).replace(/[\\/]+$/, "");
-  const saved = `${folder}/${work().saved}`;
-  const filled = new Map([
-    [data.placeholders.nextRun, quoted(nextFolder(run))],
-    [data.placeholders.saved, saved.startsWith("~/") ? `~/${quoted(saved.slice(2))}` : quoted(saved)],
-  ]);
-  const inRun = (word) => word.replace(data.placeholders.run, () => run);
-  return sheet().command.map((word) => filled.get(word) ?? quoted(inRun(word))).join(" ");
 }
 
 // Drawing
@@ -169,8 +121,6 @@ function drawSaved() {
   $("saved").hidden = !fresh;
   $("stale").hidden = fresh || saved === null;
   $("saved-name").textContent = fresh ? saved : "";
-  $("command").textContent = fresh ? command() : "";
-  $("copied").textContent = "";
 }
 
 // Type-ahead
@@ -262,18 +212,7 @@ function save() {
   const href = URL.createObjectURL(new Blob([csv()], { type: "text/csv;charset=utf-8" }));
   element("a", { href, download: work().saved }).click();
   update();
-  $("copy").focus({ preventScroll: true });
   $("saved").scrollIntoView({ block: "nearest" });
-}
-
-async function copy() {
-  try {
-    await navigator.clipboard.writeText($("command").textContent);
-    $("copied").textContent = "Copied.";
-  } catch {
-    getSelection().selectAllChildren($("command"));
-    $("copied").textContent = "Selected. Press Ctrl+C or ⌘C to copy.";
-  }
 }
 
 const back = () => go(work().at - 1);
@@ -295,7 +234,6 @@ function actionOf(event) {
   if (event.ctrlKey || event.metaKey || event.altKey) {
     return key === "s" && !event.altKey ? save : null;
   }
-  if (event.target === $("folder")) return null;
   if (event.target === search) {
     if (key === "arrowdown") return () => activate(Math.min(active + 1, matches.length - 1));
     if (key === "arrowup") return () => activate(active > 0 ? active - 1 : active);
@@ -314,7 +252,7 @@ document.onkeydown = (event) => {
   if (action || (held && event.key === "Enter")) event.preventDefault();
   if (action && !held) action();
   const typing = /^\S$/u.test(event.key) && !event.ctrlKey && !event.metaKey;
-  if (!action && typing && event.target !== $("folder")) search?.focus();
+  if (!action && typing) search?.focus();
 };
 
 // Start
@@ -337,16 +275,10 @@ data.sheets.forEach(({ kind }, index) => {
     focusSearch();
   };
 });
-for (const [id, action] of Object.entries({ back, skip, none, clear, save, copy })) {
+for (const [id, action] of Object.entries({ back, skip, none, clear, save })) {
   $(id).onclick = action;
 }
 if (search) search.oninput = drawMatches;
-$("no-folder").hidden = location.protocol === "file:";
-$("folder").value = recall(FOLDER_KEY) ?? DOWNLOADS;
-$("folder").oninput = () => {
-  remember(FOLDER_KEY, $("folder").value);
-  drawSaved();
-};
 // Otherwise a second tab of this page would overwrite the labels given in the first.
 window.onstorage = ({ key }) => {
   if (key !== WORK_KEY) return;

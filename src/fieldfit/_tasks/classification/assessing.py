@@ -9,8 +9,9 @@ from fieldfit._assess.verdict import (
     LabelFindings,
     Verdict,
 )
+from fieldfit._core.errors import listed
 from fieldfit._teacher.constants import FEWEST_IMAGES, FEWEST_LABELS
-from fieldfit._teacher.decision import Estimate, Reason, left_out_test, outcome
+from fieldfit._teacher.decision import Estimate, Reason, left_out_test, outcome, swapped_classes
 from fieldfit._teacher.graph import cohen_kappa
 from fieldfit._teacher.posterior import Teacher
 from fieldfit._teacher.sign_test import SignTest
@@ -31,6 +32,10 @@ _NOT_LEARNT = (
 _ONE_SIDED = (
     "The labelled images are much alike, so they cannot show how the others fare. Label the images "
     "in label.html, which cover them all."
+)
+_SWAPPED = (
+    "That is a gain only if the labels are right, and they may have some classes swapped. If you "
+    "are sure of them, run check or evaluate for a verdict."
 )
 _WITHOUT_LABELS = {
     BETTER: "That gain is larger than the teacher's likely mistakes could explain.",
@@ -68,6 +73,7 @@ def assess(
             f"The source model gets {right - test.won + test.lost}."
         )
         why = _ONE_SIDED if teacher.labels.one_sided else _with_labels(verdict, test)
+        why = _SWAPPED if swapped_classes(teacher) else why
         why, warnings = _unused(teacher) or why, _label_warnings(run, teacher)
     if estimate.collapsed and verdict == WORSE:
         why = "The predictions have collapsed onto few classes."
@@ -85,6 +91,9 @@ def assess(
         None if too_few else final.source,
         refusal,
         found,
+        None
+        if teacher.taught
+        else float((run.after.labels == teacher.chances.argmax(1))[teacher.judged].float().mean()),
     )
 
 
@@ -136,6 +145,13 @@ def _label_warnings(run: Comparison, teacher: Teacher) -> list[str]:
     told, classes = teacher.evidence.annotations, run.after.model.classes
     warnings = collapse_warnings(*run.counts, classes, run.prior)
     warnings += prior_warnings(run.counts[0], run.prior, run.prior_used)
+    for cycle in swapped_classes(teacher):
+        pairs = zip(cycle, [*cycle[1:], cycle[0]], strict=True)
+        moves = listed(f"'{classes[label]}' is to the model '{classes[k]}'" for label, k in pairs)
+        warnings.append(
+            f"Classes may be swapped. What you labelled {moves}. The adapted model follows your "
+            "labels, so check those of these classes."
+        )
     said = run.before.labels[told.indices]
     if len(said) >= FEWEST_LABELS and cohen_kappa(said, told.labels) < 0:
         warnings.append(

@@ -13,9 +13,11 @@ from fieldfit._core.errors import InputError
 from fieldfit._core.progress import log
 from fieldfit._data.cache import ImageCache
 from fieldfit._data.decoding import decode
+from fieldfit._data.labels.files import Entries
+from fieldfit._data.labels.given import given_entries, read_labels
+from fieldfit._data.labels.matching import ImageNames
 from fieldfit._data.listing import Listing
 from fieldfit._models.model import Model
-from fieldfit._report import label_page
 from fieldfit._report.label_page import LabelSheet, write_label_page
 from fieldfit._tables.cells import as_read_back
 from fieldfit._tables.labels import (
@@ -24,14 +26,13 @@ from fieldfit._tables.labels import (
     Labels,
     UnknownLabel,
     no_class_word,
-    read_label_option,
 )
-from fieldfit._tasks.base import LABELS_FILE, Asked
+from fieldfit._tasks.base import Asked
 
 
-def read_given_labels(tables: Sequence[Any], images: Listing, classes: Sequence[str]) -> Labels:
-    files = [] if images.root is None else [str(images.root / name) for name in images.names]
-    return read_label_option(tables, images.names, classes, images.where, files)
+def read_given_labels(tables: Sequence[Entries], images: Listing, classes: Sequence[str]) -> Labels:
+    names = ImageNames([as_read_back(name) for name in images.names], images.root)
+    return read_labels(tables, names, classes, images.where)
 
 
 class GivenClasses:
@@ -39,7 +40,7 @@ class GivenClasses:
 
     def __init__(self, tables: Sequence[Any], images: Listing, classes: Sequence[str]) -> None:
         try:
-            self._given = read_given_labels(tables, images, classes)
+            self._given = read_given_labels(list(map(given_entries, tables)), images, classes)
         except UnknownLabel as error:
             raise InputError(f"{error} If it is a new class, name it in --add-classes.") from error
         if (count := len(self._given.classes)) > MOST_LABELS:
@@ -75,19 +76,17 @@ def used_labels(known: KnownLabels, cache: ImageCache, classes: Sequence[str]) -
 
 
 def write_labelling_page(file: Path, model: Model, asked: Asked) -> None:
-    images, to_label, to_check, command = asked
-    earlier = ["--labels", f"{label_page.RUN}/{LABELS_FILE}"] * file.with_name(LABELS_FILE).exists()
-    again = [*command, *earlier, "--labels", label_page.SAVED, "--out", label_page.NEXT_RUN]
-    check = ["fieldfit", "check", label_page.RUN, label_page.SAVED]
-    sheets = [LabelSheet("label", to_label, again), LabelSheet("check", to_check, check)]
-    write_sheets(file, model, images, sheets)
+    sheets = [LabelSheet("label", asked.to_label), LabelSheet("check", asked.to_check)]
+    write_sheets(file, model, asked.images, sheets)
 
 
 def write_sheets(file: Path, model: Model, images: Listing, sheets: Sequence[LabelSheet]) -> None:
     classes, pixel_range = model.classes, model.preprocessing.pixel_range
-    places = {as_read_back(name): place for place, name in enumerate(images.names)}
+    shown = dict(zip(map(as_read_back, images.names), images.shown_names, strict=True))
+    places = {name: place for place, name in enumerate(images.shown_names)}
+    sheets = [s._replace(paths=[shown[as_read_back(path)] for path in s.paths]) for s in sheets]
 
     def image(path: str, side: int) -> Image.Image:
-        return decode(images.fetch(places[as_read_back(path)]), 3, side // 3, pixel_range).image
+        return decode(images.fetch(places[path]), 3, side // 3, pixel_range).image
 
     write_label_page(file, classes, no_class_word(classes), sheets, image)

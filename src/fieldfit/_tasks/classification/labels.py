@@ -4,7 +4,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from typing import Any, ClassVar
 
@@ -15,7 +15,9 @@ from fieldfit._core.progress import log
 from fieldfit._core.task import CLASSIFICATION
 from fieldfit._data.folders import FRAME_FOLDERS, names_masks
 from fieldfit._data.formats import is_image
-from fieldfit._data.list_files import read_list_file
+from fieldfit._data.labels.files import entries_of, read_list_file
+from fieldfit._data.labels.given import described_labels
+from fieldfit._data.labels.in_memory import as_sequence, as_table, labels_of
 from fieldfit._data.listing import Listing, list_images
 from fieldfit._tables.cells import fold
 from fieldfit._tables.class_names import match_class
@@ -31,8 +33,15 @@ class LabelledImages:
     labels: np.ndarray
     classes: tuple[str, ...]
 
+    @property
+    def has_a_class(self) -> bool:
+        return bool((self.labels != NO_CLASS).any())
+
     def class_names(self) -> tuple[str, ...]:
         return self.classes
+
+    def part(self, places: Sequence[int]) -> "LabelledImages":
+        return replace(self, listing=self.listing.part(places), labels=self.labels[list(places)])
 
     def only(self, kept: Sequence[str], classes: Sequence[str]) -> "LabelledImages":
         places = {name: place for place, name in enumerate(kept)}
@@ -42,9 +51,7 @@ class LabelledImages:
 
 
 def subset(images: LabelledImages, places: np.ndarray) -> LabelledImages:
-    whole, kept = images.listing, sorted(places.tolist())
-    listing = Listing(whole.where, [whole.names[i] for i in kept], lambda i: whole.fetch(kept[i]))
-    return LabelledImages(listing, images.labels[kept], images.classes)
+    return images.part(sorted(places.tolist()))
 
 
 def some_of_each(images: LabelledImages, most: int) -> LabelledImages:
@@ -61,9 +68,9 @@ def list_labelled(
     if isinstance(images, LabelledImages):
         return images
     listing = list_images(images)
-    if not isinstance(images, str | os.PathLike):
-        names = _from_items(images, classes)
-    elif _is_list(Path(images)) and any(labels := read_list_file(Path(images)).labels()):
+    if not isinstance(images, str | os.PathLike) and as_table(images) is None:
+        names = _from_items(as_sequence(images), classes)
+    elif any(labels := _listed_labels(images, listing)):
         names = _from_list(listing, labels, classes)
     else:
         names = _from_folders(listing, classes)
@@ -74,8 +81,9 @@ def list_labelled(
     if classes is None and len(set(map(fold, found))) < len(found):
         uses = Counter(map(fold, found))
         alike = listed(f"'{name}'" for name in found if uses[fold(name)] > 1)
-        log.warning(
-            f"{listing.where}: {alike} are separate classes. If they are one, respell them."
+        raise InputError(
+            f"{listing.where}: {alike} differ only in case or spacing. If they are one class, "
+            "spell them alike. If not, list the classes in --classes."
         )
     index = {name: _index(name, known) for name in found}
     for name, position in index.items():
@@ -103,8 +111,13 @@ def with_a_class(images: LabelledImages) -> LabelledImages:
     return subset(images, np.flatnonzero(kept))
 
 
-def _is_list(path: Path) -> bool:
-    return path.is_file() and not is_image(path.name)
+def _listed_labels(images: Any, listing: Listing) -> list[str]:
+    """Those that a table gives, or a folder's own files."""
+    if (table := as_table(images)) is not None:
+        return entries_of(table).labels()
+    if (path := Path(images)).is_dir():
+        return described_labels(path, listing.names, listing.others) or []
+    return [] if is_image(path.name) else read_list_file(path).labels()
 
 
 def _from_folders(listing: Listing, classes: Sequence[str] | None) -> list[str]:
@@ -170,7 +183,8 @@ def _refuse_two_levels(listing: Listing, levels: set[tuple[str, ...]]) -> None:
 def _from_list(listing: Listing, labels: list[str], classes: Sequence[str] | None) -> list[str]:
     if not all(labels):
         raise InputError(
-            f"{listing.where}: {listing.names[labels.index('')]} has no label. Add one after it."
+            f"{listing.where}: {listing.names[labels.index('')]} has no label. Add one, or remove "
+            "the image."
         )
     first: dict[str, str] = {}
     for name, label in zip(listing.names, labels, strict=True):
@@ -189,40 +203,32 @@ def _from_list(listing: Listing, labels: list[str], classes: Sequence[str] | Non
     )
     if one_to_one and (classes is None or _all_known(folders, classes)):
         return folders
-    return _by_position(labels, classes, listing.where)
+    if classes is None or any(name.isdecimal() for name in classes):
+        return labels
+    raise InputError(
+        f"{listing.where} has numbers for labels, such as {labels[0]}, and nothing says which "
+        f"class each is. Put a classes.txt beside it, with lines such as `{labels[0]} "
+        f"{classes[0]}`."
+    )
 
 
-def _from_items(dataset: Any, classes: Sequence[str] | None) -> list[str]:
-    labels = []
-    for index in range(len(dataset)):
-        item = dataset[index]
-        label = item.get("label") if isinstance(item, dict) else None
-        if isinstance(item, tuple | list) and len(item) > 1:
-            label = item[1]
-        if label is None:
-            raise InputError(f"Item {index} of the data set has no label. Give (image, label).")
-        labels.append(label if isinstance(label, str) else str(int(label)))
+def _from_items(data: Any, classes: Sequence[str] | None) -> list[str]:
+    """Numbers without names are places among the model's outputs, as PyTorch's losses take them."""
+    labels, own = labels_of(data)
     if not all(label.isdecimal() for label in labels):
         return labels
-    own = getattr(dataset, "classes", None)
-    if own and (classes is None or _all_known(own, classes)):
+    unnamed = classes is not None and list(classes) == list(map(str, range(len(classes))))
+    if own is not None and not (unnamed and classes and not _all_known(own, classes)):
         return [str(own[int(label)]) for label in labels]
-    if classes is None or _all_known(labels, classes):
+    if classes is None or max(map(int, labels)) >= len(classes):
         return labels
-    return _by_position(labels, classes, "The data set")
+    if _all_known(labels, classes) and any(classes[int(label)] != label for label in set(labels)):
+        raise InputError(
+            "The data set's labels are numbers, which could be the names of the model's classes "
+            f"or their places in {listed(classes)}. Give it a list `classes` that names them."
+        )
+    return [classes[int(label)] for label in labels]
 
 
 def _all_known(names: Sequence[str], classes: Sequence[str]) -> bool:
     return all(_index(str(name), classes) is not None for name in set(names))
-
-
-def _by_position(labels: list[str], classes: Sequence[str] | None, where: str) -> list[str]:
-    if classes is None or max(map(int, labels)) >= len(classes):
-        return labels
-    log.warning(
-        "%s has numbers for labels. They are read as places in the model's classes, "
-        "with 0 for '%s'.",
-        where,
-        classes[0],
-    )
-    return [classes[int(label)] for label in labels]

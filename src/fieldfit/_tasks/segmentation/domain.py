@@ -133,10 +133,9 @@ class FrameDomain(Domain):
         return torch.stack(tables)
 
     def to_label(
-        self, model: Model, known: KnownLabels | None, teacher: PixelLabeller | None
+        self, model: Model, labelled: Sequence[int], teacher: PixelLabeller | None
     ) -> list[int]:
         """The frames whose masks would teach most."""
-        labelled = [] if known is None else known.indices.tolist()
         if teacher is not None and teacher.shares:
             looks = torch.stack(teacher.looks) if teacher.looks else None
             return frames_to_label(torch.stack(teacher.shares), looks, labelled)

@@ -12,15 +12,16 @@ from fieldfit._core.files import PathLike
 from fieldfit._core.progress import log
 from fieldfit._core.task import SEGMENTATION
 from fieldfit._data.folders import (
-    MASK_ENDING,
     entries,
+    frame_stem,
     frames_and_masks,
     masks_beside_frames,
     search,
 )
-from fieldfit._data.listing import Listing, listing_found, listing_of
+from fieldfit._data.listing import Listing, listing_found
 from fieldfit._tables.class_lists import ClassList, read_class_list
 from fieldfit._tables.reading import read_text
+from fieldfit._tasks.segmentation.annotation import labelme
 
 CITYSCAPES = {
     7: "road", 8: "sidewalk", 11: "building", 12: "wall", 13: "fence", 17: "pole",
@@ -49,8 +50,11 @@ class LabelledFrames:
     classes: ClassList | None
     missized: frozenset[str] = frozenset()
     dropped: tuple[str, ...] = ()  # classes whose pixels are ignored
+    has_a_class: ClassVar[bool] = True
 
     def class_names(self) -> tuple[str, ...]:
+        if self.classes is None and self.masks[0].suffix == ".json":
+            return labelme.class_list(self.masks).names
         if self.classes is None:
             raise InputError(
                 f"{self.listing.where} has masks, but no classes.txt in it or in its parent. Write "
@@ -60,9 +64,9 @@ class LabelledFrames:
         return self.classes.names
 
     def part(self, places: Sequence[int]) -> "LabelledFrames":
-        whole = self.listing
-        listing = listing_of(whole.root or Path(), [whole.names[place] for place in places])
-        return replace(self, listing=listing, masks=[self.masks[place] for place in places])
+        return replace(
+            self, listing=self.listing.part(places), masks=[self.masks[place] for place in places]
+        )
 
     def only(self, kept: Sequence[str], classes: Sequence[str]) -> "LabelledFrames":
         dropped = tuple(name for name in classes if name not in kept)
@@ -73,7 +77,8 @@ def holds_masks(images: Any) -> bool:
     if not isinstance(images, str | os.PathLike):
         return False
     root = Path(images)
-    return bool(_is_cityscapes(root) or frames_and_masks(root) or _has_masks_beside(root))
+    paired = _is_cityscapes(root) or frames_and_masks(root)
+    return bool(paired or _has_masks_beside(root) or _shapes_beside(root))
 
 
 def refuse_parent_of_frames(images: Any) -> None:
@@ -98,7 +103,10 @@ def list_frames(
     root = Path(images)
     if _is_cityscapes(root):
         return _cityscapes(root, split)
+    if shapes := _shapes_beside(root):
+        return _labelme(root, shapes, classes or class_file(root))
     frames, masks = frames_and_masks(root) or (root, root)
+    _refuse_outlines(masks)
     found, mask_of = search(frames), _masks_by_frame(masks, beside=frames == masks)
     classes = classes or class_file(root, root.absolute().parent)
     is_gta5 = classes is None and looks_like_gta5(masks, found.images)
@@ -115,7 +123,7 @@ def list_frames(
         elif frames.name == "JPEGImages":  # VOC has masks for some of its frames only
             left_out[frame] = "has no mask"
         else:
-            own = f"{frame.stem}{MASK_ENDING}.png" if frames == masks else "one of the same name"
+            own = f"{frame.stem}_mask.png" if frames == masks else "one of the same name"
             raise InputError(f"{frame} has no mask. Put {own} in {masks}, or move it away.")
     listing = listing_found(root, replace(found, images=list(kept), masks=[], left_out=left_out))
     if is_gta5:
@@ -138,6 +146,36 @@ def _has_masks_beside(root: Path) -> bool:
     return bool(masks_beside_frames(entries(root)[1]))
 
 
+def _refuse_outlines(masks: Path) -> None:
+    kinds = {".txt": "YOLO's text files", ".xml": "Pascal VOC's boxes", ".json": "outlines as JSON"}
+    found = search(masks)
+    if not found.images and (
+        kind := next(filter(None, (kinds.get(f.suffix) for f in found.others)), None)
+    ):
+        raise InputError(f"{masks} holds {kind}, and no masks. Export the masks as PNG files.")
+
+
+def _shapes_beside(root: Path) -> list[Path]:
+    return labelme.shape_files(root / name for name in entries(root)[1])
+
+
+def _labelme(
+    root: Path, shapes: Sequence[Path], classes: PathLike | Sequence[str] | None
+) -> LabelledFrames:
+    """labelme saves nothing for a frame on which nobody drew."""
+    found, own = search(root), {file.with_suffix(""): file for file in shapes}
+    kept = {
+        frame: own[frame.with_suffix("")] for frame in found.images if frame.with_suffix("") in own
+    }
+    left_out = found.left_out | {
+        frame: "has no mask" for frame in found.images if frame not in kept
+    }
+    listing = listing_found(root, replace(found, images=list(kept), left_out=left_out))
+    return LabelledFrames(
+        listing, list(kept.values()), None if classes is None else read_class_list(classes)
+    )
+
+
 def _masks_by_frame(folder: Path, beside: bool) -> dict[Path, Path]:
     """Each mask, under the relative path that its frame has, less the extension."""
     files = search(folder).images
@@ -148,7 +186,7 @@ def _masks_by_frame(folder: Path, beside: bool) -> dict[Path, Path]:
         first = masks.setdefault(mask.relative_to(folder).with_suffix(""), mask)
         if first != mask:
             raise InputError(f"{first} and {mask} are masks of one frame. Keep one of them.")
-    return {Path(str(name).removesuffix(MASK_ENDING)): m for name, m in masks.items()} | masks
+    return {name.with_name(frame_stem(name.name)): m for name, m in masks.items()} | masks
 
 
 def _voc_split(root: Path, split: str) -> set[str] | None:

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Container, Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -13,20 +14,33 @@ from fieldfit._core.errors import InputError, listed, suggestion
 from fieldfit._core.progress import log, track
 from fieldfit._core.task import IGNORED
 from fieldfit._data.cache import ArrayStore
-from fieldfit._data.rasters import UnreadableImage, read_raster
+from fieldfit._data.rasters import turned
 from fieldfit._tables.class_lists import ClassList
 from fieldfit._tables.class_names import match_class
+from fieldfit._tasks.segmentation.annotation import labelme
+from fieldfit._tasks.segmentation.annotation.mask_files import read_mask, sharpened, turns_of_masks
 from fieldfit._tasks.segmentation.layouts import LabelledFrames
 from fieldfit._tasks.segmentation.shades import Census, Legend, Shade, interpret
 
 _CODES = 256
 
 
-class MaskCache:
-    """The masks of the frames at `places`, checked, as indices into a model's `classes`.
+class Numbering(NamedTuple):
+    """A model's classes. `from_one` says that it learnt from masks in which 0 is unlabelled.
 
-    `from_one` says that the model learnt from masks in which 0 is unlabelled. A cache that does
-    not `keep` the masks reads one whenever it is asked for.
+    A `renumbered` one has other outputs than the masks that it learnt from.
+    """
+
+    classes: Sequence[str]
+    from_one: bool = False
+    renumbered: bool = False
+
+
+class MaskCache:
+    """The masks of the frames at `places`, checked, as indices into a model's classes.
+
+    A cache that does not `keep` the masks reads one whenever it is asked for. With the `photos`
+    themselves, masks follow their EXIF orientation where they need to.
     """
 
     def __init__(
@@ -34,23 +48,31 @@ class MaskCache:
         frames: LabelledFrames,
         places: Sequence[int],
         sizes: Sequence[tuple[int, int]],
-        classes: Sequence[str],
-        from_one: bool = False,
+        numbering: Numbering,
         keep: bool = True,
+        photos: Sequence[Any] = (),
     ) -> None:
-        where, own = frames.listing.where, frames.classes or ClassList(tuple(classes))
+        (classes, from_one, renumbered), where = numbering, frames.listing.where
+        self._paths, self._sizes = [frames.masks[place] for place in places], sizes
+        if renumbered and frames.classes is None and self._paths[0].suffix != ".json":
+            raise InputError(
+                f"The model was cut to --only-classes, so the values in the masks of {where} may "
+                "not be its own. List their classes, in the order of the values, in a classes.txt "
+                "beside them."
+            )
+        own = frames.classes or ClassList(tuple(classes))
         if from_one := from_one and own.values is None:
             own = _counted_from_one(own, [*classes, *frames.dropped])
         self._store, self._legends, census = ArrayStore(np.uint8) if keep else None, [], Census()
-        self._paths, self._sizes = [frames.masks[place] for place in places], sizes
-        self._missized = frames.missized
+        self._own, self._missized = own, frames.missized
+        self._turns = dict(enumerate(turns_of_masks(photos, self._image, self._paths)))
         for index in track(range(len(places)), "Reading masks", len(places)):
             codes, legend, pixels = self._decoded(index)
             self._legends.append(census.add(self._paths[index], legend, pixels))
             if self._store is not None:
                 self._store[index] = codes
         if from_one and any(shade.kind != "colour" for shade in census.pixels):
-            log.warning(
+            log.info(
                 f"{where}: the model's processor has do_reduce_labels, so the mask value 0 is "
                 f"ignored and 1 is '{own.names[0]}'. If not, number the classes in classes.txt, as "
                 f"`0 {own.names[0]}`."
@@ -83,8 +105,25 @@ class MaskCache:
         return table[self._decoded(index)[0] if self._store is None else self._store[index]]
 
     def _decoded(self, index: int) -> tuple[np.ndarray, Legend, list[int]]:
-        path = self._paths[index]
-        return _coded(_read(path, self._sizes[index], path.stem in self._missized), path)
+        path, (height, width) = self._paths[index], self._sizes[index]
+        mask = turned(self._image(index), self._turns.get(index, 1))
+        if path.stem in self._missized:
+            mask = mask.resize((width, height), Image.Resampling.NEAREST)
+        if mask.size != (width, height):
+            way_out = "Save it at the frame's size."
+            if mask.size == (height, width):
+                way_out = "If the frame is turned by its EXIF orientation, turn the mask likewise."
+            raise InputError(
+                f"The mask {path} is {mask.width} × {mask.height}, but its frame is {width} × "
+                f"{height}. {way_out}"
+            )
+        return _coded(mask, path)
+
+    def _image(self, index: int) -> Image.Image:
+        if (path := self._paths[index]).suffix == ".json":
+            return labelme.read_mask(path, self._own, self._sizes[index])
+        binary = len(self._own.names) == 2 and not self._own.ignored
+        return sharpened(read_mask(path)) if binary else read_mask(path)
 
 
 def _counted_from_one(own: ClassList, classes: Sequence[str]) -> ClassList:
@@ -121,34 +160,6 @@ def _report_pixels(where: str, counts: dict[str, int], ignored: int) -> None:
             f"{where}: no mask has a pixel of {listed(absent)}. If some should, check the order, "
             "the numbers and the colours of the classes."
         )
-
-
-def _read(path: Path, size: tuple[int, int], stretch: bool) -> Image.Image:
-    try:
-        raster = read_raster(path)
-    except UnreadableImage as error:
-        raise InputError(f"The mask {path} cannot be read: {error}. Replace it.") from error
-    mask = raster.pixels
-    if isinstance(mask, np.ndarray):
-        values = mask[..., :3] if mask.shape[2] > 2 else mask[..., 0]
-        if len(strays := values[(values != values.clip(0, IGNORED).round())]):
-            raise InputError(f"{path} holds the value {strays[0]}. Save class indices, 0 to 255.")
-        mask = Image.fromarray(values.astype(np.uint8))
-    if (
-        "A" in mask.getbands()
-        and not mask.getchannel("A").getcolors(1)
-        and mask.convert("RGB").getcolors(1)
-    ):
-        mask = mask.getchannel("A")  # as a drawing tool saves strokes of one colour
-    mask = raster.upright(mask)
-    if stretch:
-        mask = mask.resize(size[::-1], Image.Resampling.NEAREST)
-    if mask.size != size[::-1]:
-        raise InputError(
-            f"The mask {path} is {mask.width} × {mask.height}, but its frame is {size[1]} × "
-            f"{size[0]}. Save it at the frame's size."
-        )
-    return mask
 
 
 def _coded(mask: Image.Image, path: Path) -> tuple[np.ndarray, Legend, list[int]]:

@@ -13,7 +13,6 @@ from fieldfit._tables.class_lists import ClassList, Colour
 
 _BLACK, _WHITE = (0, 0, 0), (255, 255, 255)
 _ROUNDING = 2  # a colour this near to a listed one was meant to be it
-_STRAY_SHARE = 0.01
 _LIST_COLOURS = "Give each class its colour in classes.txt, as `road 128 64 128`"
 
 
@@ -152,10 +151,8 @@ def _is_binary(census: Census, values: Mapping[Shade, int], classes: ClassList) 
         f"change each 1 to 255. If 255 is to be ignored, write the lines `0 {names[0]}`, "
         f"`1 {names[1]}` and `255 ignore` in classes.txt."
     )
-    if not meet or pixels[1] < _STRAY_SHARE * pixels[IGNORED] or _WHITE in (classes.colours or ()):
+    if not meet or pixels[1] < pixels[IGNORED] or _WHITE in (classes.colours or ()):
         raise InputError(doubt)
-    if pixels[1] < pixels[IGNORED]:
-        log.warning(f"255 is ignored. {doubt}")
     return False
 
 
@@ -165,7 +162,8 @@ def _stray_value(
     return InputError(
         f"{census.first_file[shade]} holds the value {values[shade]}, but the classes run from "
         f"{min(by_value)} to {max(by_value)}, and {IGNORED} is ignored. Correct the mask, or give "
-        "each class its number or its colour in classes.txt. A JPEG cannot hold a mask."
+        "each class its number or its colour in classes.txt. A JPEG can hold only a "
+        "black-and-white mask."
     )
 
 

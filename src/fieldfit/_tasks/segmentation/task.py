@@ -39,7 +39,7 @@ from fieldfit._tasks.base import BaseTask, Cost
 from fieldfit._tasks.segmentation.annotation.given import GivenMasks
 from fieldfit._tasks.segmentation.domain import SAMPLED_FRAMES, FrameDomain
 from fieldfit._tasks.segmentation.layouts import LabelledFrames, list_frames
-from fieldfit._tasks.segmentation.masks import MaskCache
+from fieldfit._tasks.segmentation.masks import MaskCache, Numbering
 from fieldfit._tasks.segmentation.streams import FrameStream, SpatialPrior, training_grid
 from fieldfit._tasks.segmentation.tiles import TestTime, frame_logits, pixel_rows
 
@@ -192,9 +192,9 @@ class Segmentation(BaseTask):
 
 def _with_masks(domain: FrameDomain, labelled: LabelledFrames, keep: bool) -> FrameDomain:
     cache, classes, origin = domain.cache, domain.model.classes, origin_of(domain.model)
-    masks = MaskCache(
-        labelled, cache.places, cache.full_sizes, classes, origin.reduces_labels, keep
-    )
+    numbering = Numbering(classes, origin.reduces_labels, origin.renumbered)
+    photos = list(map(labelled.listing.fetch, cache.places))
+    masks = MaskCache(labelled, cache.places, cache.full_sizes, numbering, keep, photos)
     return replace(domain, labels=masks)
 
 

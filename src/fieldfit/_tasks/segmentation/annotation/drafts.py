@@ -17,13 +17,14 @@ def write_drafts(run: Path, images: Listing, paths: Mapping[str, str], model: Mo
     if not paths:
         return
     places = {name: place for place, name in enumerate(images.names)}
-    flat, folder = flat_names(images.names), run / FOLDER
+    flat, folder = flat_names(images.shown_names), run / FOLDER
     (folder / "frames").mkdir(parents=True)
     frames = {}
     for path, mask in paths.items():
         picture = decode(images.fetch(places[path]), 3, None, model.preprocessing.pixel_range).image
         picture.save(folder / "frames" / flat[places[path]])
-        frames[path] = picture, read_written_map(run / "masks" / mask)
+        frames[images.shown_names[places[path]]] = picture, read_written_map(run / "masks" / mask)
     label_studio.write_tasks(folder / "label-studio.json", frames, model.classes)
-    masks = {flat[places[path]].removesuffix(".png"): own[1] for path, own in frames.items()}
+    names = (flat[places[path]].removesuffix(".png") for path in paths)
+    masks = {name: mask for name, (_, mask) in zip(names, frames.values(), strict=True)}
     cvat.write_archive(folder / "cvat.zip", masks, model.classes)

@@ -10,18 +10,21 @@ from PIL import Image
 from fieldfit._core.errors import InputError, listed
 from fieldfit._core.output_folder import is_output_folder, unedited_outputs
 from fieldfit._core.progress import log
-from fieldfit._data.folders import MASK_ENDING, frames_and_masks, search
+from fieldfit._data.folders import frame_stem, frames_and_masks, search
+from fieldfit._data.labels.matching import loose_path
 from fieldfit._data.listing import listing_of
 from fieldfit._tables.class_lists import ClassList, read_class_list
 from fieldfit._tables.class_names import match_class
-from fieldfit._tables.labels import loose_path
 from fieldfit._tasks.segmentation import layouts
-from fieldfit._tasks.segmentation.annotation import cvat, label_studio
+from fieldfit._tasks.segmentation.annotation import cvat, label_studio, labelme
 from fieldfit._tasks.segmentation.layouts import LabelledFrames
 from fieldfit._tasks.segmentation.maps import flat_names, mask_names
 
 _CITYSCAPES_MASK, _CITYSCAPES_FRAME = "_gtFine_labelIds", "_leftImg8bit"
-_KINDS = "Give a folder of masks, CVAT's export as a zip file, or Label Studio's as JSON."
+_KINDS = (
+    "Give a folder of masks or of labelme's files, CVAT's export as a zip file, or Label Studio's "
+    "as JSON."
+)
 _UNLABELLED = (cvat.UNDRAWN, "unlabelled", "unlabeled", "ignore", "void")
 
 
@@ -42,7 +45,7 @@ class DrawnMasks:
             raise InputError(f"{source} does not exist. {_KINDS}")
         if source.is_file() and unedited_outputs([source]):
             raise self._own_masks()
-        self._exported = source.is_file() or (source / cvat.LABELMAP).is_file()
+        self.exported = source.is_file() or (source / cvat.LABELMAP).is_file()
         if not (named := self._named()):
             raise InputError(f"{source} holds no masks that a person drew. {_KINDS}")
         self.files = self._matched(named, where)
@@ -67,6 +70,9 @@ class DrawnMasks:
             return self._in_folder(cvat.unpack(source, scratch))
         if source.suffix.lower() != ".json":
             raise InputError(f"{source} is no folder, and the model segments frames. {_KINDS}")
+        if labelme.shape_files([source]):
+            self._classes = ClassList(tuple(self._model_classes))
+            return [(source.name, source)]
         named: list[tuple[str, Path]] = []
         for name, mask in label_studio.read_export(source, self._model_classes):
             named.append((name, scratch / f"{len(named)}.png"))
@@ -84,6 +90,9 @@ class DrawnMasks:
         elif (folder / cvat.MASKS).is_dir():
             folder /= cvat.MASKS
         found = search(folder)
+        if shapes := labelme.shape_files(found.others):
+            self._classes = ClassList(tuple(self._model_classes))
+            return [(file.relative_to(folder).as_posix(), file) for file in shapes]
         files = [file for file in found.masks if file.is_file()] or found.images
         files = [file for file in files if file.stem.endswith(_CITYSCAPES_MASK)] or files
         if not files:
@@ -130,8 +139,8 @@ class DrawnMasks:
         for name, file in named:
             shown[file] = f"{name} in {self._source}" if self._source.is_file() else file
             parts = _parts(name.replace(_CITYSCAPES_MASK, _CITYSCAPES_FRAME))
-            forms = [parts, (*parts[:-1], parts[-1].removesuffix(MASK_ENDING))]
-            if self._exported:  # a tool may put folders of its own in front
+            forms = [parts, (*parts[:-1], frame_stem(parts[-1]))]
+            if self.exported:  # a tool may put folders of its own in front
                 forms += [parts[start:] for start in range(1, len(parts))]
             places = next(filter(None, (whole[form] or endings[form] for form in forms)), set())
             if len(frames := sorted({self._frames[place] for place in places})) != 1:

@@ -18,13 +18,15 @@ from fieldfit._data.listing import Listing
 from fieldfit._models.model import Model, origin_of
 from fieldfit._tasks.segmentation.annotation.finding import DrawnMasks
 from fieldfit._tasks.segmentation.layouts import LabelledFrames
-from fieldfit._tasks.segmentation.masks import MaskCache
+from fieldfit._tasks.segmentation.masks import MaskCache, Numbering
 
 MOST_MASKS = 500
 
 
 class _ListedMasks:
     """Some frames of a labelled set, as `bench` gives them."""
+
+    exported = False
 
     def __init__(self, frames: LabelledFrames, names: Sequence[str]) -> None:
         self._frames = frames
@@ -40,7 +42,7 @@ class GivenMasks:
     ) -> None:
         if not all(isinstance(source, str | os.PathLike | LabelledFrames) for source in sources):
             raise InputError("For a segmenter, labels must be the path of a folder of masks.")
-        self._model, self._all_classes = model, all_classes
+        self._model, self._all_classes, self._images = model, all_classes, images
         self._drawn = [
             _ListedMasks(source, images.names)
             if isinstance(source, LabelledFrames)
@@ -89,6 +91,9 @@ class GivenMasks:
             cut = frames.only(classes, self._all_classes)
             frames = replace(cut, dropped=cut.dropped + frames.dropped)
         sizes = [cache.full_sizes[index] for index in indices]
-        from_one = origin_of(self._model).reduces_labels
-        read = MaskCache(frames, range(len(indices)), sizes, classes, from_one)
+        origin, places = origin_of(self._model), [cache.places[index] for index in indices]
+        numbering = Numbering(classes, origin.reduces_labels, origin.renumbered)
+        # A tool's export shows a photo upright.
+        photos = [] if drawn.exported or not cache.on_disk else map(self._images.fetch, places)
+        read = MaskCache(frames, range(len(indices)), sizes, numbering, photos=list(photos))
         return frames.listing.where, read

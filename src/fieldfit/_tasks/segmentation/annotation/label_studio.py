@@ -3,11 +3,9 @@
 import base64
 import io
 import json
-import re
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
-from urllib.parse import unquote
 from xml.sax.saxutils import quoteattr
 
 import numpy as np
@@ -15,6 +13,7 @@ from PIL import Image, ImageDraw
 
 from fieldfit._core.errors import InputError, refusing, suggestion
 from fieldfit._core.task import IGNORED
+from fieldfit._data.labels.matching import path_of_address
 from fieldfit._tables.class_names import match_class
 from fieldfit._tables.reading import read_text
 from fieldfit._tasks.segmentation.maps import palette
@@ -64,6 +63,11 @@ def read_export(file: Path, classes: Sequence[str]) -> Iterator[tuple[str, np.nd
     """Each annotated frame's name and mask. A later region covers an earlier one."""
     with refusing(f"{file} is no export of Label Studio", _EXPORT):
         tasks = json.loads(read_text(file))
+        if isinstance(tasks, dict) and {"images", "annotations"} <= tasks.keys():
+            raise InputError(
+                f"{file} is in COCO's format, which fieldfit does not read as masks. Export PNG "
+                "masks."
+            )
         for task in tasks if isinstance(tasks, list) else [tasks]:
             name = _frame_name(task["data"])
             drawn = [
@@ -80,10 +84,7 @@ def read_export(file: Path, classes: Sequence[str]) -> Iterator[tuple[str, np.nd
 def _frame_name(data: Mapping[str, Any]) -> str:
     if "path" in data:
         return str(data["path"])
-    address = unquote(str(data.get("image") or next(iter(data.values()))))
-    if "/upload/" in address:  # an uploaded file's name gets a random start
-        return re.sub(r"^[0-9a-f]{8}-", "", PurePosixPath(address).name)
-    return address.rpartition("?d=")[2].partition("?")[0]
+    return path_of_address(str(data.get("image") or next(iter(data.values()))))
 
 
 def _regions(annotation: Mapping[str, Any], file: Path) -> list[Any]:

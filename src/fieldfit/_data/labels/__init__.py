@@ -1,0 +1,1 @@
+"""One reader of images' labels, as people, labelling tools and data sets write them."""
