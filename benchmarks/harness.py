@@ -27,7 +27,7 @@ SOURCES = {
     "sketch": ("pacs/sketch", {"freeze_backbone": True}),
     **{
         f"{pair}-{side}": (f"field/{pair}/{side}", {"freeze_backbone": True})
-        for pair in ("waste", "plants", "blood")
+        for pair in ("waste", "plants", "blood", "steel", "signs", "solar")
         for side in ("source", "target")
     },
     "mnist": ("png/mnist/train", {"arch": "lenet"}),

@@ -48,7 +48,7 @@ def digit_model(digits, tmp_path_factory):
 @pytest.fixture
 def unguarded(monkeypatch):
     """A default run trains and keeps what it learnt, however little the images say."""
-    monkeypatch.setattr("fieldfit._pipelines.classifier.decide", lambda *_: "adapt")
+    monkeypatch.setattr("fieldfit._pipelines.classifier.decide", lambda *_, **__: "adapt")
     monkeypatch.setattr(
         "fieldfit._tasks.segmentation.domain.with_refusal",
         lambda found, shifted: replace(found, refusal=()),

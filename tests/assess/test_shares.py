@@ -25,7 +25,7 @@ def test_warnings_name_the_classes():
     assert not share_warnings(before, before + 1, CLASSES, None)
     prior = read_prior({"d": {"min": 0.9}}, CLASSES, 0.1)
     assert not collapsed(before, after, prior)
-    assert "80% of the source model's labels" in share_warnings(before, before, CLASSES, prior)[0]
+    assert "80% of the original model's labels" in share_warnings(before, before, CLASSES, prior)[0]
 
 
 def test_im_on_three_classes_is_called_worse_and_the_default_does_no_harm(
@@ -34,9 +34,9 @@ def test_im_on_three_classes_is_called_worse_and_the_default_does_no_harm(
     files = [file for digit in "036" for file in (digits / "source" / digit).iterdir()]
     (tmp_path / "list.txt").write_text("\n".join(map(str, files)))
     shot, auto = (
-        fieldfit.adapt(digit_model, tmp_path / "list.txt", method=method, epochs=20)
+        fieldfit.adapt(digit_model, tmp_path / "list.txt", method=method, epochs=40)
         for method in ("shot", None)
     )
-    assert shot.verdict == "worse"
+    assert shot.verdict == "worse", shot.reasons
     assert (shot.predictions["label"] != shot.predictions["source_label"]).mean() > 0.1
     assert (auto.predictions["label"] != auto.predictions["source_label"]).mean() < 0.03

@@ -1,8 +1,10 @@
+import itertools
 import json
 import shutil
 from functools import partial
 
 import numpy as np
+import pandas as pd
 import pytest
 import timm
 from support import save, write_scenes
@@ -123,18 +125,20 @@ def test_a_budget_of_labels_is_spent_as_asked_and_is_not_scored(
 ):
     shutil.rmtree(pair / "Source")
     shutil.copytree(digit_model, pair / "model")
-    runs = {}
+    runs, numbers = {}, itertools.count()
 
-    def adapt(model, images, labels=None, **options):
-        run = fieldfit.adapt(model, images, labels=labels, **options)
+    def adapt(model, images, **options):
+        run = fieldfit.adapt(model, images, **options, out=tmp_path / f"run-{next(numbers)}")
         if options["method"] == "auto":
-            runs[len(labels or ())] = run, labels
+            taught = pd.read_csv(run.path / "labels.csv", dtype=str) if "ask" in options else None
+            labels = {} if taught is None else dict(taught.to_numpy())
+            runs[len(labels)] = run, labels
         return run
 
     monkeypatch.setattr(running, "adapt", adapt)
     options = QUICK | {"methods": ["auto"], "labels": [60, 10]}
     table = fieldfit.bench("field", data=pair, out=tmp_path / "table", **options)
-    assert sorted(runs) == [0, 10, 50, 60]
+    assert sorted(runs) == [0, 10, 60]
     assert list(table["method"].unique())[1:] == [
         "auto",
         "auto, 10 labels",
@@ -142,7 +146,6 @@ def test_a_budget_of_labels_is_spent_as_asked_and_is_not_scored(
         "bn",
     ]
     run, labels = runs[60]
-    assert list(labels) == runs[0][0]._to_label + runs[50][0]._to_label[:10]
     assert all(label == path[0] for path, label in labels.items())
     rest = run.predictions[~run.predictions["path"].isin(list(labels))]
     figures = table.query("method == 'auto, 60 labels' and task == 'mean'").set_index("metric")

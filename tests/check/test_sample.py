@@ -24,8 +24,8 @@ def test_changed_images_come_first_and_no_answer_shows(images, changed):
     sample, record = draw_check_sample(predictions(images, changed), CLASSIFICATION, seed=3)
     indices = {int(path.removesuffix(".png")) for path in sample["path"]}
     assert list(sample) == ["path", "label"]
-    assert set(sample["label"]) == {""}
-    assert len(sample) == len(indices) == min(images, 50)
+    assert set(sample["label"]) <= {""}
+    assert len(sample) == len(indices) == min(images, 50) * bool(changed)
     assert sum(index < changed for index in indices) == min(changed, 50)
     assert json.loads(json.dumps(record)) == record
     assert sum(stratum["weight"] for stratum in record["strata"]) == pytest.approx(changed / images)

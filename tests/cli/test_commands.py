@@ -86,7 +86,7 @@ def test_the_demo_gains_15_points_and_leaves_images_for_the_other_commands(here,
     assert run(following) == 0
     assert f"{after}%" in capsys.readouterr().out
     assert run(["predict", "demo/source-model", "demo/images/target", "--out", "a.csv"]) == 0
-    assert (here / "a.csv").read_text().startswith("path,label,confidence,uncertainty\n")
+    assert (here / "a.csv").read_text().startswith("path,label,confidence,uncertainty,unknown\n")
 
 
 def test_help_and_typos_are_answered_without_torch(here):

@@ -53,7 +53,7 @@ RUNS = [
 ]
 save, decide = Checkpoint.save, classifier.decide
 # The decision is made, but a returned source model would make the comparison empty.
-classifier.decide = lambda *given: decide(*given) and "adapt"
+classifier.decide = lambda *given, **more: decide(*given, **more) and "adapt"
 domain.with_refusal = lambda found, shifted: replace(found, refusal=())
 # Some CPUs would run the guide in 16 bits, which reorders the neighbours of a random one.
 guides.has_bfloat16 = lambda device: False

@@ -91,9 +91,7 @@ def test_arbitrary_names_align_by_chance_and_telling_ones_far_more():
     assert name_alignment(images, arbitrary, torch.full([30], 1 / 30)) == pytest.approx(1, abs=0.2)
 
 
-def test_descriptions_are_matched_by_name_and_need_a_guide_that_reads(
-    tmp_path, digits, digit_model
-):
+def test_descriptions_are_matched_by_name_and_shown_to_the_labeller(tmp_path, digits, digit_model):
     file = tmp_path / "words.csv"
     file.write_text('Leaves\n\nClass;Description\nLEAF 7;"green; whole"\napplescab;\n')
     assert read_descriptions(file, CLASSES) == {"leaf_7": "green; whole"}
@@ -105,8 +103,10 @@ def test_descriptions_are_matched_by_name_and_need_a_guide_that_reads(
         file.write_text(f"class,description\n{text}\n")
         with pytest.raises(fieldfit.InputError, match=message):
             read_descriptions(file, CLASSES)
-    with pytest.raises(fieldfit.InputError, match="--describe is for a guide that reads text"):
-        fieldfit.adapt(digit_model, digits / "few", describe={"0": "a ring"})
+    fieldfit.adapt(
+        digit_model, digits / "few", describe={"0": "a ring"}, out=tmp_path / "run", epochs=1
+    )
+    assert "a ring" in (tmp_path / "run/label.html").read_text()
 
 
 @pytest.mark.parametrize("family", ["Dinov2WithRegisters", "DINOv3ViT"])

@@ -17,8 +17,8 @@ from fieldfit.parts import Outputs, Step, Targets
 def test_the_guide_is_recorded_and_is_no_part_of_the_result(digit_model, digits, guide, tmp_path):
     run = fieldfit.adapt(digit_model, digits / "target", out=tmp_path, guide=guide, epochs=1)
     record = json.loads((tmp_path / "run.json").read_text())
-    assert record["settings"]["method_settings"] == {"guide": str(guide)}
-    assert record["settings"]["loaded_guides"] == [str(guide)]  # which ranks compare
+    assert record["settings"]["method_settings"] == {"guide": f".../{guide.name}"}
+    assert record["settings"]["loaded_guides"] == [f".../{guide.name}"]  # which ranks compare
     assert (
         run.model.network.state_dict().keys()
         == fieldfit.load(digit_model).network.state_dict().keys()
@@ -113,4 +113,4 @@ def test_a_shift_that_statistics_undo_is_undone_before_the_model_is_judged(digit
     run = fieldfit.adapt(module, 150 + images // 3, guide="none", epochs=3, **options)
     truth = [file.parent.name for file in files]
     was, now = ((run.predictions[name] == truth).mean() for name in ("source_label", "label"))
-    assert now > was + 0.2
+    assert now > was + 0.2, run.reasons

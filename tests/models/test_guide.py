@@ -32,7 +32,9 @@ def test_the_examples_of_the_guide_run(tmp_path, monkeypatch, capsys):
         as_a_run(f"{kind}-run", f"{kind}-model")
     as_a_run("weights-run", "weights.pt", arch="resnet18", image_size=64)
     pooling = nn.ReLU(), nn.AdaptiveAvgPool2d(1), nn.Flatten()
-    as_a_run("module-run", nn.Sequential(nn.Conv2d(3, 8, 3), *pooling, nn.Linear(8, 3)))
+    as_a_run(
+        "module-run", nn.Sequential(nn.Conv2d(3, 8, 3), *pooling, nn.Linear(8, 3)), image_size=32
+    )
     capsys.readouterr()
 
     examples = re.findall(r"```python\n(.*?)```", GUIDE.read_text(encoding="utf-8"), re.DOTALL)

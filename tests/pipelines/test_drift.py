@@ -94,7 +94,7 @@ def test_a_summary_of_another_model_is_refused(digit_model, digits, tmp_path):
 
 
 def test_too_few_images_are_refused(digit_model, digits):
-    with pytest.raises(fieldfit.InputError, match="too few images to compare: 1"):
+    with pytest.raises(fieldfit.InputError, match="too few different images to compare: 1"):
         fieldfit.drift(digit_model, next((digits / "few/1").iterdir()))
 
 

@@ -23,7 +23,7 @@ def assert_kept(run, source, reason):
     weights = fieldfit.load(source).network.state_dict()
     assert all(torch.equal(weights[k], now) for k, now in run.model.network.state_dict().items())
     assert run.predictions["label"].equals(run.predictions["source_label"])
-    assert (run.verdict, run.reasons[0][:25]) == ("unclear", "The source model was kept")
+    assert (run.verdict, run.reasons[0][:27]) == ("unclear", "The original model was kept")
     assert reason in " ".join(run.reasons)
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from bs4 import BeautifulSoup
+from web import driving
 
 import fieldfit
 from fieldfit._cli.main import run as command
@@ -42,15 +42,6 @@ def test_a_longer_sheet_extends_the_shorter_and_passes_over_a_torn_file(
     (images / short[3]).write_text("torn")
     long = fieldfit.sample(digit_model, images, out=tmp_path / "long", count=99)["path"].tolist()
     assert (long[:19], len(long)) == (short[:3] + short[4:], 59)
-    page = BeautifulSoup((tmp_path / "short/label.html").read_text(), "html.parser")
-    (asked,) = json.loads(page.find(id="data").string)["sheets"]
-    assert asked["command"][:-1] == [
-        "fieldfit",
-        "evaluate",
-        str(digit_model),
-        str(images),
-        "--labels",
-    ]
 
 
 def test_only_the_sheet_is_scored_and_its_interval_holds_the_truth(
@@ -72,10 +63,11 @@ def test_an_interval_needs_a_random_sheet_and_allows_for_skips(digit_model, digi
     low, high = scores(table)["interval"]
     assert scores(table[:50])["interval"]
     assert scores(table[:50].drop(columns="id"))["interval"]
-    assert scores(chosen := table[table["label"] < "5"])["interval"] is None
+    chosen = table[table["label"] < "5"]
+    assert scores(chosen)["interval"] is None
     with pytest.raises(fieldfit.InputError, match="can promise nothing"):
         scores(chosen, precision=0.9)
-    easy = right(digit_model, digits / "target", table["path"]).query("right")["path"]
+    easy = right(digit_model, digits / "target", table["path"]).query("right").index
     skipping = scores(table.assign(label=table["label"].where(table["path"].isin(easy), "")))
     assert skipping["accuracy"] == 1
     assert skipping["interval"][0] < (low + high) / 2
@@ -145,10 +137,7 @@ def test_the_page_saves_a_sheet_that_evaluate_takes(browser, digit_model, digits
     page = browser.new_page()
     page.goto(sheet.with_name("label.html").as_uri())
     table = pd.read_csv(sheet, dtype=str, index_col=0)
-    for label in table["label"][:3]:
-        page.keyboard.press(label)
-    with page.expect_download() as download:
-        page.click("#save")
-    download.value.save_as(saved := sheet.with_name("saved.csv"))
+    driving.press(page, *table["label"][:3])
+    saved = driving.saved(page, sheet.parent)
     assert pd.read_csv(saved, dtype=str)[:3].to_dict("records") == table[:3].to_dict("records")
     assert fieldfit.evaluate(digit_model, digits / "target", labels=saved)["n"] == 3

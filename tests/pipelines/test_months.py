@@ -78,7 +78,9 @@ def test_a_missing_summary_is_no_drift(first, parts, tmp_path):
 
 def test_images_that_taught_an_earlier_run_are_not_checked(first, parts, tmp_path, caplog):
     again = fieldfit.adapt(first, parts[0], out=tmp_path / "run", epochs=1)
-    assert set(stored(again)[1]["check"]["taught"]) == set(labels(parts[0], 60))
+    assert sorted(Path(path).name for path in stored(again)[1]["check"]["taught"]) == sorted(
+        Path(path).name for path in labels(parts[0], 60)
+    )
     assert "for 60 of these images" in caplog.text
 
 

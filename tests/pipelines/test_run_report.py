@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from pandas import DataFrame
 from PIL import Image
-from report.synthetic import parsed, record, words
 from support import save
 from torch import nn
+from web.synthetic import parsed, record, words
 
 from fieldfit._assess.verdict import Predicted
 from fieldfit._core.contracts import Outputs
@@ -29,7 +29,7 @@ class GreyCache:
     """The image `N.png` is listed Nth, has one channel, and is filled with 50 N."""
 
     places = (2, 0, 1)
-    names = tuple(f"{place}.png" for place in places)
+    names = shown_names = tuple(f"{place}.png" for place in places)
 
     listing_order = ImageCache.listing_order
 
@@ -44,8 +44,8 @@ def report(folder, domain, **columns):
     model = Model(nn.Identity(), CLASSES, Preprocessing())
     side = Predicted(model, Outputs(torch.eye(3)[list(GreyCache.places)]))
     table = DataFrame({"path": sorted(GreyCache.names), **columns})
-    result = Result(side, side, None, {}, None, None, None, [], None)
-    write_run_report(folder, domain, result, table, record(), None)
+    result = Result(side, side, None, {}, None, None, None, [], None, ())
+    write_run_report(folder, domain, result, table, record(), None, table)
     return parsed(folder / "report.html")
 
 

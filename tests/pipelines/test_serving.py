@@ -13,8 +13,8 @@ import fieldfit
 from fieldfit._data.cache import read_images
 from fieldfit._data.listing import list_images
 from fieldfit._data.streams import ImageStream
+from fieldfit._models.linear_head import with_folded_temperature
 from fieldfit._models.model import Readout, readout_of, with_readout
-from fieldfit._models.temperature import with_folded_temperature
 
 MANUAL = Path(__file__).parents[2] / "docs/reference/files.md"
 

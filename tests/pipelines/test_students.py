@@ -61,7 +61,9 @@ def test_the_guide_as_a_student_is_a_transformers_folder_and_runs_once(
     rows = run.predictions[::40]
     theirs = [each[0] for each in classify([str(site[0] / path) for path in rows["path"]])]
     assert [each["score"] for each in theirs] == pytest.approx(list(rows["confidence"]), abs=0.02)
-    again = fieldfit.predict(tmp_path, site[0])
+    again = fieldfit.predict(tmp_path, site[0]).drop(
+        columns="unknown"
+    )  # the run's is the teacher's
     pd.testing.assert_frame_equal(again, run.predictions[list(again)], atol=1e-3)
     assert not fieldfit.drift(tmp_path, site[1])["drifted"]
     assert fieldfit.export(tmp_path, onnx=tmp_path / "model.onnx").exists()
@@ -119,8 +121,8 @@ def test_the_estimate_is_that_of_fresh_images_and_is_told_everywhere(
         low, high = found["interval"]
         assert low < fieldfit.evaluate(model, site[1])["accuracy"] < high < low + 0.3
     assert json.loads((tmp_path / "run.json").read_text())["estimate"] == run.estimate
-    summaries.adapted(run, "run", True)
-    page = (tmp_path / "report.html").read_text().partition('id="next"')[0]
+    summaries.adapted(run, str(tmp_path), {"model": digit_model, "images": site[0]})
+    page = (tmp_path / "report.html").read_text().partition('id="verdict"')[0]
     for text in (capsys.readouterr().out, page):
         assert f"{run.estimate['accuracy']:.0%}" in text
         assert run.next_steps[0]["text"] in text

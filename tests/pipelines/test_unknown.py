@@ -65,6 +65,7 @@ def test_labels_of_none_make_the_model_abstain_on_fresh_images(taught, mixed):
     scores = fieldfit.evaluate(model, mixed / "fresh")
     assert scores["auroc"] == pytest.approx(roc_auc_score(~none, said["confidence"]), abs=0.002)
     recall, rejected = (said["label"] == said["path"].str[0])[~none], said["label"][none] == ""
+    recall = recall.groupby(said["path"].str[0]).mean()
     assert scores["h_score"] == pytest.approx(2 / (1 / recall.mean() + 1 / rejected.mean()))
     assert (scores["none"], scores["n"]) == (60, 60)
 
@@ -124,9 +125,11 @@ def test_noise_does_not_hide_a_blank_and_faint_scenes_are_not_blank():
     speck = night.copy()
     speck[100:106, 100:106] = 200
     vivid = np.asarray(tiny.photo(224, 224))
-    assert blank_among([contrast(each) for each in (vivid, night, speck, vivid)]) == [1]
-    assert blank_among([3, 5, 4, 7, 12]) == []
-    assert blank_among([0, 1, 0]) == [0, 1, 2]
+    contrasts = [contrast(each) for each in (vivid, night, speck, vivid)]
+    assert blank_among(contrasts, np.array([0.9, 0.4, 0.4, 0.9])) == [1]
+    assert blank_among(contrasts, np.full(4, 0.9)) == []  # a plain surface that the model knows
+    assert blank_among([3, 5, 4, 7, 12], np.full(5, 0.4)) == []
+    assert blank_among([0, 1, 0], np.full(3, 0.4)) == [0, 1, 2]
 
 
 def test_a_folder_of_blank_frames_is_called_that(digit_model):

@@ -10,10 +10,10 @@ from sklearn.neighbors import NearestCentroid
 from teacher.world import World
 from torch.nn.functional import cosine_similarity, normalize, one_hot
 
+from fieldfit._core.ridge import Ridge
 from fieldfit._priors import read_prior
 from fieldfit._teacher import consensus, constants, sample
 from fieldfit._teacher.evidence import Evidence, Opinion
-from fieldfit._teacher.ridge import Ridge
 
 
 def test_a_clear_guide_repairs_the_model_on_the_target_and_on_new_images():
@@ -132,10 +132,16 @@ def test_names_rescue_a_guessing_model_and_bad_ones_change_nothing():
 
 def test_copies_sway_no_other_image():
     world = World()
-    places = torch.cat([torch.arange(600), torch.full([300], 7)])
+    places = torch.cat([torch.arange(600), torch.full([30], 7)])
     teacher = world.teacher(places)
     torch.testing.assert_close(teacher.probabilities[:600], world.teacher().probabilities)
     assert world.accuracy(teacher.probabilities, places) > 0.97
+
+
+def test_nothing_is_repaired_where_copies_leave_the_class_shares_in_doubt():
+    world = World()
+    teacher = world.teacher(torch.cat([torch.arange(600), torch.full([300], 7)]))
+    assert teacher.probabilities.argmax(1).equal(teacher.target.refreshed.argmax(1))
 
 
 def test_a_large_target_is_labelled_from_a_sample(monkeypatch):

@@ -89,18 +89,30 @@ def test_labels_refuse_a_prior_that_they_contradict():
 
 
 def test_each_choice_lowers_the_total_variance_most():
-    features = normalize(torch.randn(30, 12))
-    kernel = features @ features.T
+    selector = selection.Selector(World().teacher(torch.arange(60)))
+    kernel, members = selector._covariance.double(), selector._members.tolist()
 
     def variance(rows):
         given = kernel[rows][:, rows] + selection._NOISE * torch.eye(len(rows))
-        left = (kernel - kernel[rows].T @ given.inverse() @ kernel[rows]).diagonal()
-        return left[3:].sum()
+        return (kernel - kernel[rows].T @ given.inverse() @ kernel[rows]).trace()
 
-    expected = [0, 1, 2]
+    rows = []
     for _ in range(6):
-        expected.append(min(set(range(30)) - set(expected), key=lambda r: variance([*expected, r])))
-    assert selection.least_variance(kernel, 3, 6) == expected[3:]
+        others = set(range(len(members))) - set(rows)
+        rows.append(min(others, key=lambda row: variance([*rows, row])))
+        assert selector.best() == members[rows[-1]]
+        selector.take(members[rows[-1]])
+
+
+def test_answers_steer_the_next_choices_to_the_doubtful_images():
+    world = World()
+    selector = selection.Selector(world.teacher())
+    first = images_to_label(world.teacher(), count=13)
+    for index in first[:12]:
+        selector.take(index)
+    selector.update({index: int(world.truth[index]) for index in first[:12]})
+    assert selector._doubt[selector._rows[selector.best()]] > selector._doubt.quantile(0.9)
+    assert selector.accuracy > 0.8
 
 
 def test_the_first_choices_visit_the_clusters_and_no_image_or_copy_comes_twice():

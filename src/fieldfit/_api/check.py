@@ -13,7 +13,13 @@ if TYPE_CHECKING:
     from fieldfit._runs.run import Run
 
 
-def check(run: "PathLike | Run", labels: PathLike, *, more: int | None = None) -> dict[str, Any]:
+def check(
+    run: "PathLike | Run",
+    labels: PathLike,
+    *,
+    more: int | None = None,
+    images: PathLike | None = None,
+) -> dict[str, Any]:
     """Estimate the change in accuracy from labels for a run's `to-check.csv`.
 
     The result also takes the place of the estimate in the run's report.
@@ -21,7 +27,8 @@ def check(run: "PathLike | Run", labels: PathLike, *, more: int | None = None) -
     Args:
         run: What `adapt` returned, or the folder that it wrote.
         labels: The table, filled in whole or in part. For segmentation, a folder of masks.
-        more: Also write a new table into the run, with this many further rows to label.
+        more: Also write a new table and its page into the run, with this many further rows.
+        images: The run's images, for that page, if they are not where the run found them.
 
     Returns:
         `verdict` (better, worse or unclear); `change` and its 95% `interval`, as fractions; the
@@ -30,6 +37,6 @@ def check(run: "PathLike | Run", labels: PathLike, *, more: int | None = None) -
     """
     if more is not None and (not isinstance(more, Integral) or more < 1):
         raise InputError(f"--more is {more}. Give the number of further rows, 1 or more.")
-    result = check_run(sample := read_sample(run), Path(labels), more)
+    result = check_run(sample := read_sample(run), Path(labels), more, images)
     update_report(sample.folder, result)
     return result

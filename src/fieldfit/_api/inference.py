@@ -7,6 +7,8 @@ from fieldfit._api.keywords import ModelKeywords, model_request, stored_at, with
 from fieldfit._core.files import PathLike
 from fieldfit._core.options import InferenceOptions, PredictOptions
 from fieldfit._data.listing import list_images
+from fieldfit._features.store import caching_features
+from fieldfit._tables.class_rates import ByClass, rates_by_name
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -21,6 +23,7 @@ def predict(
     scores: bool = False,
     uncertainty_maps: bool = False,
     min_confidence: float | None = None,
+    threshold: ByClass = (),
     device: str = "auto",
     batch_size: int | None = None,
     test_scales: Sequence[float] = (1.0,),
@@ -30,7 +33,11 @@ def predict(
 ) -> "DataFrame":
     """Label images: `path`, `label`, `confidence` and `uncertainty`, written to the CSV `out`.
 
-    Under `min_confidence`, `label` is empty, and a segmenter's pixels are 255.
+    A classifier's table also has `unknown`, the chance that an image shows no class. It is empty
+    unless `adapt` made the model.
+
+    Under `min_confidence`, `label` is empty, and a segmenter's pixels are 255. With a `threshold`,
+    such as `{"defect": 0.1}`, the label is that class just where its probability reaches it.
 
     With `scores`, the table has `path` and a probability for each class, which `rectify` reads.
 
@@ -40,7 +47,15 @@ def predict(
     request = model_request(model, keywords)
     inference = InferenceOptions(device, batch_size, test_scales, test_flip)
     listing, inputs = list_images(images), [stored_at(model), images, request.classes]
-    options = PredictOptions(out, scores, uncertainty_maps, overwrite, inputs, min_confidence)
+    options = PredictOptions(
+        out,
+        scores,
+        uncertainty_maps,
+        overwrite,
+        inputs,
+        min_confidence,
+        rates_by_name(threshold, "threshold"),
+    )
 
     from fieldfit._pipelines import inference as pipeline
 
@@ -53,6 +68,7 @@ def drift(
     images: Any,
     *,
     reference: Any = None,
+    guide: PathLike | None = None,
     device: str = "auto",
     batch_size: int | None = None,
     **keywords: Unpack[ModelKeywords],
@@ -60,15 +76,24 @@ def drift(
     """Test whether `images` differ from those that a run or a trained model was made for.
 
     Any other model needs those images as `reference`. Gives `drifted`; `changed`, which is
-    `"images"`, `"mix"` or None; `shift`, from 0 to 1; `p_value`; the numbers of `images` and
-    `reference_images`; each class's `shares` before and now; and the most `unusual` paths.
+    `"images"`, `"mix"`, `"new"` or None; `shift`, from 0 to 1; `p_value`; the numbers of scenes as
+    `images` and `reference_images`; each class's `shares` before and now; the most `unusual` paths;
+    and the `unusual_share`.
+
+    Args:
+        reference: The earlier images. A run, and a model from `train`, remember their own.
+        guide: The pretrained model that notices new kinds of object, or `"none"`. By default it is
+            the run's, or that of `adapt`.
     """
     request, inference = model_request(model, keywords), InferenceOptions(device, batch_size)
     listing, earlier = list_images(images), None if reference is None else list_images(reference)
 
     from fieldfit._pipelines import drift as pipeline
 
-    return pipeline.drift(request, listing, earlier, inference)
+    with caching_features(True):
+        return pipeline.drift(
+            request, listing, earlier, inference, None if guide is None else str(guide)
+        )
 
 
 def uncertainty(

@@ -14,7 +14,7 @@ from fieldfit._core.files import PathLike
 from fieldfit._core.options import ModelRequest
 from fieldfit._core.sharing import shareable
 
-_NOT_REPEATED = ("out", "resume", "overwrite")
+_NOT_REPEATED = ("out", "resume", "overwrite", "ask")
 _PATHS = ("prior", "source", "classes", "guide", "describe", "student")
 _Parameters = ParamSpec("_Parameters")
 _Result = TypeVar("_Result")

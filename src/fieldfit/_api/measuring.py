@@ -18,7 +18,8 @@ from fieldfit._core.files import PathLike, check_output_file
 from fieldfit._core.options import EvaluateOptions, InferenceOptions, ModelRequest, WeightsFile
 from fieldfit._core.output_folder import OutputFolder
 from fieldfit._data.listing import list_images
-from fieldfit._report.marker import check_replaceable_report
+from fieldfit._tables.class_rates import ByClass, rates_by_name
+from fieldfit._web.marker import check_replaceable_report
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -33,13 +34,18 @@ def sample(
     *,
     out: PathLike,
     count: int = 200,
+    more_of: str | None = None,
     overwrite: bool = False,
     **keywords: Unpack[ModelKeywords],
 ) -> "DataFrame":
     """Draw `count` of a site's images at random, for a person to label and `evaluate` to read.
 
-    The folder `out` receives the table as `sample.csv`, and `label.html` to fill it in. The model
-    only names the classes. The same images give the same sheet, and a larger `count` extends it.
+    The folder `out` receives the table as `sample.csv`, and `label.html` to fill it in. The same
+    images give the same sheet, and a larger `count` extends it.
+
+    Args:
+        more_of: A rare class. Images that the model finds like it are drawn more often, and
+            `evaluate` corrects for that. Such a sheet must be labelled to its end.
     """
     if not (isinstance(count, Integral) and 1 <= count <= _MOST_SAMPLED):
         raise InputError(f"--count is {count!r}. Give a whole number from 1 to {_MOST_SAMPLED:,}.")
@@ -47,7 +53,7 @@ def sample(
     with OutputFolder(out, overwrite=overwrite, inputs=[stored_at(model), images]) as folder:
         from fieldfit._pipelines import measuring as pipeline
 
-        return pipeline.sample(request, listing, count, folder)
+        return pipeline.sample(request, listing, count, more_of, folder)
 
 
 @with_keywords
@@ -58,6 +64,8 @@ def evaluate(
     labels: Any = None,
     against: Any = None,
     precision: float | None = None,
+    recall: ByClass = (),
+    require: ByClass = (),
     certainty: float = 0.95,
     report: PathLike | None = None,
     overwrite: bool = False,
@@ -80,12 +88,17 @@ def evaluate(
             `difference` with its `interval`, and the `verdict` on this model.
         precision: The share of accepted labels that must be right. The result's `threshold` has the
             `min_confidence` that reaches it, or None, and the `coverage` and `accuracy` from there.
-        certainty: The chance with which that threshold keeps its promise.
-        report: An HTML page to write, with the reliability curve and the confusion matrix.
+        recall: The share of a class to catch, as `{"defect": 0.95}`. The result's `recall` has for
+            it the `threshold` that `predict` needs, or None, and the `false_alarms` from there.
+        require: The least `accuracy`, or recall of a class, as `{"accuracy": 0.9, "defect": 0.8}`.
+            The result's `met` says whether the lower end of each interval reaches it.
+        certainty: The chance with which a threshold keeps its promise.
+        report: An HTML page to write, with the mistakes and the confusion matrix.
     """
     request, rival = _both_models(model, against, keywords)
     tables = [] if labels is None else several(labels)
-    options = EvaluateOptions(tables, rival, precision, certainty, report)
+    rates = rates_by_name(recall, "recall"), rates_by_name(require, "require")
+    options = EvaluateOptions(tables, rival, precision, certainty, report, *rates)
     inference = InferenceOptions(device, batch_size, test_scales, test_flip)
     listing = list_images(images)
     if report is not None:

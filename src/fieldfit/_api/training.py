@@ -18,6 +18,7 @@ from fieldfit._core.files import PathLike
 from fieldfit._core.options import (
     GUIDE,
     SAME,
+    USUAL_BUDGET,
     AdaptOptions,
     InferenceOptions,
     TrainingOptions,
@@ -85,6 +86,9 @@ def adapt(
     describe: PathLike | Mapping[str, str] | None = None,
     source: Any = None,
     labels: Any = None,
+    interactive: bool = False,
+    ask: Callable[[str], Any] | None = None,
+    budget: int = USUAL_BUDGET,
     only_classes: PathLike | Sequence[str] | None = None,
     add_classes: PathLike | Sequence[str] | None = None,
     student: PathLike = "same",
@@ -117,6 +121,9 @@ def adapt(
     CVAT or Label Studio. `only_classes` names the classes that these images can show, and the model
     loses its other outputs. `add_classes` names classes that it lacks, and that `labels` teach it.
 
+    `interactive` opens a page that asks for up to `budget` labels, and then trains. `ask` does so
+    without a page: it gets an image's path, and gives its class, `"none"`, or None to skip it.
+
     `student` is the network that is returned: `"same"` for the model's own, `"guide"` for the guide
     with a linear head, or an architecture as for `train`.
 
@@ -146,6 +153,9 @@ def adapt(
         describe,
         str(student),
         add_classes,
+        interactive,
+        ask,
+        budget,
     )
     inputs = [stored_at(model), images, prior, source, request.classes, only_classes, describe]
     inputs += [add_classes, None if options.student in (SAME, GUIDE) else student]

@@ -8,15 +8,17 @@ evidence, Σ exp(logit), against the K of no evidence, gives the odds that an im
 
 import copy
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from fieldfit._assess.verdict import Predicted
-from fieldfit._data.blanks import made_up_blanks
+from fieldfit._data.blanks import MOST_CONTRAST, made_up_blanks
 from fieldfit._data.streams import to_pixels
 from fieldfit._methods.linear import least_squares
 from fieldfit._models.linear_head import (
@@ -26,7 +28,7 @@ from fieldfit._models.linear_head import (
     set_common_offset,
     with_head_moved,
 )
-from fieldfit._models.model import Model, device_of, readout_of, with_readout
+from fieldfit._models.model import Model, Readout, device_of, readout_of, with_readout
 
 _FLATTEST = 0.95  # of the logits are taken away, so that their order stays
 _PENALTY = 0.1
@@ -58,11 +60,14 @@ class _Examples(NamedTuple):
 
 
 @torch.no_grad()
-def blank_features(model: Model) -> Tensor:
-    used = model.preprocessing
+def blank_features(
+    model: Model, contrasts: Sequence[int] = (), blank: Sequence[int] = ()
+) -> Tensor:
+    """Of made-up frames. There are none if some of the site's ordinary images are as plain."""
+    used, plain = model.preprocessing, np.delete(contrasts, list(blank)) < 2 * MOST_CONTRAST
     features = model(to_pixels(made_up_blanks(used.size, used.channels), device_of(model))).features
     assert features is not None
-    return features.cpu()
+    return features.cpu()[: 0 if plain.any() else None]
 
 
 def flattened(side: Predicted, unknown: Tensor, blanks: Tensor) -> Predicted:
@@ -74,23 +79,39 @@ def flattened(side: Predicted, unknown: Tensor, blanks: Tensor) -> Predicted:
     return side.through_head_of(model)
 
 
+def no_class_offset(side: Predicted, unknown: Tensor, blanks: Tensor) -> tuple[float, ...]:
+    """The slopes and the level of the amount that makes the logits' evidence give `unknown`."""
+    logits, features, unknown, weights = _Examples.of(side, unknown, blanks)
+    odds = _odds(logits, readout_of(side.model))
+    slope, level = fit_offset(features, odds, 1 - unknown, weights, has_bias(side.model))
+    return (*slope.tolist(), level)
+
+
+def _odds(logits: Tensor, readout: Readout) -> Tensor:
+    scaled = (logits - logits.mean(1, keepdim=True)) / readout.temperature
+    return scaled.logsumexp(1) - math.log(logits.shape[1])
+
+
 def with_energy(side: Predicted, unknown: Tensor, blanks: Tensor) -> Predicted:
     """A model from whose logits `chance_of_no_class` reads `unknown`, unless it has only one."""
     model, readout = side.model, readout_of(side.model)
     if has_single_logit(model):
         return side
-    logits, features, unknown, weights = _Examples.of(side, unknown, blanks)
-    scaled = (logits - logits.mean(1, keepdim=True)) / readout.temperature
-    odds = scaled.logsumexp(1) - math.log(logits.shape[1])
-    slope, level = fit_offset(features, odds, 1 - unknown, weights, has_bias(model))
+    offset = readout.temperature * torch.tensor(no_class_offset(side, unknown, blanks))
     model = with_readout(copy.deepcopy(model), replace(readout, centred=False, energy=True))
-    set_common_offset(model, readout.temperature * slope, readout.temperature * level)
+    set_common_offset(model, offset[:-1], float(offset[-1]))
     return side.through_head_of(model)
 
 
-def chance_of_no_class(side: Predicted) -> Tensor:
-    """It is 0 unless the model's evidence was fitted, or its read-out spreads some evenly."""
+def chance_of_no_class(side: Predicted, offset: Sequence[float] = ()) -> Tensor:
+    """With the `offset` of a model whose head does not hold one.
+
+    It is 0 unless the model's evidence was fitted, or its read-out spreads some evenly.
+    """
     readout, logits = readout_of(side.model), side.outputs.logits
+    if offset and len(offset) == side.features.shape[1] + 1 and not readout.energy:
+        fitted = side.features @ torch.tensor(offset[:-1]) + offset[-1]
+        return (-_odds(logits, readout) - fitted).sigmoid()
     none = logits.new_tensor((readout.gamma or readout.energy) * float(logits.shape[1])).log()
     return (none - readout.scaled(logits).logsumexp(1)).sigmoid()
 

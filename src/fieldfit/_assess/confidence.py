@@ -1,7 +1,7 @@
 """Confidence and uncertainty, and their calibration to an estimated accuracy."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 import torch
@@ -26,6 +26,19 @@ def top_class(logits: Tensor, readout: Readout) -> TopClass:
     """Uncertainty is 1 less the lead of the top class over the next."""
     top = readout.log_probabilities(logits).topk(2, dim=1).values.exp()
     return TopClass(logits.argmax(1), top[:, 0], 1 - (top[:, 0] - top[:, 1]))
+
+
+def by_thresholds(logits: Tensor, readout: Readout, thresholds: Mapping[int, float]) -> TopClass:
+    """A class with a threshold is chosen just where it reaches that, and the furthest one first."""
+    top = top_class(logits, readout)
+    if not thresholds:
+        return top
+    probabilities, classes = readout.log_probabilities(logits).double().exp(), list(thresholds)
+    ratios = probabilities[:, classes] / probabilities.new_tensor(list(thresholds.values()))
+    scores = probabilities.clone()
+    scores[:, classes] = torch.where(ratios >= 1, 1 + ratios, ratios - 2)
+    labels = scores.argmax(1)
+    return TopClass(labels, probabilities.gather(1, labels[:, None])[:, 0].float(), top.uncertainty)
 
 
 def uncertainty_parts(logits: Tensor, readout: Readout) -> Tensor:

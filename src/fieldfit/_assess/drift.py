@@ -1,39 +1,46 @@
 """Whether two sets of images come from one distribution, and how they differ if not.
 
 Two permutation tests share the risk of a false alarm: one of the energy distance between the
-images' features (Székely and Rizzo, 2004), and one of χ² between their predicted classes.
+images' features (Székely and Rizzo, 2004), and one of χ² between their predicted classes. A third
+asks whether too many of the unusual images are new ones.
 """
 
 from typing import Literal, NamedTuple
 
 import numpy as np
+from scipy.stats import rankdata
 
 LEVEL = 0.01  # a daily job should seldom cry wolf
 TRIFLE = 0.1  # a smaller shift of the features is no drift, however certain
 _PERMUTATIONS = 999
 _WIDEST = 5.0  # in deviations, so that one odd channel does not decide a distance
-_NEIGHBOURS = 5
+_NEIGHBOURS, _NEAREST = 3, 60
+_USUAL = 0.85  # of the images, by their oddness
+_LEVEL_OF_UNUSUAL = 2 * LEVEL
+Change = Literal["images", "mix", "new"]
 _UNEXPLAINED = 0.7  # of the shift: so the classes must explain half of its square
 
 
 class Described(NamedTuple):
-    """For each image, its features and its predicted class."""
+    """For each scene, its features and its predicted class. The first ones may have a guide's."""
 
     features: np.ndarray
     labels: np.ndarray
+    guide: np.ndarray | None = None
 
 
 class Drift(NamedTuple):
-    """`shift` runs from 0 to 1. `oddness` is each new image's distance from the reference."""
+    """`shift` runs from 0 to 1. `oddness` is the new images' distance from the reference."""
 
-    changed: Literal["images", "mix"] | None
+    changed: Change | None
     shift: float
     p_value: float
     oddness: np.ndarray
+    unusual_share: float  # of the new images, less that of the reference
 
 
 def compare(reference: Described, new: Described) -> Drift:
-    features, labels = (np.concatenate(both) for both in zip(reference, new, strict=True))
+    features, labels = (np.concatenate(both) for both in zip(reference[:2], new[:2], strict=True))
     labels = np.unique(labels, return_inverse=True)[1]
     is_new = np.arange(len(labels)) >= len(reference.labels)
     distances, random = _distances(features), np.random.default_rng(0)
@@ -41,11 +48,42 @@ def compare(reference: Described, new: Described) -> Drift:
     energies = _energies(distances, ~splits, splits)
     shift = _size(energies[0])
     images, mix = 2 * _p_value(energies), 2 * _p_value(_chi_squares(labels, splits))
-    changed: Literal["images", "mix"] | None = None
+    changed: Change | None = None
     if mix < LEVEL or (images < LEVEL and shift >= TRIFLE):
         changed = "mix" if _classes_explain(distances, labels, is_new, shift, random) else "images"
-    nearest = np.sort(distances[is_new][:, ~is_new], axis=1)[:, :_NEIGHBOURS]
-    return Drift(changed, shift, min(images, mix, 1.0), nearest.mean(1))
+    if reference.guide is not None and new.guide is not None:
+        distances = _angles(np.concatenate([reference.guide, new.guide]))
+        is_new = np.arange(len(distances)) >= len(reference.guide)
+    oddness, unusual, share = _unusual(distances, is_new, random)
+    if unusual < _LEVEL_OF_UNUSUAL and changed != "images":
+        return Drift("new", shift, min(images, mix, unusual), oddness, share)
+    return Drift(changed, shift, min(images, mix, 1.0), oddness, share)
+
+
+def _angles(features: np.ndarray) -> np.ndarray:
+    centred = features.astype(np.float32) - features.mean(0, dtype=np.float32)
+    unit = centred / np.maximum(np.linalg.norm(centred, axis=1, keepdims=True), 1e-6)
+    return 1 - unit @ unit.T
+
+
+def _unusual(
+    distances: np.ndarray, is_new: np.ndarray, random: np.random.Generator
+) -> tuple[np.ndarray, float, float]:
+    """The new images' oddness, the chance that so many are odd, and the excess share of those.
+
+    An image is as odd as its third nearest one of the reference is far.
+    """
+    distances = distances + np.diag(np.full(len(distances), np.inf))
+    nearest = np.argsort(distances, axis=1)[:, : min(_NEAREST, len(distances) - 1)]
+    reach, rows, totals = np.take_along_axis(distances, nearest, 1), np.arange(len(nearest)), []
+    for split in (is_new, *(random.permutation(is_new) for _ in range(_PERMUTATIONS // 2))):
+        place = ((~split)[nearest].cumsum(1) < _NEIGHBOURS).sum(1).clip(max=nearest.shape[1] - 1)
+        ranks = rankdata(reach[rows, place]) / len(rows)
+        totals.append((ranks[split] - _USUAL).clip(0).sum())
+    oddness = np.sort(distances[:, ~is_new], axis=1)[:, _NEIGHBOURS - 1]
+    odd = oddness > np.quantile(oddness[~is_new], _USUAL)
+    share = max(0.0, float(odd[is_new].mean() - odd[~is_new].mean()) / _USUAL)
+    return oddness[is_new], _p_value(np.array(totals)), share
 
 
 def _distances(features: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ import torch
 from scipy.optimize import linear_sum_assignment
 from torch import Tensor
 
-from fieldfit._assess.intervals import accuracy_interval
+from fieldfit._assess.intervals import Design
 from fieldfit._models.model import Model, Readout, readout_of
 from fieldfit._tables.labels import NO_CLASS
 
@@ -28,64 +28,101 @@ def mean_iou(confusion: np.ndarray, counted: np.ndarray) -> tuple[float, list[fl
 
 
 class Scorecard:
-    def __init__(self, classes: Sequence[str], with_iou: bool = False) -> None:
-        self.classes, self._with_iou = classes, with_iou
+    """It keeps each image's probabilities of the `watched` classes."""
+
+    def __init__(
+        self, classes: Sequence[str], with_iou: bool = False, watched: Sequence[int] = ()
+    ) -> None:
+        self.classes, self._with_iou, self._watched = classes, with_iou, list(watched)
         self.confusion = np.zeros((len(classes), len(classes)), np.int64)  # truth × prediction
+        self._totals = np.zeros((3, len(classes)))  # by weight: right, true and predicted
         # By confidence: the rows, the right ones, and the sum of their confidences.
         self._bins = np.zeros((3, _FINE_BINS))
         self._nll = self._brier = 0.0
-        self._images: list[tuple[Tensor, Tensor, Tensor]] = []  # confidence, prediction and truth
-        self.places: list[int] = []  # of those images in their listing
+        self._images: list[tuple[Tensor, ...]] = []
+        # Of those images: their places in their listing, and their scenes.
+        self.places: list[int] = []
+        self.scenes: np.ndarray | None = None
 
-    def add(self, log_probabilities: Tensor, predicted: Tensor, truth: Tensor) -> None:
+    def add(
+        self,
+        log_probabilities: Tensor,
+        predicted: Tensor,
+        truth: Tensor,
+        weights: Tensor | None = None,
+    ) -> None:
+        """A row's weight says how many of the site's it stands for. They average to about 1."""
+        weights = torch.ones(len(truth)).double() if weights is None else weights.double()
         if not self._with_iou:
-            self._images.append((log_probabilities.amax(1).double().exp(), predicted, truth))
+            chances = log_probabilities.double().exp()
+            self._images.append(
+                (chances.amax(1), predicted, truth, weights, chances[:, self._watched])
+            )
             known = truth != NO_CLASS
-            log_probabilities, predicted, truth = (
-                x[known] for x in (log_probabilities, predicted, truth)
+            log_probabilities, predicted, truth, weights = (
+                x[known] for x in (log_probabilities, predicted, truth, weights)
             )
         probabilities = log_probabilities.exp()
-        log_true = log_probabilities.gather(1, truth[:, None]).double()
-        self._nll -= float(log_true.sum())
-        self._brier += float((probabilities.square().sum(1, True) - 2 * log_true.exp() + 1).sum())
-        confidence = probabilities.amax(1).double().numpy()
+        log_true = log_probabilities.gather(1, truth[:, None])[:, 0].double()
+        self._nll -= float(weights @ log_true)
+        self._brier += float(weights @ (probabilities.square().sum(1) - 2 * log_true.exp() + 1))
+        confidence, right = probabilities.amax(1).double().numpy(), (predicted == truth).numpy()
         np.add.at(self.confusion, (truth.numpy(), predicted.numpy()), 1)
-        for row, weights in enumerate((None, (predicted == truth).numpy(), confidence)):
-            self._bins[row] += np.bincount(_bins_of(confidence), weights, _FINE_BINS)
+        each, bins = weights.numpy(), _bins_of(confidence)
+        for row, values in enumerate((1, right, confidence)):
+            self._bins[row] += np.bincount(bins, each * values, _FINE_BINS)
+        for row, (labels, values) in enumerate(((truth, right), (truth, 1), (predicted, 1))):
+            self._totals[row] += np.bincount(labels.numpy(), each * values, len(self.classes))
 
     def summary(self) -> dict[str, Any]:
         """A class that is absent from the truth has no recall or IoU, and is in neither mean."""
-        right, true, given = self.confusion.diagonal(), self.confusion.sum(1), self.confusion.sum(0)
-        n, present = int(true.sum()), true > 0
-        recall = _ratios(right, true)
+        (right, true, given), counts = self._totals, self.confusion.sum(1)
+        total, present = float(true.sum()), true > 0
         _, hits, confidence = self._bins.reshape(3, _ECE_BINS, -1).sum(2)
         scores: dict[str, Any] = {
-            "n": n,
-            "accuracy": float(right.sum() / n),
+            "n": int(counts.sum()),
+            "accuracy": float(right.sum() / total),
             "balanced_accuracy": float(np.mean(right[present] / true[present])),
-            "ece": float(np.abs(hits - confidence).sum() / n),
-            "nll": self._nll / n,
-            "brier": self._brier / n,
+            "ece": float(np.abs(hits - confidence).sum() / total),
+            "nll": self._nll / total,
+            "brier": self._brier / total,
         }
         if self._with_iou:
             scores["miou"], each = mean_iou(self.confusion, present)
             scores["iou"] = dict(zip(self.classes, each, strict=True))
-        columns = zip(self.classes, true.tolist(), recall, _ratios(right, given), strict=True)
+        columns = self.classes, counts.tolist(), _ratios(right, true), _ratios(right, given)
         scores["by_class"] = {
             name: {"n": count, "recall": found, "precision": precision}
-            for name, count, found, precision in columns
+            for name, count, found, precision in zip(*columns, strict=True)
         }
-        none = np.zeros(0)
-        if self._images:
-            scores["interval"] = accuracy_interval(int(right.sum()), n)
-            confidence, predicted, truth = self.by_image()
-            if len(none := confidence[truth == NO_CLASS]):
-                scores |= open_set_scores(confidence, predicted, truth)
-        return scores | {"coverage": self._coverage(none)}
+        if not self._images:
+            return scores | {"coverage": self._coverage(np.zeros(_FINE_BINS))}
+        (confidence, predicted, truth), design = self.by_image(), self.design
+        none, hit = truth == NO_CLASS, predicted == truth
+        scores["interval"] = design[~none].interval(hit[~none])
+        for k, own in enumerate(scores["by_class"].values()):
+            for name, labels, count in (("recall", truth, true), ("precision", predicted, given)):
+                rows = np.flatnonzero((labels == k) & ~none) if count[k] else np.zeros(0, int)
+                own[f"{name}_interval"] = design[rows].interval(hit[rows])
+        if none.any():
+            scores |= open_set_scores(confidence, predicted, truth, design.weights)
+        classless = np.bincount(_bins_of(confidence[none]), design.weights[none], _FINE_BINS)
+        return scores | {"coverage": self._coverage(classless)}
+
+    def _column(self, place: int) -> np.ndarray:
+        return torch.cat([batch[place] for batch in self._images]).numpy()
+
+    @property
+    def design(self) -> Design:
+        weights = self._column(3)
+        return Design(weights, np.arange(len(weights)) if self.scenes is None else self.scenes)
+
+    def probabilities_of(self, label: int) -> np.ndarray:
+        return self._column(4)[:, self._watched.index(label)]
 
     def by_image(self) -> list[np.ndarray]:
         """A classifier's confidences, its predictions and the truth, in the order of `places`."""
-        return [torch.cat(column).numpy() for column in zip(*self._images, strict=True)]
+        return list(map(self._column, range(3)))
 
     def likelier_order(self) -> tuple[float, list[tuple[str, str]]] | None:
         """The mean recall, and the pairs of true and predicted classes, if renaming mends most."""
@@ -103,7 +140,7 @@ class Scorecard:
     def reliability(self) -> list[dict[str, float]]:
         """Mean confidence and accuracy in each of ECE's bins that holds a row."""
         return [
-            {"n": int(count), "confidence": confidence / count, "accuracy": hits / count}
+            {"n": count, "confidence": confidence / count, "accuracy": hits / count}
             for count, hits, confidence in self._bins.reshape(3, _ECE_BINS, -1).sum(2).T.tolist()
             if count
         ]
@@ -111,9 +148,9 @@ class Scorecard:
     def _coverage(self, none: np.ndarray) -> list[dict[str, float]]:
         """Accuracy on the most confident tenth, fifth and so on, with the confidence they reach.
 
-        `none` holds the confidences of the images of no class, which are all errors.
+        `none` counts by confidence the images of no class, which are all errors.
         """
-        rows = self._bins[0] + np.bincount(_bins_of(none), minlength=_FINE_BINS)
+        rows = self._bins[0] + none
         kept, hits = rows[::-1].cumsum(), self._bins[1, ::-1].cumsum()
         cuts = sorted({int(np.searchsorted(kept, share * kept[-1] - 1e-6)) for share in _COVERAGES})
         return [
@@ -131,7 +168,10 @@ def _bins_of(confidence: np.ndarray) -> np.ndarray:
 
 
 def open_set_scores(
-    confidence: np.ndarray, predicted: np.ndarray, truth: np.ndarray
+    confidence: np.ndarray,
+    predicted: np.ndarray,
+    truth: np.ndarray,
+    weights: np.ndarray | None = None,
 ) -> dict[str, Any]:
     """The H-score (Fu, Cao, Long and Wang, 2020) rejects images under a confidence of a half.
 
@@ -142,11 +182,12 @@ def open_set_scores(
 
     known, accepted = truth != NO_CLASS, confidence >= _LIKELIER_THAN_NOT
     right = accepted & (predicted == truth)
-    recall = np.mean([right[truth == label].mean() for label in np.unique(truth[known])])
+    design = Design(np.ones(len(truth)) if weights is None else weights, np.arange(len(truth)))
+    recall = np.mean([design[truth == k].mean(right[truth == k]) for k in np.unique(truth[known])])
     return {
         "none": int((~known).sum()),
-        "auroc": float(roc_auc_score(known, confidence)),
-        "h_score": float(hmean([recall, 1 - accepted[~known].mean()])),
+        "auroc": float(roc_auc_score(known, confidence, sample_weight=weights)),
+        "h_score": float(hmean([recall, 1 - design[~known].mean(accepted[~known])])),
     }
 
 

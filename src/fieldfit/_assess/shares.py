@@ -85,7 +85,7 @@ def prior_warnings(before: np.ndarray, prior: Prior | None, prior_used: bool | N
         and (distance := distance_to_prior(before, prior)) > _CONTRADICTED
     ):
         warnings.append(
-            f"The images may contradict the prior: {distance:.0%} of the source model's labels "
+            f"The images may contradict the prior: {distance:.0%} of the original model's labels "
             "would have to change to meet it. Check the prior."
         )
     return warnings

@@ -65,6 +65,7 @@ class Comparison:
     prior: Prior | None = None
     prior_used: bool | None = None
     unknown: Unknown | None = None
+    blank: Sequence[int] = ()
 
     @cached_property
     def ordinary(self) -> Tensor:

@@ -20,15 +20,15 @@ from fieldfit._bench.suites import Task
 from fieldfit._core.files import atomic_file
 from fieldfit._core.options import AdaptOptions, InferenceOptions, ModelRequest, TrainingOptions
 from fieldfit._models.model import Model, Readout, weights_digest
+from fieldfit._pipelines.asking.interview import Interview
 from fieldfit._pipelines.classifier import evidence_of
 from fieldfit._pipelines.planning import make_plan
 from fieldfit._priors import Prior
-from fieldfit._tables.labels import NO_CLASS
+from fieldfit._tables.labels import NO_CLASS, no_class_word
 from fieldfit._tasks.classification.embedding import embed, embedded, guide_features
 from fieldfit._tasks.classification.labels import LabelledImages
 from fieldfit._teacher.evidence import TINY, Annotations, Embedded, Evidence
 from fieldfit._teacher.posterior import fit_teacher
-from fieldfit._teacher.selection import groups_of_suspects, images_to_label
 
 
 class Arrays(NamedTuple):
@@ -81,7 +81,7 @@ def _computed(
     )
     plan = make_plan(ModelRequest(materials.source_model(task, seed)), target.listing, options)
     model, domain = plan.model, plan.target
-    images, originals, refreshed = embed(
+    images, originals, refreshed, blank = embed(
         domain, Predicted(model, domain.outputs(model)), plan.guide, plan.split
     )
     parts, truths = [images], [torch.from_numpy(target.labels[domain.cache.places])]
@@ -92,7 +92,7 @@ def _computed(
         parts.append(embedded(next(sides), next(sides), seen))
         truths.append(fresh.strata())
     evidence, columns = (
-        evidence_of(plan),
+        evidence_of(plan, blank),
         zip(Embedded._fields, zip(*parts, strict=True), strict=True),
     )
     return {
@@ -108,23 +108,22 @@ def _computed(
 def teacher_scores(
     arrays: Arrays, model: Model, prior: Prior | None, budget: int
 ) -> dict[str, Any]:
-    """The true labels answer what the teacher asks, in rounds as a user would."""
-    (target, fresh), asked = arrays.sides(), torch.zeros(0, dtype=torch.long)
-    budget = min(budget, arrays.adapted // 2)
-    while True:
+    """The true labels answer the teacher's questions, one after another."""
+    (target, fresh), evidence = arrays.sides(), replace(arrays.evidence, prior=prior)
+    teacher = fit_teacher(target, arrays.originals, evidence)
+    names = [*model.classes, no_class_word(model.classes)]  # NO_CLASS is -1
+    interview = Interview(teacher, model.classes, min(budget, arrays.adapted // 2), measures=False)
+    while (place := interview.upcoming()) is not None:
+        interview.answer(place, names[arrays.truth[interview.questions[place].index]])
+    asked = torch.tensor([question.index for question in interview.questions], dtype=torch.long)
+    if len(asked):
         none = arrays.truth[asked] == NO_CLASS
         told = Annotations(asked[~none], arrays.truth[asked[~none]], asked[none])
-        evidence = replace(arrays.evidence, annotations=told, prior=prior)
-        teacher = fit_teacher(target, arrays.originals, evidence)
-        if len(asked) >= budget:
-            break
-        if not (
-            more := images_to_label(teacher, groups_of_suspects(teacher, teacher.unknown.score))
-        ):
-            break
-        asked = torch.cat([asked, torch.tensor(more)])[:budget]
+        teacher = fit_teacher(target, arrays.originals, replace(evidence, annotations=told))
     unseen = [teacher(fresh)] if len(fresh.source) else []
-    return _scores(torch.cat([teacher.probabilities, *unseen]), arrays, asked, model)
+    return _scores(
+        teacher.rebalanced(torch.cat([teacher.probabilities, *unseen])), arrays, asked, model
+    )
 
 
 def probe_scores(arrays: Arrays, model: Model, budget: int, seed: int) -> dict[str, Any] | None:

@@ -58,8 +58,31 @@ class ImageRounds(Rounds):
 
     def changes(self, paths: Sequence[str]) -> dict[str, float]:
         run = self.run(paths)
-        gain = self.accuracy(run, paths) - self.accuracy(self.run([]), paths)
-        return {"source_accuracy": self.accuracy(run, paths, "source_label"), "gain": gain}
+        found = {"source_accuracy": self.accuracy(run, paths, "source_label")}
+        if 0 in self._runs:
+            found["gain"] = self.accuracy(run, paths) - self.accuracy(self._runs[0], paths)
+        return found
+
+
+class _Questions(ImageRounds):
+    """`auto` asks one image after another, so a budget is one run."""
+
+    def __init__(self, adapting: Callable[..., Run], target: LabelledImages) -> None:
+        super().__init__(adapting, target)
+        root = target.listing.root
+        self._named = {name if root is None else str(root / name): name for name in self._names}
+
+    def asked(self, budget: int) -> list[str]:
+        paths: list[str] = []
+
+        def ask(path: str) -> str:
+            paths.append(self._named[path])
+            return self._truth[paths[-1]]
+
+        if budget := min(budget, len(self._names) // 2):
+            run = self._adapting(ask=ask, budget=budget)
+            self._runs[len(paths)] = run
+        return paths
 
 
 class _FrameRounds(Rounds):
@@ -71,7 +94,7 @@ class _FrameRounds(Rounds):
         return self._target.part([self._names.index(path) for path in paths])
 
 
-def rounds_on(target: Cut, adapting: Callable[..., Run]) -> Rounds:
+def rounds_on(target: Cut, adapting: Callable[..., Run], asks: bool) -> Rounds:
     if isinstance(target, LabelledImages):
-        return ImageRounds(adapting, target)
+        return (_Questions if asks else ImageRounds)(adapting, target)
     return _FrameRounds(adapting, list_frames(target) if isinstance(target, Path) else target)

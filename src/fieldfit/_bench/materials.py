@@ -11,7 +11,7 @@ from fieldfit._bench.budgets import Rounds, rounds_on
 from fieldfit._bench.domains import Cut, Dataset
 from fieldfit._bench.pairs import folder_digest
 from fieldfit._bench.plain import fine_tune
-from fieldfit._bench.protocol import Protocol
+from fieldfit._bench.protocol import Protocol, Row
 from fieldfit._bench.shapes import (
     adapted_and_fresh,
     adapted_and_fresh_frames,
@@ -75,10 +75,10 @@ class Materials:
             self._last_model = {folder: load(folder)}
         return self._last_model[folder]
 
-    def rounds(self, task: Task, seed: int, row: object, adapting: Callable[..., Run]) -> Rounds:
-        if (key := (task.name, seed, row)) not in self._last_rounds:
+    def rounds(self, task: Task, seed: int, row: Row, adapting: Callable[..., Run]) -> Rounds:
+        if (key := (task.name, seed, row.label, row.prior)) not in self._last_rounds:
             target = self.target(task, seed)
-            self._last_rounds = {key: rounds_on(target, adapting)}
+            self._last_rounds = {key: rounds_on(target, adapting, asks=row.method == "auto")}
         return self._last_rounds[key]
 
     def _trained(self, task: Task, seed: int) -> Path:

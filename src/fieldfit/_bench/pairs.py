@@ -10,7 +10,7 @@ from pathlib import Path
 
 from fieldfit._bench.suites import MEAN, PLAIN_MODELS, SUITES, Task, plain_twin
 from fieldfit._core.errors import InputError, listed
-from fieldfit._data.folders import search
+from fieldfit._data.folders import entries, search
 from fieldfit._tasks.segmentation.layouts import holds_masks
 
 _PARTS = ("source", "target", "model", "target-unknown")
@@ -72,6 +72,8 @@ def _tasks(data: Path, pair: Path, parts: dict[str, str]) -> list[Task]:
         tasks = (
             [] if source is None else [*(plain_twin(usual, kind) for kind in PLAIN_MODELS), usual]
         )
+    if source and not usual.arch and len(entries(data / target)[0]) == 2:  # sound and defective
+        tasks.append(replace(plain_twin(usual), name=f"{name}-plain-rare", shape="rare"))
     if "model" in parts:
         tasks.append(replace(usual, name=f"{name}-own", own_model=parts["model"]))
     if (unknown := parts.get("target-unknown")) and not usual.arch:

@@ -33,9 +33,9 @@ from fieldfit._features.store import sharing_features
 from fieldfit._models.model import Model, Readout, readout_of
 from fieldfit._models.splitting import Split
 from fieldfit._priors import read_prior
-from fieldfit._report.embedding import flattened
 from fieldfit._tables import write_table
 from fieldfit._tasks.registry import place_model
+from fieldfit._web.embedding import flattened
 
 READOUTS = ("p", "q", "own")
 _OPEN_SET = ("auroc", "h_score")
@@ -115,9 +115,9 @@ def measure(
             options["source"] = materials.source(task, seed)
         images = target if isinstance(target, Path) else target.listing  # which holds no label
         adapting = partial(adapt, model, images, seed=seed, device=materials.device, **options)
-        rounds = materials.rounds(task, seed, (row.label, row.prior), adapting) if shares else None
-        labels = rounds.asked(row.budget) if rounds else []
+        rounds = materials.rounds(task, seed, row, adapting) if shares else None
         started = time.perf_counter()
+        labels = rounds.asked(row.budget) if rounds else []
         run = rounds.run(labels) if rounds else adapting()
         cell |= {"seconds": time.perf_counter() - started, "verdict": run.verdict}
         if run.estimate is not None:

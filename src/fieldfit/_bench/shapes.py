@@ -16,7 +16,7 @@ from fieldfit._tasks.classification.labels import LabelledImages, subset
 from fieldfit._tasks.segmentation.layouts import list_frames
 
 _SKEW, _WRONG_SKEW, _FEW = 20, 10, 100
-_HELD_OUT = 0.3
+_HELD_OUT, _RARE_SHARE = 0.3, 0.04
 _DISTINCT, _COPIES, _SENSOR_NOISE = 30, 270, 3
 
 
@@ -41,6 +41,9 @@ def adapted_and_fresh(
     """
     if shape in UNSHIFTED_SHAPES:
         domain = shaped(domain, "held-out", seed)
+    if shape == "rare":  # the fresh images keep enough of that class to score it
+        target, fresh_images = adapted_and_fresh(domain, None, seed, with_fresh)
+        return _thinned(target), fresh_images
     target = domain if shape is None else shaped(domain, shape, seed)
     if not with_fresh:
         return target, None
@@ -50,6 +53,13 @@ def adapted_and_fresh(
         domain, target = target, shaped(target, "kept", seed)
         fresh = _places(domain, "held-out", seed)
     return target, subset(domain, fresh) if len(fresh) else None
+
+
+def _thinned(domain: LabelledImages) -> LabelledImages:
+    rare = domain.labels == np.bincount(domain.labels).argmin()
+    most = max(1, round((~rare).sum() * _RARE_SHARE / (1 - _RARE_SHARE)))
+    kept = np.random.default_rng(0).permutation(np.flatnonzero(rare))[:most]
+    return subset(domain, np.r_[np.flatnonzero(~rare), kept])
 
 
 def adapted_and_fresh_frames(folder: Path, seed: int) -> tuple[Cut, Cut | None]:

@@ -48,11 +48,12 @@ def summarise(cells: Sequence[Mapping[str, Any]], suite: str) -> DataFrame:
     names = [task.name for task in SUITES[suite].tasks] or sorted(set(wide["task"]))
     tasks = [name for name in names if name in set(wide["task"])]
     segmented = set(long["task"][long["metric"].eq("miou")])
+    thinned = {name for name in tasks if name.endswith("-plain-rare")}  # or a pair counts twice
     of_masks = long["metric"].str.contains("iou")
     # Accuracies of pixels and of images make no mean together.
     means = [
         _means(long[of_masks], segmented),
-        _means(long[~of_masks], {*tasks} - segmented or tasks),
+        _means(long[~of_masks], {*tasks} - segmented - thinned or tasks),
     ]
     groups = pd.concat([long, *means]).groupby([*_ROW, "task", "metric"])["value"]
     table = groups.agg(mean="mean", spread="std", seeds="size").reset_index()

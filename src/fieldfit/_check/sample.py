@@ -106,7 +106,7 @@ def draw_check_sample(
     taught = [as_read_back(path) for path in taught]
     shown = _shown([as_read_back(str(path)) for path in table["path"]])
     table, design = design_of(table, task, taught)
-    drawn = design.order(seed)[: SHEETS[task].size]
+    drawn = design.order(seed)[: SHEETS[task].size * bool(design.changed.any())]
     paths = table["path"].iloc[shuffled(drawn, seed)].tolist()
     strata = [
         {
@@ -120,6 +120,13 @@ def draw_check_sample(
     record = {"seed": int(seed), "strata": strata, "paths": [shown[path] for path in paths]}
     record |= {"taught": [shown[path] for path in taught]} if taught else {}
     return DataFrame({"path": paths, "label": ""}), record
+
+
+def changed_among(drawn: DataFrame, table: DataFrame) -> list[str]:
+    """The paths of a sample whose labels can tell the two models apart."""
+    same = table["path"][table["label"] == table["source_label"]] if "label" in table else ()
+    others = {as_read_back(str(path)) for path in same}
+    return [path for path in drawn["path"] if path not in others]
 
 
 def _shown(paths: Sequence[str]) -> dict[str, str]:
@@ -156,6 +163,8 @@ class Sample:
     reduces_labels: bool = False
     renumbered: bool = False
     site: Path | None = None  # the images, as far as run.json says
+    to_label: Sequence[str] = ()
+    pixel_range: tuple[float, float] | None = None
 
     def extend(self, more: int, labels: Mapping[int, str | None]) -> Path:
         """Write the sample so far, with the labels that it has, and `more` further rows.
@@ -206,6 +215,11 @@ def read_sample(run: Any) -> Sample:
             "to-check.csv. Restore it from a copy, or run adapt again."
         )
     size, site = len(drawn), Path(record.get("about", {}).get("images", ""))
+    asked = (
+        read_table(file, columns=("path",)).column("path")
+        if (file := folder / "to-label.csv").is_file()
+        else []
+    )
     if (folder / _EXTENSION).exists():
         extension = read_json(folder / _EXTENSION)
         if extension.get("draw") == _fingerprint(predictions, order):  # else an earlier run's
@@ -223,6 +237,8 @@ def read_sample(run: Any) -> Sample:
         reduces,
         renumbered,
         site,
+        asked,
+        model.get("preprocessing", {}).get("pixel_range"),
     )
 
 

@@ -6,12 +6,12 @@ from typing import Annotated, Literal
 from cyclopts import App, Parameter
 
 import fieldfit
-from fieldfit._cli import flags, json_output, summaries
+from fieldfit._cli import flags, json_output, scores_summary, summaries
 from fieldfit._cli.flags import DeviceFlags, ImageFlags, ModelFlags, TestingFlags, TrainingFlags
 
 app = App(
     name="fieldfit",
-    help="Refit a trained image model to the place where it is deployed, without labels.",
+    help="Refit a trained image model to the place where it is deployed.",
     version=lambda: fieldfit.__version__,
     default_parameter=Parameter(negative=()),
 )
@@ -89,6 +89,8 @@ def adapt(
     describe: str | None = None,
     source: str | None = None,
     labels: list[str] | None = None,
+    interactive: bool = False,
+    budget: int = 50,
     only_classes: str | None = None,
     add_classes: str | None = None,
     student: str = "same",
@@ -104,7 +106,7 @@ def adapt(
     running: DeviceFlags | None = None,
     testing: TestingFlags | None = None,
 ) -> int:
-    """Adapt a model to unlabelled images.
+    """Adapt a model to new images, with or without a few labels.
 
     Args:
         images: A folder, searched recursively, or a list file. No label is read from it.
@@ -123,6 +125,8 @@ def adapt(
         labels: A table with path and label for some of the images, such as a run's to-label.csv,
             filled in. For a segmenter, a folder of masks, or an export of CVAT or Label Studio.
             May be repeated.
+        interactive: Open a page that asks for labels one after another, then train.
+        budget: The most labels that --interactive asks for.
         only_classes: The classes that this site can show, as a file or as NAME,NAME. The adapted
             model has these outputs alone.
         add_classes: Classes that the model lacks and that --labels teach it, as a file or as
@@ -135,11 +139,12 @@ def adapt(
         cache: Keep the images' features in your cache folder, so that later runs are quick.
     """
     keywords = flags.keywords(locals(), "json", "require", "settings")
-    run = fieldfit.adapt(**keywords, settings=flags.settings(settings))
+    keywords["settings"] = flags.settings(settings)
+    run = fieldfit.adapt(**keywords)
     if json:
         json_output.adapted(run, out)
     else:
-        summaries.adapted(run, out, bool(labels))
+        summaries.adapted(run, out, keywords)
     return _status(run.verdict, require)
 
 
@@ -153,6 +158,7 @@ def predict(
     scores: bool = False,
     uncertainty_maps: bool = False,
     min_confidence: float | None = None,
+    threshold: list[str] | None = None,
     json: Json = False,
     overwrite: Overwrite = False,
     own: ModelFlags | None = None,
@@ -168,6 +174,8 @@ def predict(
         scores: Write a probability for each class, which rectify reads.
         uncertainty_maps: For a segmenter, also write a grey map for each frame in uncertainty/.
         min_confidence: From 0 to 1. Under it, the label is left empty, or a pixel is 255.
+        threshold: CLASS=P. The label is CLASS just where its probability reaches P. May be
+            repeated.
     """
     table = fieldfit.predict(**flags.keywords(locals(), "json"))
     if json:
@@ -175,7 +183,7 @@ def predict(
     elif scores:
         summaries.scored(table, out)
     else:
-        summaries.predicted(table, model, images, out)
+        summaries.predicted(table, flags.model_words(model, images, own, preprocessing), out)
 
 
 @app.command(sort_key=4)
@@ -186,6 +194,7 @@ def sample(
     *,
     out: str,
     count: int = 200,
+    more_of: str | None = None,
     overwrite: Overwrite = False,
     own: ModelFlags | None = None,
     preprocessing: ImageFlags | None = None,
@@ -196,9 +205,10 @@ def sample(
         images: A folder, searched recursively, or a list file.
         out: The folder to write, with sample.csv and label.html.
         count: The number of images. A larger one extends the same sheet.
+        more_of: A rare class to draw more of. evaluate corrects for that.
     """
     table = fieldfit.sample(**flags.keywords(locals()))
-    summaries.sampled(table, model, images, out)
+    summaries.sampled(table, flags.model_words(model, images, own, preprocessing), out)
 
 
 @app.command(sort_key=5)
@@ -210,6 +220,8 @@ def evaluate(
     labels: list[str] | None = None,
     against: str | None = None,
     precision: float | None = None,
+    recall: list[str] | None = None,
+    require: list[str] | None = None,
     certainty: float = 0.95,
     json: Json = False,
     report: str | None = None,
@@ -218,7 +230,7 @@ def evaluate(
     preprocessing: ImageFlags | None = None,
     running: DeviceFlags | None = None,
     testing: TestingFlags | None = None,
-) -> None:
+) -> int:
     """Score a model on labelled images.
 
     Args:
@@ -227,14 +239,18 @@ def evaluate(
         labels: The sheet from sample, filled in. Only its images are scored. May be repeated.
         against: Another model or run, to compare with on the same images.
         precision: Find the --min-confidence from which this share of labels is right, as 0.95.
-        certainty: The chance with which that threshold keeps its promise.
-        report: An HTML page to write, with the reliability curve and the confusion matrix.
+        recall: CLASS=R. Find the --threshold that catches this share of CLASS. May be repeated.
+        require: accuracy=A, or CLASS=R for its recall. Exit with status 3 unless the interval's
+            lower end reaches it. May be repeated.
+        certainty: The chance with which a threshold keeps its promise.
+        report: An HTML page to write, with the mistakes and the confusion matrix.
     """
     scores = fieldfit.evaluate(**flags.keywords(locals(), "json"))
     if json:
         json_output.show(scores)
     else:
-        summaries.evaluated(scores, model, against)
+        scores_summary.evaluated(scores, model, against)
+    return 0 if scores.get("met", True) else 3
 
 
 @app.command(sort_key=6)
@@ -244,6 +260,7 @@ def check(
     /,
     *,
     more: int | None = None,
+    images: str | None = None,
     json: Json = False,
     require: Require = None,
 ) -> int:
@@ -252,9 +269,10 @@ def check(
     Args:
         run: The run folder.
         labels: Its to-check.csv, filled in, or for a segmenter the masks of those frames.
-        more: Write a new file with this many further images to label.
+        more: Write a new table and its page, with this many further images to label.
+        images: The run's images, for that page. Default: where the run found them.
     """
-    result = fieldfit.check(run, labels, more=more)
+    result = fieldfit.check(run, labels, more=more, images=images)
     if json:
         json_output.show(result)
     else:
@@ -269,6 +287,7 @@ def drift(
     /,
     *,
     reference: str | None = None,
+    guide: str | None = None,
     json: Json = False,
     require: Annotated[
         Literal["same"] | None, Parameter(help="Exit with status 3 if the images have drifted.")
@@ -282,12 +301,14 @@ def drift(
     Args:
         images: A folder, searched recursively, or a list file.
         reference: The earlier images. A run, and a model from train, remember their own.
+        guide: The pretrained model that notices new kinds of object, or none. Default: the run's,
+            or that of adapt.
     """
     result = fieldfit.drift(**flags.keywords(locals(), "json", "require"))
     if json:
         json_output.show(result)
     else:
-        summaries.drifted(result, model, images)
+        summaries.drifted(result, flags.model_words(model, images, own, preprocessing))
     return _status("drifted" if result["drifted"] else "same", require)
 
 

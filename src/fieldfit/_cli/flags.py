@@ -93,6 +93,17 @@ def keywords(arguments: Mapping[str, Any], *own: str) -> dict[str, Any]:
     return flat
 
 
+def model_words(model: str, images: str, *groups: ModelFlags | ImageFlags | None) -> list[str]:
+    """The start of a further command that reads the same model in the same way."""
+    given = {name: value for group in groups if group for name, value in asdict(group).items()}
+    flags = {f"--{name.replace('_', '-')}": value for name, value in given.items() if value}
+    return [
+        model,
+        images,
+        *(flag if own is True else f"{flag}={own}" for flag, own in flags.items()),
+    ]
+
+
 def settings(pairs: list[str] | None) -> dict[str, str]:
     for pair in pairs or []:
         if "=" not in pair:

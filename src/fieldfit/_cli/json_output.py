@@ -28,7 +28,7 @@ def adapted(run: "Run", out: str) -> None:
         "reasons": run.reasons,
         "warnings": run.warnings,
     }
-    verdict |= {"estimate": run.estimate, "next_steps": run.next_steps}
+    verdict |= {"estimate": run.estimate, "measured": run.measured, "next_steps": run.next_steps}
     show(verdict | {"changed": float(changed.mean())} | _of_table(table, out))
 
 

@@ -28,7 +28,7 @@ def _launch(
     quiet: bool = False,
     config: Path | None = None,
 ) -> int:
-    """Refit a trained image model to the place where it is deployed, without labels.
+    """Refit a trained image model to the place where it is deployed.
 
     Args:
         quiet: Show only results, warnings and errors.

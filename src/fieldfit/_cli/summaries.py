@@ -1,13 +1,15 @@
 """What each command prints when it is done. Results go to standard output, hints do not."""
 
-import shlex
+import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping
+from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from fieldfit._cli.printing import command, hint, percent, points, print_table
 from fieldfit._core.errors import listed
-from fieldfit._core.progress import log
+from fieldfit._core.files import read_json
 from fieldfit._core.task import CLASSIFICATION, SEGMENTATION
 
 if TYPE_CHECKING:
@@ -19,13 +21,14 @@ if TYPE_CHECKING:
 
 
 _VERDICTS = {
-    "better": "Better: the adapted model is more accurate than the source model.",
-    "worse": "Worse: the adapted model is less accurate than the source model.",
+    "better": "Better: the adapted model is more accurate than the original model.",
+    "worse": "Worse: the adapted model is less accurate than the original model.",
     "unclear": "Unclear: these labels do not show which model is more accurate.",
 }
 _DRIFTS = {
     None: "Same: no drift was found.",
     "mix": "Drifted: the mix of classes changed, and the images of each class look much the same.",
+    "new": "Drifted: some of the images are unlike any earlier one, as a new kind of object is.",
     "images": "Drifted: the images themselves changed.",
 }
 _MOVED_CLASSES, _SHOWN_CLASSES, _ENOUGH_IMAGES = 5, 12, 50
@@ -53,12 +56,7 @@ _WORDS = {
 
 
 def _next(*words: object) -> None:
-    _hint(_command(*words))
-
-
-def _hint(step: str) -> None:
-    sys.stdout.flush()
-    log.info("Next: %s", step)
+    hint(command(*words))
 
 
 def demonstrated(demo: "Demo", out: str) -> None:
@@ -77,22 +75,40 @@ def trained(model: "Model", out: str) -> None:
     _next("adapt", out, "NEW_IMAGES", "--out", "RUN")
 
 
-def adapted(run: "Run", out: str, with_labels: bool) -> None:
-    changed, advice, command = _AFTER_ADAPTING[run.model.task](run.predictions, out)
+def adapted(run: "Run", out: str, keywords: Mapping[str, Any]) -> None:
+    changed, step = _AFTER_ADAPTING[run.model.task](run, out, keywords)
     print(f"Adapted to {len(run.predictions)} images. Changed: {changed}.")
+    _measured(run.measured)
     _estimated(run.estimate)
-    print(f"Verdict: {run.verdict} (an estimate{'' if with_labels else ', made without labels'})")
+    basis = (
+        ""
+        if Path(out, "labels.csv").exists() or keywords.get("labels")
+        else ", made without labels"
+    )
+    print(f"Verdict: {run.verdict} (an estimate{basis})")
     for reason in run.reasons:
         print(f"- {reason}")
     sys.stdout.flush()
     for warning in run.warnings:
         print(f"Warning: {warning}", file=sys.stderr)
-    for step in run.next_steps[:1]:
-        print(f"For a better model: {step['text']}")
+    for gain in run.next_steps[:1]:
+        print(f"For a better model: {gain['text']}")
     if run.estimate is not None and not run.next_steps:
         print("More labels, more images or another student would gain under half a point.")
-    print(f"The run is in {out}; open report.html. {advice}")
-    _next(*command)
+    print(f"The run is in {out}; open report.html.")
+    hint(step)
+
+
+def _measured(found: dict[str, Any] | None) -> None:
+    if found is not None:
+        skipped = f" The interval allows for {found['skipped']} that you skipped." * bool(
+            found["skipped"]
+        )
+        print(
+            f"Of {found['n']} random images that did not teach, it gets {found['right']} right "
+            f"({found['interval'][0]:.0%} to {found['interval'][1]:.0%}), and the original model "
+            f"{found['source']['right']}.{skipped}"
+        )
 
 
 def _estimated(estimate: dict[str, Any] | None) -> None:
@@ -105,44 +121,50 @@ def _estimated(estimate: dict[str, Any] | None) -> None:
         print("Accuracy on new images: unknown. This run has no evidence for a figure.")
         return
     print(f"Estimated accuracy on new images, with its 95% interval: {figure(estimate)}")
-    print(f"Your own model's: {figure(estimate['source'])}")
+    print(f"The original model's: {figure(estimate['source'])}")
     known = [(name, own) for name, own in estimate["by_class"].items() if own is not None]
     weakest = sorted(known, key=lambda item: item[1]["accuracy"])[:_SHOWN_CLASSES]
     rows = [[name, figure(own["source"]), figure(own)] for name, own in weakest]
     if rows:
-        _table([["Recall, weakest first", "Before", "After"], *rows])
+        print_table([["Recall, weakest first", "Before", "After"], *rows])
     if rest := [name for name, own in estimate["by_class"].items() if own is None]:
         print(f"Too few held-out images or labels for a figure: {listed(rest)}.")
 
 
-def _after_images(table: "DataFrame", out: str) -> tuple[str, str, list[object]]:
-    """What changed, how to be sure of it, and the next command."""
+def _after_images(run: "Run", out: str, keywords: Mapping[str, Any]) -> tuple[str, str]:
+    """What changed, and the next step."""
+    import fieldfit
+    from fieldfit._api.keywords import command_words
+
+    table, labels = run.predictions, Path(out, "labels.csv")
     changed = f"{(table['label'] != table['source_label']).sum()} of their labels"
-    if table["label"].equals(table["source_label"]):
-        advice = "To teach the model, label some images in label.html."
-        return changed, advice, ["evaluate", out, "LABELLED_IMAGES"]
-    advice = "In label.html, label images to teach the model, or to check it."
-    return changed, advice, ["check", out, Path(out, "to-check.csv")]
+    if run.verdict == "better" and labels.exists():
+        return changed, command("predict", out, "NEW_IMAGES", "--out", "labels.csv")
+    again = {**keywords, "interactive": True, "labels": labels if labels.exists() else None}
+    again["add_classes"] = read_json(Path(out, "run.json"))["settings"].get("added_classes") or None
+    stem = re.sub(r"-\d$", "", str(Path(out)))
+    free = (name for n in count(2) if not Path(name := f"{stem}-{n}").exists())
+    return changed, command(*command_words(fieldfit.adapt, again)[1:], "--out", next(free))
 
 
-def _after_frames(table: "DataFrame", out: str) -> tuple[str, str, list[object]]:
-    advice = "To teach the model, correct the masks in to-label/. To check it, draw those of "
-    advice += "to-check.csv."
-    return f"{table['changed'].mean():.1%} of the pixels", advice, ["check", out, "MASKS"]
+def _after_frames(run: "Run", out: str, _: Mapping[str, Any]) -> tuple[str, str]:
+    step = "to teach the model, correct the masks in to-label/. To check it, draw those of "
+    step += f"to-check.csv, then {command('check', out, 'MASKS')}"
+    return f"{run.predictions['changed'].mean():.1%} of the pixels", step
 
 
 _AFTER_ADAPTING = {CLASSIFICATION: _after_images, SEGMENTATION: _after_frames}
 
 
-def predicted(table: "DataFrame", model: str, images: str, out: str) -> None:
+def predicted(table: "DataFrame", given: list[str], out: str) -> None:
     confidence = table["confidence"].mean()
     print(f"Labelled {len(table)} images, with a mean confidence of {confidence:.1%}: {out}")
     if "label" in table and (empty := (table["label"] == "").sum()):
         print(f"{empty} of them are under --min-confidence, so their label is empty.")
     if "label" in table:
-        _next("sample", model, images, "--out", "SHEET")
+        _next("sample", *given, "--out", "SHEET")
     else:
-        _next("evaluate", model, "LABELLED_IMAGES")
+        _next("evaluate", given[0], "LABELLED_IMAGES", *given[2:])
 
 
 def scored(table: "DataFrame", out: str) -> None:
@@ -159,117 +181,51 @@ def rectified(table: "DataFrame", out: str | None) -> None:
         print(f"Wrote {len(table)} labels to {out}.")
 
 
-def sampled(table: "DataFrame", model: str, images: str, out: str) -> None:
+def sampled(table: "DataFrame", given: list[str], out: str) -> None:
     sheet = Path(out, "sample.csv")
     print(f"Drew {len(table):,} images. Label them in {Path(out, 'label.html')}, or in {sheet}.")
-    _next("evaluate", model, images, "--labels", sheet)
+    hint(f"label them, then {command('evaluate', *given, '--labels', 'SAVED_LABELS.csv')}")
 
 
-def drifted(result: dict[str, Any], model: str, images: str) -> None:
-    print(_DRIFTS[result["changed"]])
+def drifted(result: dict[str, Any], given: list[str]) -> None:
+    print(_DRIFTS[kind := result["changed"]])
     print(
         f"Size of the shift: {result['shift']:.2f}, from 0 to 1 (p = {result['p_value']:.3f}; "
-        f"{result['images']:,} images against {result['reference_images']:,})."
+        f"{result['images']:,} scenes against {result['reference_images']:,})."
     )
+    if kind == "new":
+        print(f"About {result['unusual_share']:.0%} of the images are unusual.")
     if result["images"] < _ENOUGH_IMAGES:
         print(
             f"With under {_ENOUGH_IMAGES} images, a shift is easily missed, and its size is rough."
         )
     if result["drifted"] and result["shares"]:
         moved = sorted(result["shares"].items(), key=lambda item: -abs(item[1][1] - item[1][0]))
-        rows = ([name, *map(_percent, shares)] for name, shares in moved[:_MOVED_CLASSES])
+        rows = ([name, *map(percent, shares)] for name, shares in moved[:_MOVED_CLASSES])
         print()
-        _table([["Predicted class", "Before", "Now"], *rows])
+        print_table([["Predicted class", "Before", "Now"], *rows])
     print("\nThe most unusual images:", *result["unusual"], sep="\n  ")
-    match result["changed"]:
+    match kind:
         case "images":
-            _hint(
-                f"{_command('adapt', model, images, '--out', 'NEW_RUN')}, with your usual options"
-            )
+            hint(f"{command('adapt', *given, '--out', 'NEW_RUN')}, with your usual options")
+        case "new":
+            hint("look at those images. If they are a new class, adapt again with --add-classes.")
         case "mix":
-            _next("sample", model, images, "--out", "SHEET")
-
-
-def evaluated(scores: dict[str, Any], model: str, against: str | None) -> None:
-    iou = scores.get("iou")
-    unit = "Pixels" if iou else "Images"
-    rows = [[unit, f"{scores['n']:,}"], ["Accuracy", _percent(scores["accuracy"])]]
-    if scores.get("interval"):
-        rows.append(["Its 95% interval", " to ".join(map(_percent, scores["interval"]))])
-    if "skipped" in scores:
-        rows.append(["Skipped, and so in doubt", f"{scores['skipped']:,}"])
-    rows.append(["Balanced accuracy", _percent(scores["balanced_accuracy"])])
-    if iou:
-        rows.append(["mIoU", _percent(scores["miou"])])
-    rows += [[name, f"{scores[name.lower()]:.3f}"] for name in ("ECE", "NLL", "Brier")]
-    if "none" in scores:
-        rows += [["Images of no class", f"{scores['none']:,}"], ["AUROC", f"{scores['auroc']:.3f}"]]
-        rows.append(["H-score", _percent(scores["h_score"])])
-    _table(rows)
-    if against is not None:
-        _compared(scores["against"], model, against)
-    if "threshold" in scores:
-        _thresholded(scores["threshold"], scores["n"] + scores.get("none", 0))
-    by_class = [["Class", unit, "Recall", "Precision"] + ["IoU"] * bool(iou)]
-    for name, own in scores["by_class"].items():
-        rates = [own["recall"], own["precision"], *([iou[name]] if iou else [])]
-        by_class.append([name, f"{own['n']:,}", *map(_percent, rates)])
-    print()
-    _table(by_class)
-    print()
-    columns = ("min_confidence", "coverage", "accuracy")
-    kept = ([_percent(point[column]) for column in columns] for point in scores["coverage"])
-    _table([["Confidence from", "Coverage", "Accuracy"], *kept])
-    if "none" in scores:
-        print("Only this last table and --precision count the images of no class, as errors.")
-    _next("export", model, "--onnx", "model.onnx")
-
-
-def _compared(found: dict[str, Any], model: str, other: str) -> None:
-    verdicts = {
-        "better": f"Better: {model} is more accurate than {other}",
-        "worse": f"Worse: {model} is less accurate than {other}",
-        "unclear": f"Unclear: these labels do not tell {model} from {other}",
-    }
-    low, high = map(_points, found["interval"])
-    print(f"\n{verdicts[found['verdict']]}, which scores {found['accuracy']:.1%}.")
-    print(f"Difference: {_points(found['difference'])} points (95% interval {low} to {high}).")
-
-
-def _thresholded(found: dict[str, Any], images: int) -> None:
-    precision, certainty = (f"{100 * found[name]:g}%" for name in ("precision", "certainty"))
-    promise = f"at least {precision} of the kept labels are right, with {certainty} certainty"
-    if found["min_confidence"] is not None:
-        print(f"\nWith --min-confidence {found['min_confidence']}, {promise}.")
-        print(f"That keeps {found['coverage']:.1%} of these images.")
-        return
-    print(f"\nThese {images:,} labels show no --min-confidence from which {promise}.")
-    print(
-        f"It takes {found['fewest_images']:,} confident images without an error. "
-        "Label more images, or lower --precision."
-    )
-
-
-def _percent(rate: float | None) -> str:
-    return "-" if rate is None else f"{rate:.1%}"
-
-
-def _table(rows: Sequence[Iterable[str]]) -> None:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for first, *rest in rows:
-        cells = (cell.rjust(width) for cell, width in zip(rest, widths[1:], strict=True))
-        print(first.ljust(widths[0]), *cells, sep="  ")
+            _next("sample", *given, "--out", "SHEET")
 
 
 def checked(result: dict[str, Any], run: str) -> None:
+    if not result["changed"]:
+        print("This run changed no prediction, so there is nothing to check. Its report says why.")
+        return
     low, high = result["interval"]
     unit, words = result["unit"], _WORDS[result["unit"]]
     tied = low == high == 0
     print("Unclear: the two models are equally accurate." if tied else _VERDICTS[result["verdict"]])
-    certainty = f"95% interval {_points(low)} to {_points(high)}"
+    certainty = f"95% interval {points(low)} to {points(high)}"
     if low == high:
         certainty = f"exact: all changed {unit} are labelled"
-    print(f"Change in {words.measure}: {_points(result['change'])} points ({certainty}).")
+    print(f"Change in {words.measure}: {points(result['change'])} points ({certainty}).")
     print(
         f"Adaptation changed {result['changed']:,} of {result['total']:,} {unit}. Of the "
         f"{result['labelled']:,} labelled, it {words.up} {result['repaired']:,} and {words.down} "
@@ -277,6 +233,8 @@ def checked(result: dict[str, Any], run: str) -> None:
     )
     if result["none"]:
         print(f"{result['none']:,} of them show no class, so neither model can get them right.")
+    if result["skipped"]:
+        print(f"You skipped {result['skipped']:,}. The interval allows for either outcome of each.")
     if result["taught"]:
         print(f"The {result['taught']:,} images whose labels taught the model are left out.")
     if result["more_labels"]:
@@ -284,28 +242,21 @@ def checked(result: dict[str, Any], run: str) -> None:
         print(
             f"About {result['more_labels']:,} more {words.label}{plural} will probably settle it."
         )
-    _hint(_next_step(result, run))
+    hint(_next_step(result, run))
 
 
 def _next_step(result: dict[str, Any], run: str) -> str:
     labels, further, words = result["labels"], result["more_file"], _WORDS[result["unit"]]
     if further:  # a table is replaced by the longer one, and a folder is added to
         given = labels if Path(labels).is_dir() else further
-        return f"add the missing {words.label}s for {further}, then {_command('check', run, given)}"
+        page = f" (or save them from {result['more_page']})" if result["more_page"] else ""
+        again = command("check", run, given)
+        return f"add the missing {words.label}s for {further}{page}, then {again}"
     if result["more_rows"]:
-        return _command("check", run, labels, "--more", result["more_rows"])
+        return command("check", run, labels, "--more", result["more_rows"])
     if result["more_labels"]:
         missing = f"{words.label}s ({result['unlabelled']:,})"
-        return f"add the missing {missing}, then {_command('check', run, labels)}"
+        return f"add the missing {missing}, then {command('check', run, labels)}"
     if result["verdict"] == "better":
-        return _command("predict", run, "MORE_IMAGES", "--out", words.predictions)
-    return f"keep the source model, or adapt again with {words.remedy}, or a --prior."
-
-
-def _command(*words: object) -> str:
-    return f"fieldfit {shlex.join(map(str, words))}"
-
-
-def _points(rate: float) -> str:
-    """A second decimal where one would round a bound to zero, against the verdict."""
-    return f"{100 * rate:+.{2 if 0 < abs(rate) < 0.001 else 1}f}"
+        return command("predict", run, "MORE_IMAGES", "--out", words.predictions)
+    return f"keep the original model, or adapt again with {words.remedy}, or a --prior."

@@ -21,6 +21,7 @@ DESCRIPTION = "fieldfit.json"
 _WEIGHTS_SUFFIXES = (".safetensors", ".pt", ".pth", ".ckpt", ".bin", ".tar", ".pkl")
 _TRAINED = ("auto", "head", "last", "all")
 SAME, GUIDE = "same", "guide"  # the students that are no architecture
+USUAL_BUDGET, _MOST_ASKED = 50, 1000
 _OPTIMISERS = ("mixed", "sgd", "adam")
 # By default a large set gets fewer epochs, and so about as many steps as a small one.
 _IMAGES_SEEN_BY_DEFAULT, _FEWEST_EPOCHS = 400_000, 4
@@ -235,8 +236,24 @@ class AdaptOptions:
     describe: Any = None
     student: str = SAME
     add_classes: PathLike | Sequence[str] | None = None
+    interactive: bool = False
+    ask: Callable[[str], Any] | None = None
+    budget: int = USUAL_BUDGET
+
+    @property
+    def asks(self) -> bool:
+        return self.interactive or self.ask is not None
 
     def __post_init__(self) -> None:
+        _check_count(self, "budget", 1)
+        if self.ask is not None and (self.interactive or not callable(self.ask)):
+            raise InputError("ask must be a function of an image's path, and replaces interactive.")
+        if self.budget > _MOST_ASKED:
+            raise InputError(f"--budget is {self.budget:,}, and the limit is {_MOST_ASKED:,}.")
+        if self.budget != USUAL_BUDGET and not self.asks:
+            raise InputError(
+                "--budget limits the questions of --interactive. Add that, or drop it."
+            )
         if (word := self.student.strip().lower()) in (SAME, GUIDE):
             object.__setattr__(self, "student", word)
 
@@ -251,8 +268,12 @@ class PredictOptions:
     overwrite: bool
     inputs: Sequence[Any]
     min_confidence: float | None = None
+    thresholds: Mapping[str, float] = field(default_factory=dict)
+    no_class: Sequence[float] = ()  # as the model's lessons have it
 
     def __post_init__(self) -> None:
+        if self.thresholds and self.scores:
+            raise InputError("--scores writes no labels for --threshold to decide. Drop one.")
         if self.min_confidence is None:
             return
         if not (isinstance(self.min_confidence, Real) and 0 <= self.min_confidence <= 1):
@@ -278,6 +299,8 @@ class EvaluateOptions:
     precision: float | None = None
     certainty: float = 0.95
     report: PathLike | None = None
+    recall: Mapping[str, float] = field(default_factory=dict)
+    require: Mapping[str, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         for name, value in (("precision", self.precision), ("certainty", self.certainty)):
@@ -287,4 +310,8 @@ class EvaluateOptions:
     @property
     def measures(self) -> bool:
         """Whether the images stand for a whole site."""
-        return bool(self.labels or self.against or self.precision)
+        return bool(self.labels) or self.promises
+
+    @property
+    def promises(self) -> bool:
+        return bool(self.against or self.precision or self.recall or self.require)

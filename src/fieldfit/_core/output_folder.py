@@ -29,11 +29,12 @@ from fieldfit._core.progress import log
 
 FORMAT_VERSION = 1  # of the list in `.fieldfit`
 _MANIFEST, _PARTIAL, _LOCK = ".fieldfit", ".partial", ".fieldfit.lock"
+ANSWERS = ".answers.json"  # of an unfinished run. Only its end removes them.
 _MARKERS = ("fieldfit.json", "run.json")
 
 
 def is_output_folder(folder: Path) -> bool:
-    return any(os.access(folder / name, os.F_OK) for name in (_MANIFEST, _PARTIAL))
+    return any(os.access(folder / name, os.F_OK) for name in (_MANIFEST, _PARTIAL, ANSWERS))
 
 
 def unedited_outputs(files: Sequence[Path]) -> set[Path]:

@@ -3,23 +3,30 @@
 from collections.abc import Sequence
 
 import numpy as np
-from PIL import Image
 
-_CELLS = 16  # along a side; each cell's mean is free of sensor noise
-_ROUNDING, _MOST_CONTRAST = 2, 8  # of 255
+from fieldfit._data.scenes import thumbnail
+
+_ROUNDING, MOST_CONTRAST = 2, 8  # of 255
 _FAINTER = 8  # than the set's vivid images, so that a set of faint images has no blank one
+_NEARLY_AS_SURE = 0.9
 
 
 def contrast(pixels: np.ndarray) -> int:
     """Between the brightest and the darkest part of an H × W × C image, in any channel."""
-    image = Image.fromarray(pixels.squeeze(2) if pixels.shape[2] == 1 else pixels)
-    cells = np.asarray(image.resize((_CELLS, _CELLS), Image.Resampling.BOX))
-    return int(np.ptp(cells, axis=(0, 1)).max())
+    return int(np.ptp(thumbnail(pixels), axis=(0, 1)).max())
 
 
-def blank_among(contrasts: Sequence[int]) -> list[int]:
-    most = np.clip(np.quantile(contrasts, 0.9) / _FAINTER, _ROUNDING, _MOST_CONTRAST)
-    return [index for index, each in enumerate(contrasts) if each < most]
+def blank_among(contrasts: Sequence[int], confidence: np.ndarray) -> list[int]:
+    """Those without contrast, unless the model is about as sure of their class as of any image's.
+
+    Then they are plain surfaces that it has learnt.
+    """
+    most = np.clip(np.quantile(contrasts, 0.9) / _FAINTER, _ROUNDING, MOST_CONTRAST)
+    plain = np.asarray(contrasts) < most
+    usual = np.median(confidence[~plain]) if not plain.all() else 1.0
+    if plain.any() and np.median(confidence[plain]) >= _NEARLY_AS_SURE * usual:
+        return []
+    return np.flatnonzero(plain).tolist()
 
 
 def made_up_blanks(size: tuple[int, int], channels: int) -> np.ndarray:

@@ -13,10 +13,11 @@ import numpy as np
 from fieldfit._core.errors import RunError
 from fieldfit._core.preprocessing import Preprocessing
 from fieldfit._core.sharing import shareable_names
-from fieldfit._data.blanks import blank_among, contrast
+from fieldfit._data.blanks import contrast
 from fieldfit._data.fitting import Fit, fit_image
 from fieldfit._data.listing import Listing
 from fieldfit._data.reading import SHORT_DIGEST, Reading
+from fieldfit._data.scenes import find_scenes, thumbnail
 
 _BYTES_IN_MEMORY = 32 * 2**20
 
@@ -64,8 +65,8 @@ class ImageCache:
     """The readable images of a listing, as H × W × C arrays.
 
     They are ordered by a digest of their pixels. Folders and file names often hold the labels,
-    and this way neither can reach the loop, not even as an order. `blank` lists the frames that
-    show nothing. A cache that does not `keep` the pixels decodes an image whenever it is asked for.
+    and this way neither can reach the loop, not even as an order. A cache that does not `keep` the
+    pixels decodes an image whenever it is asked for.
     """
 
     def __init__(
@@ -86,7 +87,7 @@ class ImageCache:
         self.places = places  # in the listing
         self.names = [self._listing.names[place] for place in places]
         self.full_sizes = [each.full_size for each in facts]
-        self.blank = blank_among([each.contrast for each in facts])
+        self.contrasts = [each.contrast for each in facts]
         self.digest = hashlib.sha256(b"".join(each.digest for each in facts)).hexdigest()
 
     def part(self, indices: Sequence[int]) -> Self:
@@ -120,8 +121,21 @@ class ImageCache:
         return [self._listing.shown_names[place] for place in self.places]
 
     @property
+    def where(self) -> str:
+        return self._listing.where
+
+    @property
     def on_disk(self) -> bool:
         return self._listing.root is not None
+
+    def scenes(self, most: int | None = None) -> np.ndarray:
+        """For each of the first images, the first one of its scene."""
+        count = min(len(self), most or len(self))
+        order = np.argsort(self.places[:count])  # in which a burst lies together
+        first = order[find_scenes(np.stack([thumbnail(self[index]) for index in order.tolist()]))]
+        least = np.full(count, count)
+        np.minimum.at(least, first, order)
+        return least[first][order.argsort()]
 
     def size(self, index: int) -> tuple[int, int]:
         return self._facts[self.places[index]].size

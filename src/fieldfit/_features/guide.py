@@ -24,6 +24,7 @@ from fieldfit._features.frozen import Remembered, features_of
 from fieldfit._models.model import Model, device_of, weights_digest
 from fieldfit._models.networks.encoders import Encoders, load_encoders
 
+NO_GUIDE = "none"
 DEFAULT_GUIDE = "facebook/dinov2-small"
 TEXT_GUIDE = "google/siglip-base-patch16-224"
 _MOST_ENLARGEMENT = 4  # tiny images gain nothing from more, and cost its square
@@ -35,6 +36,7 @@ _AT_ONCE_ON_A_CPU = 8  # a transformer's larger batches fall out of the processo
 class Guide:
     """A run's `Embedding`. `prompts` has a sentence for each class, if the guide reads text."""
 
+    name: str
     encoders: Encoders
     task: Task
     target: Callable[[], ImageStream]
@@ -137,14 +139,8 @@ class Guides:
             message = str(error).replace("--arch", "--guide")
             raise InputError(f"{message} To go without a guide, give --guide none.") from error
         prompts = [_prompt(self.descriptions.get(each) or _words(each)) for each in self.classes]
-        self.loaded[name] = Guide(encoders, self.task, self._target_stream, prompts)
+        self.loaded[name] = Guide(name, encoders, self.task, self._target_stream, prompts)
         return self.loaded[name]
-
-    def check_descriptions_are_read(self) -> None:
-        if self.descriptions and not any(guide.encoders.text for guide in self.loaded.values()):
-            raise InputError(
-                f"--describe is for a guide that reads text. Add --guide {TEXT_GUIDE}, or drop it."
-            )
 
     def _target_stream(self) -> ImageStream:
         used = self.model.preprocessing

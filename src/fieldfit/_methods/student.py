@@ -25,14 +25,13 @@ from fieldfit._core.contracts import (
 from fieldfit._core.errors import InputError
 from fieldfit._core.progress import log
 from fieldfit._core.task import SEGMENTATION, Stream
-from fieldfit._features.guide import DEFAULT_GUIDE
+from fieldfit._features.guide import DEFAULT_GUIDE, NO_GUIDE
 from fieldfit._methods.linear import least_squares
 from fieldfit._methods.pixels.method import auto_for_pixels
 from fieldfit._methods.shot import image_schedule
 from fieldfit._methods.terms import cross_entropy_term
 
 AUTO = "auto"
-_NO_GUIDE = "none"
 _ROUNDS = 3
 _FEATURE_WEIGHT, _FEATURE_PENALTY = 4.0, 1.0
 _DIGIT_RATE = 0.03
@@ -46,7 +45,7 @@ SCHEDULES = {
 
 def auto(setup: Setup, *, guide: str | None = None) -> Recipe:
     """It loads the guide. The pipeline fits the teacher, and adds the labeller."""
-    loaded = _guide(setup, guide)
+    loaded = chosen_guide(setup, guide)
     if setup.task.name == SEGMENTATION:
         return auto_for_pixels(loaded)
     return Recipe(None, [cross_entropy_term(1.0)], trains=get_args(Part), guarded=True)
@@ -59,11 +58,11 @@ def student_schedule(setup: Setup, train: str) -> Schedule:
     return SCHEDULES[train]
 
 
-def _guide(setup: Setup, name: str | None) -> Embedding | None:
+def chosen_guide(setup: Setup, name: str | None) -> Embedding | None:
     """The digit networks take none unless it is named: their images are too small for it."""
     assert setup.embedding is not None
     if name is not None:
-        return None if name.lower() == _NO_GUIDE else setup.embedding(name)
+        return None if name.lower() == NO_GUIDE else setup.embedding(name)
     try:
         return None if setup.digit_network else setup.embedding(DEFAULT_GUIDE)
     except InputError as error:
@@ -121,7 +120,7 @@ class Lesson(Labeller):
     """The teacher's labels, in three rounds. The `held_out` images are kept for the last.
 
     `answers` are the student's for them just before it. With `relabel`, later rounds take
-    new labels, made from the student's features.
+    new labels, made from the student's features. Each image is drawn as often as its `repeats` say.
     """
 
     stores_labels = True
@@ -132,7 +131,9 @@ class Lesson(Labeller):
         held_out: HeldOut | None = None,
         relabel: Callable[[Tensor], Tensor] | None = None,
         hints: Hints | None = None,
+        repeats: Tensor | None = None,
     ) -> None:
+        self._drawn = torch.arange(len(labels)).repeat_interleave(1 if repeats is None else repeats)
         self._labels, self._held_out, self._relabel, self._hints = labels, held_out, relabel, hints
         self._watches, self._features, self._last_round = relabel is not None, list[Tensor](), 0
         self.answers: Tensor | None = None
@@ -158,12 +159,12 @@ class Lesson(Labeller):
 
     def _images(self, epoch: int) -> Tensor | None:
         if self._held_out is None or not len(rows := self._held_out.rows):
-            return None
+            return self._drawn
         if epoch < self._last_round:
-            return torch.isin(torch.arange(len(self._labels)), rows, invert=True).nonzero()[:, 0]
+            return self._drawn[~torch.isin(self._drawn, rows)]
         if self.answers is None:
             self.answers = self._held_out.test(self._learner)
-        return None
+        return self._drawn
 
     def targets(self, batch: Batch) -> Targets:
         columns = [self._labels] if self._hints is None else [self._labels, self._hints.features]

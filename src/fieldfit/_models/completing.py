@@ -28,7 +28,7 @@ def complete(raw: RawModel, request: ModelRequest, given: Sequence[str] | None) 
         network = private_copy(network)
     if not raw.settled:  # what an earlier release saved must still open
         _check_one_class_each(raw, structure, where)
-    if structure.task == SEGMENTATION:
+    if segments := structure.task == SEGMENTATION:
         if structure.width > IGNORED:
             raise InputError(
                 f"{where} returns maps of {structure.width} channels, and a segmenter may have "
@@ -48,7 +48,7 @@ def complete(raw: RawModel, request: ModelRequest, given: Sequence[str] | None) 
     if raw.assumed:
         _check_guesses(raw, preprocessing, request)
     if raw.classes is None and given is None:
-        _check_numbers(classes, structure.task, where)
+        _check_numbers(classes, not segments, where)
     origin = replace(raw.origin, assumes_standardising=raw.assumed and not options.standardises)
     return Model(
         network,
@@ -196,9 +196,9 @@ def settle_names(
     return distinct(own)
 
 
-def _check_numbers(numbers: Sequence[str], task: str, where: str) -> None:
+def _check_numbers(numbers: Sequence[str], from_folders: bool, where: str) -> None:
     """ImageFolder sorts numbered folders as text, so from 11 on, a number may name two classes."""
-    if task == CLASSIFICATION and list(numbers) != sorted(numbers):
+    if from_folders and list(numbers) != sorted(numbers):
         raise InputError(
             f"{where} does not name its {len(numbers):,} classes. List them with --classes, in the "
             f"order of its outputs. If it was trained on numbered folders, that order is "

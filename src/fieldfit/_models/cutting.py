@@ -9,7 +9,6 @@ import torch
 from torch import Tensor, nn
 
 from fieldfit._core.errors import InputError, refusing
-from fieldfit._core.task import CLASSIFICATION
 from fieldfit._models.formats.modules import private_copy
 from fieldfit._models.formats.raw_model import CONFIG
 from fieldfit._models.formats.smp_folder import SMP
@@ -71,7 +70,7 @@ def widened(model: Model, added: Sequence[str], where: str) -> Model:
 
 def _structure(model: Model, inputs: Tensor, where: str) -> Structure:
     head = output_name(model._ending.position) if model._ending else ",".join(model._heads)
-    head = head if model.task == CLASSIFICATION or model._ending else ""
+    head = head if model._ending or model._run(inputs).logits.ndim == 2 else ""  # a map has none
     return probe(model.network, inputs, len(model.classes), head or None, where, settled=True)
 
 

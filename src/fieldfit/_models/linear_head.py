@@ -1,12 +1,14 @@
 """Reading and changing the head of a classifier whose logits are linear in its features."""
 
 import copy
+from dataclasses import replace
 
 import torch
 from torch import Tensor
 
 from fieldfit._models.heads import assign_linear_form, linear_form, two_sided
-from fieldfit._models.model import Model
+from fieldfit._models.model import Model, device_of
+from fieldfit._models.probing import noise
 
 
 def has_linear_head(model: Model) -> bool:
@@ -55,3 +57,20 @@ def set_common_offset(model: Model, slope: Tensor, level: float) -> None:
     weight = weight - weight.mean(0) + slope.to(weight)
     bias = None if bias is None else bias - bias.mean() + level
     assign_linear_form(model.network, model._heads, weight, bias)
+
+
+@torch.no_grad()
+def with_folded_temperature(model: Model) -> Model | None:
+    """A copy with the same probabilities. None where the head alone does not scale the logits."""
+    readout = model._readout
+    if readout.temperature == 1 or not model._heads:
+        return None
+    folded = replace(copy.deepcopy(model), _readout=replace(readout, temperature=1.0))
+    for name in model._heads:
+        for parameter in folded.network.get_submodule(name).parameters():
+            parameter.div_(readout.temperature)
+    inputs = noise(model.preprocessing).to(device_of(model))
+    was, now = (
+        each._readout.log_probabilities(each._run(inputs).logits) for each in (model, folded)
+    )
+    return folded if (was - now).norm() <= 1e-3 * was.norm() else None

@@ -9,7 +9,13 @@ import torch
 from torch import nn
 
 from fieldfit._core.errors import InputError, refusing
-from fieldfit._core.options import DESCRIPTION, ModelRequest, model_folder
+from fieldfit._core.options import (
+    DESCRIPTION,
+    ModelRequest,
+    WeightsFile,
+    model_folder,
+    model_request,
+)
 from fieldfit._core.preprocessing import PreprocessingOptions
 from fieldfit._models.completing import check_resize, complete, settle_names
 from fieldfit._models.formats import architectures, modules
@@ -29,6 +35,31 @@ def load_model(request: ModelRequest) -> Model:
     """The model is in eval mode, on the CPU, and shares nothing with the caller's objects."""
     model = _opened(request)
     return model if request.channel_order is None else _in_channel_order(model, request)
+
+
+def load_like(run: Model, file: WeightsFile) -> Model:
+    """A run that was made from a weights file knows how to open that file."""
+    origin, used = run._origin, run.preprocessing
+    given = {name: value for name, value in file.keywords.items() if value is not None}
+    if origin.kind != architectures.STATE_DICT or given.get("arch", origin.arch) not in origin.arch:
+        return load_model(model_request(file.path, given))
+    if origin.renumbered and "classes" not in given:
+        raise InputError(
+            f"The run has other outputs than {file.path}. List that file's classes with --classes."
+        )
+    order = slice(None, None, -1 if origin.blue_first else 1)
+    own = {"arch": origin.arch, "classes": run.classes, "image_size": used.size}
+    own |= {"mean": used.mean[order], "std": used.std[order], "channel_order": "rgb"[order]}
+    request = model_request(file.path, own | given)
+    model = load_model(request)
+    return replace(
+        model,
+        preprocessing=replace(
+            request.options.applied_to(used),
+            mean=model.preprocessing.mean,
+            std=model.preprocessing.std,
+        ),
+    )
 
 
 def _opened(request: ModelRequest) -> Model:

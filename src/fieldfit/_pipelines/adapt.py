@@ -13,20 +13,28 @@ from pandas import DataFrame
 
 from fieldfit._assess.abstention import chance_of_no_class
 from fieldfit._assess.verdict import LabelFindings, Predicted
-from fieldfit._check.sample import draw_check_sample
+from fieldfit._check.sample import changed_among, draw_check_sample
 from fieldfit._core.contracts import KnownLabels
+from fieldfit._core.errors import InputError
 from fieldfit._core.files import write_json
 from fieldfit._core.options import GUIDE, AdaptOptions, ModelRequest
-from fieldfit._core.output_folder import OutputFolder
+from fieldfit._core.output_folder import ANSWERS, OutputFolder
 from fieldfit._core.progress import log
 from fieldfit._core.task import CLASSIFICATION, SEGMENTATION
 from fieldfit._data.cache import ImageCache
 from fieldfit._data.listing import Listing
 from fieldfit._engine.devices import explaining_memory_errors
 from fieldfit._engine.history import Diverged
-from fieldfit._engine.ranks import leave_group
+from fieldfit._engine.ranks import leave_group, rank
 from fieldfit._models.model import readout_of, weights_digest, with_folder, with_lessons
 from fieldfit._models.storage import save_model
+from fieldfit._pipelines.asking.loop import with_answers
+from fieldfit._pipelines.asking.measured import (
+    MEASURED_FILE,
+    in_the_light_of,
+    measured_labels,
+    measurement,
+)
 from fieldfit._pipelines.classifier import adapt_classifier
 from fieldfit._pipelines.concluding import Attempt, Result, conclude
 from fieldfit._pipelines.continuing import months_of
@@ -39,6 +47,7 @@ from fieldfit._runs.run import Run, read_run
 from fieldfit._runs.summary import write_summary
 from fieldfit._tables import write_table
 from fieldfit._tasks.base import DECIMALS, LABELS_FILE, Asked
+from fieldfit._tasks.classification.embedding import blank_frames
 
 _PIPELINES = {CLASSIFICATION: adapt_classifier, SEGMENTATION: adapt_segmenter}
 
@@ -49,18 +58,27 @@ def adapt(
 ) -> Run:
     """Without a `folder`, nothing is written."""
     plan = make_plan(request, images, options)
+    if options.asks and rank().total > 1:
+        raise InputError("--interactive runs in one process. Run it without torchrun.")
     if folder is not None and not begin(folder, _identity(plan, request)):
         return read_run(folder.path, plan.model.network)
     before = Predicted(plan.model, plan.target.outputs(plan.model))
+    with with_answers(plan, request, before, folder) as plan:
+        return _adapted(plan, before, folder)
+
+
+def _adapted(plan: Plan, before: Predicted, folder: OutputFolder | None) -> Run:
     months = months_of(plan, before.outputs)
     try:
-        checkpoint = folder.checkpoint if folder else None
+        # Answers may change before the next try, so their training is not resumed.
+        checkpoint = folder.checkpoint if folder and not plan.options.asks else None
         attempt = _PIPELINES[plan.model.task](plan, before, months, checkpoint)
     except Diverged:
         if folder is not None:
             folder.discard()  # a resumed run would diverge again
         raise
     result = conclude(plan, attempt, months)
+    result = in_the_light_of(result, measured := measurement(plan, result))
     table = None if plan.target is plan.whole else _whole_table(plan, result)
     leave_group()
     rows = plan.target.run_table(before, result.after, folder.staging if folder else None)
@@ -69,11 +87,14 @@ def adapt(
         rows["unknown"] = unknown.double().numpy().round(DECIMALS)
     table = rows if table is None else table
     if folder is not None:
-        _write(folder.staging, plan, result, attempt, table, rows)
-        folder.commit(precious=[LABELS_FILE])  # which may be the only copy of its labels
+        _write(folder.staging, plan, result, attempt, table, rows, measured)
+        folder.commit(precious=[LABELS_FILE, MEASURED_FILE])  # which may have no other copy
+        if plan.options.asks:
+            (folder.path / ANSWERS).unlink(missing_ok=True)
     path = folder.path if folder else None
     model = with_lessons(with_folder(result.after.model, path and path / "model"), result.lessons)
     found: dict[str, Any] = {"estimate": attempt.estimate, "next_steps": attempt.next_steps}
+    found["measured"] = measured
     return Run(path, model, table, **asdict(result.verdict), _to_label=result.to_label, **found)
 
 
@@ -84,10 +105,13 @@ def _whole_table(plan: Plan, result: Result) -> DataFrame:
     after = before._replace(model=result.after.model)
     if result.after.outputs is not result.before.outputs:
         after = after._replace(outputs=plan.whole.outputs(after.model))
-    unknown, indices = chance_of_no_class(after), {place: i for i, place in enumerate(cache.places)}
+    unknown, indices = (
+        chance_of_no_class(after, result.lessons.no_class),
+        {place: i for i, place in enumerate(cache.places)},
+    )
     labelled = [] if plan.known is None else plan.known.indices.tolist()
-    if set(sample.blank).isdisjoint(labelled):  # or else blank frames are a class here
-        unknown[cache.blank] = 1
+    if set(result.blank).isdisjoint(labelled):  # or else blank frames are a class here
+        unknown[blank_frames(cache, before)] = 1
     assert result.unknown is not None
     unknown[[indices[place] for place in sample.places]] = result.unknown.score
     table = plan.whole.run_table(before, after, None)
@@ -110,11 +134,19 @@ def _identity(plan: Plan, request: ModelRequest) -> dict[str, Any]:
             for index in plan.known.indices.tolist():
                 digest.update(masks[index].tobytes())
         inputs["set of labels"] = digest.hexdigest()
+    if plan.options.asks:
+        inputs["budget"] = plan.options.budget
     return plan.settings.to_json(flat=True) | inputs
 
 
 def _write(
-    folder: Path, plan: Plan, result: Result, attempt: Attempt, table: DataFrame, rows: DataFrame
+    folder: Path,
+    plan: Plan,
+    result: Result,
+    attempt: Attempt,
+    table: DataFrame,
+    rows: DataFrame,
+    measured: dict[str, Any] | None,
 ) -> None:
     """`table` has all images, and `rows` those that the run learnt from."""
     model, cache, known = result.after.model, plan.target.cache, plan.known
@@ -123,13 +155,17 @@ def _write(
     with _optional("The summary for drift"):
         # A whole pass through the guide would add a third to the run.
         reach = 1 / 3 if plan.options.student == GUIDE else 1
-        write_summary(folder / "model", model, plan.target, result.after.outputs, reach)
+        write_summary(
+            folder / "model", model, plan.target, result.after.outputs, reach, attempt.guided
+        )
     write_table(table, folder / "predictions.csv")
     taught, labels = [plan.images.names[place] for place in plan.taught_earlier], None
     if known is not None:
         plan.target.store_labels(folder, model, known)
         taught = sorted({*taught, *(cache.names[i] for i in [*known.indices, *known.classless])})
         labels = _labels_record(known, result.on_labels, cache, model.classes)
+    if plan.withheld:
+        write_table(measured_labels(plan), folder / MEASURED_FILE)
     to_check, design = draw_check_sample(table, model.task, plan.options.training.seed, taught)
     write_table(to_check, folder / "to-check.csv")
     record = RunRecord(
@@ -146,17 +182,24 @@ def _write(
         check=design,
         labels=labels,
         estimate=attempt.estimate,
+        measured=measured,
         next_steps=attempt.next_steps,
     ).to_json()
     write_json(folder / "run.json", record)
     write_table(DataFrame({"path": result.to_label, "label": ""}), folder / "to-label.csv")
     with _optional("The files for labelling"):
-        asked = Asked(plan.images, result.to_label, to_check["path"].tolist())
+        asked = Asked(
+            plan.images,
+            result.to_label,
+            changed_among(to_check, table),
+            plan.descriptions,
+            plan.examples,
+        )
         plan.target.write_labelling_files(folder, model, asked)
     with _optional("The report"):
         from fieldfit._pipelines.run_report import write_run_report
 
-        write_run_report(folder, plan.target, result, rows, record, plan.prior)
+        write_run_report(folder, plan.target, result, rows, record, plan.prior, table)
 
 
 def _labels_record(

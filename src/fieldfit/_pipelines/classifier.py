@@ -5,6 +5,7 @@ own labels, and the teacher only judges it.
 """
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import compress
 from pathlib import Path
@@ -26,8 +27,10 @@ from fieldfit._pipelines.students.absent import absent_classes
 from fieldfit._pipelines.students.advice import next_steps
 from fieldfit._pipelines.students.teaching import teach
 from fieldfit._pipelines.training import make_job, train
+from fieldfit._runs.summary import Guided
 from fieldfit._tasks.classification.assessing import assess
 from fieldfit._tasks.classification.embedding import embed, guide_features
+from fieldfit._teacher.classes import class_losses
 from fieldfit._teacher.decision import Estimate, Reason, decide
 from fieldfit._teacher.evidence import Annotations, Evidence
 from fieldfit._teacher.ood import Unknown
@@ -44,8 +47,10 @@ def adapt_classifier(
     plan: Plan, before: Predicted, months: Months, checkpoint: Path | None
 ) -> Attempt:
     added = len(plan.settings.added_classes)
-    images, originals, refreshed = embed(plan.target, before, plan.guide, plan.split, added)
-    teacher = fit_teacher(images, originals, evidence_of(plan))
+    images, originals, refreshed, blank = plan.embedding or embed(
+        plan.target, before, plan.guide, plan.split, added
+    )
+    teacher = fit_teacher(images, originals, evidence_of(plan, blank))
     _warn_of_names(teacher)
 
     # The source model cannot stand in for another network, or for one with more classes.
@@ -60,14 +65,17 @@ def adapt_classifier(
     final, held_out = Estimate.of(teacher, after.labels), None
     if answers is not None and len(answers.rows):
         held_out = Estimate.of(teacher, answers.labels, answers.rows)
-    reason = "adapt" if required else decide(teacher, final, held_out or final)
+    losses = class_losses(teacher, after.labels)
+    reason = "adapt" if required else decide(teacher, final, held_out or final, losses=losses)
     own = plan.recipe.labeller.choices() if plan.recipe.labeller else {}
     choices = _choices(teacher, reason, held_out) if plan.is_auto else own
     unknown = _unknown(plan, teacher, before, months)
-    run = Comparison(before, after, plan.prior, choices.get("prior_used"), unknown)
-    found = _with_advice(plan, teacher, assess(run, teacher, final, held_out, reason))
+    run = Comparison(before, after, plan.prior, choices.get("prior_used"), unknown, blank)
+    found = _with_advice(plan, teacher, assess(run, teacher, final, held_out, reason, losses))
     groups = groups_of_suspects(teacher, unknown.score)
     attempt = Attempt(run, found, history, choices, images_to_label(teacher, groups), groups)
+    if plan.guide is not None and images.guide is not None:
+        attempt = replace(attempt, guided=Guided.of(plan.guide, images.guide))
     if not plan.is_auto:  # whose model has trained on every image
         return attempt
     if answers is None or reason != "adapt":
@@ -78,15 +86,18 @@ def adapt_classifier(
     )
 
 
-def evidence_of(plan: Plan) -> Evidence:
+def evidence_of(plan: Plan, blank: Sequence[int]) -> Evidence:
     told = Annotations() if plan.known is None else Annotations(*plan.known[:4])
-    told = replace(told, earlier=torch.tensor(plan.labelled_earlier, dtype=torch.long))
+    earlier, withheld = (
+        torch.tensor([*each], dtype=torch.long) for each in (plan.labelled_earlier, plan.withheld)
+    )
+    told = replace(told, earlier=earlier, withheld=withheld)
     examples = names = None
     if plan.guide is not None:
         names = plan.guide.class_vectors
         if plan.source is not None:
             examples = guide_features(plan.guide, plan.source, plan.model), plan.source.strata()
-    return Evidence(told, plan.prior, examples, names, plan.target.cache.blank)
+    return Evidence(told, plan.prior, examples, names, blank)
 
 
 def _warn_of_names(teacher: Teacher) -> None:
@@ -105,7 +116,10 @@ def _unknown(plan: Plan, teacher: Teacher, before: Predicted, months: Months) ->
     """Only `auto` sets images aside. A model that earlier labels taught knows some already."""
     score, believed, set_aside = teacher.unknown
     if months.earlier.labels:
-        score, believed = (each.maximum(chance_of_no_class(before)) for each in (score, believed))
+        score, believed = (
+            each.maximum(chance_of_no_class(before, months.earlier.no_class))
+            for each in (score, believed)
+        )
     return Unknown(score, believed, set_aside & plan.is_auto)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from torch import Tensor
 
-from fieldfit._assess.abstention import blank_features, flattened, with_energy
+from fieldfit._assess.abstention import blank_features, flattened, no_class_offset, with_energy
 from fieldfit._assess.confidence import top_class
 from fieldfit._assess.verdict import (
     BETTER,
@@ -18,17 +18,17 @@ from fieldfit._assess.verdict import (
     Verdict,
 )
 from fieldfit._engine.history import History
-from fieldfit._models.linear_head import has_linear_head
+from fieldfit._models.linear_head import has_linear_head, with_folded_temperature
 from fieldfit._models.model import readout_of, with_readout
-from fieldfit._models.temperature import with_folded_temperature
 from fieldfit._pipelines.continuing import Months
 from fieldfit._pipelines.planning import Plan
 from fieldfit._runs.lessons import Lessons
+from fieldfit._runs.summary import Guided
 from fieldfit._teacher.ood import Unknown
 
-_KEPT = "The source model was kept as the result, with its {} unchanged."
+_KEPT = "The original model was kept as the result, with its {} unchanged."
 _KEPT_BUT_UNSURE = (
-    "The source model was kept as the result, and only made unsure of the images of no class."
+    "The original model was kept as the result, and only made unsure of the images of no class."
 )
 _RESCALED = (
     "The adapted model takes frames at {:g} times their size. fieldfit resizes them. Any other "
@@ -48,6 +48,7 @@ class Attempt:
     groups: list[list[int]] = field(default_factory=list)
     estimate: dict[str, Any] | None = None
     next_steps: list[dict[str, Any]] = field(default_factory=list)
+    guided: Guided | None = None
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,7 @@ class Result:
     unknown: Unknown | None
     groups: list[list[int]]
     lessons: Lessons
+    blank: Sequence[int]
 
 
 def conclude(plan: Plan, attempt: Attempt, months: Months) -> Result:
@@ -79,21 +81,31 @@ def conclude(plan: Plan, attempt: Attempt, months: Months) -> Result:
         reason = _KEPT_BUT_UNSURE if unknown else _KEPT.format(unchanged)
         after, accuracy = run.before, found.source_accuracy
         verdict = replace(verdict, verdict=UNCLEAR, reasons=[reason, *found.refusal])
-    if unknown:  # a mere suspect mostly has a class, which flat logits could change
-        blanks = blank_features(after.model)
+    has_head = run.unknown is not None and has_linear_head(after.model)
+    blanks = (
+        blank_features(after.model, plan.target.cache.contrasts, run.blank) if has_head else None
+    )
+    if unknown and blanks is not None:  # a mere suspect mostly has a class, which could change
         after = flattened(after, unknown.believed * unknown.set_aside, blanks)
     if not plan.is_auto and accuracy is not None and found.most_accuracy is not None:
         # Its confidence is a second estimate, and moves only as far as the teacher rules it out.
         accuracy = min(max(_confidence(after, run.ordinary), accuracy), found.most_accuracy)
     if calibrates:
         after = _calibrated(after, _with_history(run, accuracy, verdict, months), run.ordinary)
-        after = with_energy(after, unknown.believed, blanks) if unknown else after
+    lessons = months.earlier + (Lessons(taught=months.now.taught) if kept else months.now)
+    if run.unknown is not None and blanks is not None:
+        if calibrates and unknown:
+            after = with_energy(after, unknown.believed, blanks)
+        if not readout_of(after.model).energy:
+            lessons = replace(
+                lessons, no_class=no_class_offset(after, run.unknown.believed, blanks)
+            )
 
     reasons, warnings = list(verdict.reasons), list(verdict.warnings)
     if plan.recipe.guarded:
         choices["kept_source"] = kept
     if run.unknown is not None:
-        warnings += _of_unknown(run.unknown, plan.target.cache.blank)
+        warnings += _of_unknown(run.unknown, run.blank)
     if (scale := after.model.preprocessing.scale) != run.before.model.preprocessing.scale:
         choices["scale"] = scale
         warnings.append(_RESCALED.format(scale))
@@ -110,7 +122,8 @@ def conclude(plan: Plan, attempt: Attempt, months: Months) -> Result:
         found.on_labels,
         run.unknown,
         attempt.groups,
-        months.earlier + (Lessons(taught=months.now.taught) if kept else months.now),
+        lessons,
+        run.blank,
     )
 
 

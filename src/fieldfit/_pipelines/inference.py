@@ -1,5 +1,6 @@
 """The work of `predict`, `uncertainty` and `export`, which train nothing."""
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from fieldfit._models.exporting import export_onnx
 from fieldfit._models.inputs import check_standardising
 from fieldfit._models.loading import load_model
 from fieldfit._models.model import readout_of
+from fieldfit._runs.lessons import read_lessons
 from fieldfit._tasks.registry import TASKS, place_model
 
 
@@ -27,7 +29,9 @@ def predict(
         task.check_supports("--scores")
     if options.uncertainty_maps:
         task.check_supports("--uncertainty-maps")
-    return task.predict(model, images, options)
+    if options.thresholds:
+        task.check_supports("--threshold")
+    return task.predict(model, images, replace(options, no_class=read_lessons(model).no_class))
 
 
 def uncertainty(request: ModelRequest, images: Listing, inference: InferenceOptions) -> DataFrame:

@@ -1,14 +1,21 @@
 """The work of `sample` and `evaluate`: how accurate a model is at a site."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from pandas import DataFrame
 
-from fieldfit._assess.intervals import accuracy_interval, paired_difference, precise_threshold
+from fieldfit._assess.decisions import (
+    gate,
+    requirements,
+    site_scores,
+    threshold_for_precision,
+    thresholds_for_recall,
+)
+from fieldfit._assess.intervals import paired_difference
 from fieldfit._assess.metrics import Scorecard
 from fieldfit._core.errors import InputError, listed
 from fieldfit._core.options import (
@@ -16,37 +23,52 @@ from fieldfit._core.options import (
     InferenceOptions,
     ModelRequest,
     WeightsFile,
-    model_request,
 )
 from fieldfit._core.output_folder import OutputFolder
 from fieldfit._core.progress import log
 from fieldfit._core.sharing import shareable
+from fieldfit._data.decoding import decode
 from fieldfit._data.listing import Listing
 from fieldfit._engine.devices import explaining_memory_errors
-from fieldfit._models.formats.architectures import STATE_DICT
 from fieldfit._models.inputs import check_standardising
-from fieldfit._models.loading import load_model
-from fieldfit._models.model import Model, origin_of, with_lessons
+from fieldfit._models.loading import load_like, load_model
+from fieldfit._models.model import Model, readout_of, with_lessons
 from fieldfit._runs.lessons import read_lessons, taught_among
 from fieldfit._tables.class_names import match_class
+from fieldfit._tables.class_rates import class_index
 from fieldfit._tables.labels import NO_CLASS
-from fieldfit._tasks.base import DECIMALS, LabelledSet
-from fieldfit._tasks.classification.sheet import read_sample, write_sample
-from fieldfit._tasks.registry import TASKS, place_model
+from fieldfit._tasks.base import LabelledSet
+from fieldfit._tasks.classification.sheet import chances_of_drawing, read_sample, write_sample
+from fieldfit._tasks.registry import place_model
+
+if TYPE_CHECKING:
+    from fieldfit._web.score_page import MistakenImage
+
+_MOST_SKIPPED = 0.05
 
 
-def sample(request: ModelRequest, images: Listing, count: int, out: OutputFolder) -> DataFrame:
+def sample(
+    request: ModelRequest, images: Listing, count: int, more_of: str | None, out: OutputFolder
+) -> DataFrame:
     model = load_model(request)
-    TASKS[model.task].for_model(model, InferenceOptions()).check_supports("measuring")
-    out.begin()
     model = with_lessons(model, read_lessons(model))
-    table = write_sample(
-        out.staging,
-        model,
-        images,
-        count,
-        lambda place: taught_among(model, images.part([place]))[0],
-    )
+    (task := place_model(model, InferenceOptions())).check_supports("measuring")
+    chances = None
+    if more_of is not None:
+        label, readout = class_index(more_of, model.classes, "more-of"), readout_of(model)
+        check_standardising(model, images, request.name)
+        names, rows = task.by_image(
+            model, images, lambda x: readout.log_probabilities(x)[:, [label]]
+        )
+        chances = dict(
+            zip(names, chances_of_drawing(rows[:, 0].double().exp().numpy()), strict=True)
+        )
+
+    def taught(place: int) -> bool:
+        return bool(taught_among(model, images.part([place]))[0])
+
+    out.begin()
+    table = write_sample(out.staging, model, images, count, taught, chances)
     out.commit()
     return table
 
@@ -64,86 +86,95 @@ def evaluate(
     if options.measures:
         task.check_supports("measuring")
     check_standardising(model, listing, request.name)
+    recalls = {class_index(name, model.classes, "recall"): r for name, r in options.recall.items()}
+    required = requirements(options.require, model.classes)
     other = None if options.against is None else _rival(options.against, model, listing, inference)
     labelled: LabelledSet
     if options.labels:
         labelled, random, skipped = read_sample(options.labels, listing, model.classes)
-        _check_random(random, options, listing.where)
+        _check_random(random, skipped, len(labelled.listing.names), options, listing.where)
     else:
         labelled, random, skipped = task.list_labelled(images, model.classes, "val"), True, 0
     labelled = _untaught(labelled, [model, other] if other else [model])
-    card = task.evaluate(model, labelled)
+
+    card = task.evaluate(model, labelled, list(recalls))
     _warn_of_order(card)
-    scores = card.summary()
-    if not random:
-        scores["interval"] = None
-    elif skipped:  # they may have been the hard ones, or the easy ones
-        right, count = int(card.confusion.trace()), scores["n"] + skipped
-        low, high = (accuracy_interval(each, count) for each in (right, right + skipped))
-        scores |= {"interval": [low[0], high[1]], "skipped": skipped}
+    scores = site_scores(card, random, skipped)
     if other is not None:
         scores["against"] = _difference(card, other, labelled.listing, inference)
     if options.precision is not None:
-        confidence, predicted, truth = card.by_image()
-        scores["threshold"] = precise_threshold(
-            confidence.round(DECIMALS), predicted == truth, options.precision, options.certainty
-        )
+        scores["threshold"] = threshold_for_precision(card, options.precision, options.certainty)
+    if recalls:
+        scores["recall"] = thresholds_for_recall(card, recalls, options.certainty)
+    if required:
+        scores |= gate(scores, required)
     if options.report is not None:
-        from fieldfit._report.score_page import write_score_page
+        from fieldfit._web.score_page import Scored, write_score_page
 
+        own, site, rival = map(shareable, (request.name, listing.where, _name(options.against)))
+        mistakes = _mistakes(card, labelled.listing, model) if card.places else []
         write_score_page(
-            Path(options.report), card, task.unit, shareable(request.name), shareable(listing.where)
+            Path(options.report), Scored(card, scores, task.unit, own, site, rival, mistakes)
         )
     return scores
 
 
-def _check_random(random: bool, options: EvaluateOptions, where: str) -> None:
+def _name(model: ModelRequest | WeightsFile | None) -> str:
+    return str(model.path) if isinstance(model, WeightsFile) else model.name if model else ""
+
+
+def _mistakes(card: Scorecard, images: Listing, model: Model) -> list["MistakenImage"]:
+    """The surest first. Only those that are shown are read again."""
+    from fieldfit._web.score_page import MistakenImage
+
+    def pixels(place: int) -> np.ndarray:
+        return np.asarray(decode(images.fetch(place), 3, 64, model.preprocessing.pixel_range).image)
+
+    confidence, predicted, truth = card.by_image()
+    wrong = np.flatnonzero((predicted != truth) & (truth != NO_CLASS))
+    return [
+        MistakenImage(
+            images.shown_names[card.places[i]],
+            int(truth[i]),
+            int(predicted[i]),
+            float(confidence[i]),
+            partial(pixels, card.places[i]),
+        )
+        for i in wrong[np.argsort(-confidence[wrong], kind="stable")].tolist()
+    ]
+
+
+def _check_random(
+    random: bool, skipped: int, labels: int, options: EvaluateOptions, where: str
+) -> None:
     problem = f"The labels are not a sheet that fieldfit sample has drawn from {where}"
     way_out = (
         "Label such a sheet. If you drew these images at random yourself, give their table as "
         "IMAGES, without --labels."
     )
-    if not random and (options.against or options.precision):
+    if not random and options.promises:
         raise InputError(f"{problem}, so they can promise nothing about it. {way_out}")
     if not random:
         log.warning(f"{problem}, so the figures are of these images alone. {way_out}")
+    elif options.promises and skipped > _MOST_SKIPPED * labels:
+        raise InputError(
+            f"{skipped:,} rows of the sheet have no label. If they are the hard ones, a promise "
+            "from the others would fail. Label them too."
+        )
 
 
 def _rival(
     given: ModelRequest | WeightsFile, model: Model, images: Listing, inference: InferenceOptions
 ) -> Model:
-    request = _like(model, given) if isinstance(given, WeightsFile) else given
-    other = load_model(request)
-    if isinstance(given, WeightsFile) and origin_of(other).arch == origin_of(model).arch:
-        rest = ("crop_share", "interpolation", "rounds_down", "pixel_range")  # no option sets all
-        own = {name: getattr(model.preprocessing, name) for name in rest}
-        if given.keywords.get("resize") is None and given.keywords.get("pixel_range") is None:
-            other.preprocessing = replace(other.preprocessing, **own)
+    other = load_like(model, given) if isinstance(given, WeightsFile) else load_model(given)
     place_model(other, inference).check_supports("measuring")
-    check_standardising(other, images, request.name)
+    check_standardising(other, images, _name(given))
     if all(match_class(name, model.classes) is None for name in other.classes):
         raise InputError(
-            f"--against {request.name} has none of the model's classes, only "
+            f"--against {_name(given)} has none of the model's classes, only "
             f"{listed(other.classes)}. Compare models of the same classes."
         )
     return other
-
-
-def _like(model: Model, file: WeightsFile) -> ModelRequest:
-    """A run that was made from a weights file knows how to open that file."""
-    origin, used = origin_of(model), model.preprocessing
-    given = {name: value for name, value in file.keywords.items() if value is not None}
-    if origin.kind != STATE_DICT or given.get("arch", origin.arch) not in origin.arch:
-        return model_request(file.path, given)
-    if origin.renumbered and "classes" not in given:
-        raise InputError(
-            f"The run has other outputs than --against {file.path}. List that file's classes with "
-            "--classes."
-        )
-    order = slice(None, None, -1 if origin.blue_first else 1)
-    own = {"arch": origin.arch, "classes": model.classes, "image_size": used.size}
-    own |= {"mean": used.mean[order], "std": used.std[order], "resize": used.resize}
-    return model_request(file.path, own | {"channel_order": "rgb"[order]} | given)
 
 
 def _untaught(labelled: LabelledSet, models: Sequence[Model]) -> LabelledSet:
@@ -178,4 +209,5 @@ def _difference(
     as_own = [match_class(name, card.classes) for name in other.classes]
     said = {name: as_own[int(label)] for name, label in zip(names, labels, strict=True)}
     theirs = np.array([said.get(listing.names[place]) for place in card.places]) == truth
-    return paired_difference((predicted == truth)[truth != NO_CLASS], theirs[truth != NO_CLASS])
+    known = truth != NO_CLASS
+    return paired_difference((predicted == truth)[known], theirs[known], card.design[known])

@@ -1,8 +1,10 @@
 """Checking and reading the input of `adapt`, so that every refusal comes before the long work."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
+
+import numpy as np
 
 from fieldfit._core.contracts import KnownLabels, Recipe, Setup
 from fieldfit._core.errors import InputError, listed
@@ -29,6 +31,7 @@ from fieldfit._runs.record import RunSettings, training_settings
 from fieldfit._tables.class_names import added_classes, chosen_classes
 from fieldfit._tables.descriptions import read_descriptions
 from fieldfit._tasks.base import BaseTask, Domain, GivenLabels
+from fieldfit._tasks.classification.embedding import Embedding
 from fieldfit._tasks.registry import place_model
 
 MOST_CLASSES = 2000  # the teacher holds matrices of images × classes, and classes × classes
@@ -64,10 +67,24 @@ class Plan:
     options: AdaptOptions
     settings: RunSettings
     descriptions: dict[str, str]
+    # After questions: what was computed for them, and the labels that only measure, by index.
+    embedding: Embedding | None = None
+    withheld: Mapping[int, int] = field(default_factory=dict)
+    withheld_skips: int = 0
 
     @property
     def is_auto(self) -> bool:
         return self.settings.method == AUTO
+
+    @property
+    def examples(self) -> Iterator[tuple[int, np.ndarray]]:
+        """Labelled images that show a person what the classes look like."""
+        if (known := self.known) is not None and known.masks is None:
+            for index, label in zip(known.indices.tolist(), known.labels.tolist(), strict=True):
+                yield label, self.target.cache[index]
+        if self.source is not None:
+            for index, label in enumerate(self.source.strata().tolist()):
+                yield int(label), self.source.cache[index]
 
     @property
     def labelled_earlier(self) -> list[int]:
@@ -115,8 +132,7 @@ def make_plan(request: ModelRequest, images: Listing, options: AdaptOptions) -> 
     wanted = {"guide": DEFAULT_GUIDE} if options.student == GUIDE else {}
     name, method_settings, recipe = make_recipe(method, setup, {**wanted, **options.settings})
     _check_source(name, recipe, task, options.source is not None, bool(guides.loaded))
-    guides.check_descriptions_are_read()
-    _check_examples(() if options.labels else added, classes, None)
+    _check_examples(() if options.labels or options.asks else added, classes, None)
     given = None
     if options.labels:
         given = task.find_labels(
@@ -156,7 +172,7 @@ def make_plan(request: ModelRequest, images: Listing, options: AdaptOptions) -> 
         if prior is not None:
             target.check_prior(prior)
     known = None if given is None else given.known(target.cache)
-    _check_examples(added, classes, known)
+    _check_examples(() if options.asks else added, classes, known)
     if known is not None and len(known.indices):
         recipe = recipe if name == AUTO else with_labels(recipe)
     elif VIEW in recipe.views or (known is not None and not recipe.terms):
@@ -204,7 +220,10 @@ def make_plan(request: ModelRequest, images: Listing, options: AdaptOptions) -> 
 def _added_classes(options: AdaptOptions, model: Model, task: BaseTask, is_auto: bool) -> list[str]:
     if options.add_classes is not None:
         task.check_supports("--add-classes")
-    for flag, given in (("student", options.student != SAME), ("add-classes", options.add_classes)):
+    if options.asks:
+        task.check_supports("--interactive")
+    flags = {"student": options.student != SAME, "add-classes": options.add_classes}
+    for flag, given in (flags | {"interactive": options.asks}).items():
         if given and not is_auto:
             raise InputError(f"--{flag} serves only the method auto. Drop it, or --method.")
     return [] if options.add_classes is None else added_classes(options.add_classes, model.classes)

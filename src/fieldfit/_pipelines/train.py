@@ -68,7 +68,7 @@ def train(
         return open_saved_model(folder.path)
 
     with seeded(options.seed, -3):
-        kept, held_out = _validation_split(source.strata())
+        kept, held_out = _validation_split(source.strata(), torch.from_numpy(source.cache.scenes()))
     metric, metric_name = task.metric
 
     def validate() -> float:
@@ -113,9 +113,10 @@ def _check_examples(counts: np.ndarray, classes: Sequence[str], where: str) -> N
         log.warning(f"{where} has no readable example of {lacking}, which the model cannot learn.")
 
 
-def _validation_split(strata: Tensor) -> tuple[Tensor, list[int]]:
-    """Hold out every tenth image of each class, so that no class loses its only examples."""
+def _validation_split(strata: Tensor, scenes: Tensor) -> tuple[Tensor, list[int]]:
+    """Hold out every tenth scene of each class, so that no class loses its only examples."""
     order = torch.randperm(len(strata))
-    members = [order[strata[order] == stratum] for stratum in strata.unique()]
+    firsts = order[scenes[order] == order]
+    members = [firsts[strata[firsts] == stratum] for stratum in strata.unique()]
     held_out = torch.cat([each[_ONE_HELD_OUT_IN - 1 :: _ONE_HELD_OUT_IN] for each in members])
-    return order[~torch.isin(order, held_out)], held_out.tolist()
+    return order[~torch.isin(scenes[order], held_out)], held_out.tolist()

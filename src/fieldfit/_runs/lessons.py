@@ -27,13 +27,15 @@ class Lessons:
     """The numbers of `images` and `labels` that it has learnt from since its site last changed.
 
     `taught` has digests of the file and of the pixels of every image whose label it was ever
-    given, and `seen` one of the pixels of every image that it trained on.
+    given, and `seen` one of the pixels of every image that it trained on. `no_class` tells images
+    of no class by their features, where the head itself does not.
     """
 
     images: Annotated[int, Ge(0)] = 0
     labels: Annotated[int, Ge(0)] = 0
     taught: tuple[str, ...] = ()
     seen: tuple[str, ...] = ()
+    no_class: tuple[float, ...] = ()
 
     def __add__(self, later: "Lessons") -> "Lessons":
         taught = tuple(sorted({*self.taught, *later.taught}))

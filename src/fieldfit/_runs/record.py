@@ -61,6 +61,7 @@ class RunRecord:
     check: dict[str, Any]
     labels: dict[str, Any] | None
     estimate: dict[str, Any] | None
+    measured: dict[str, Any] | None
     next_steps: list[dict[str, Any]]
 
     def to_json(self) -> dict[str, Any]:

@@ -22,7 +22,7 @@ class Run:
     """`predictions` has the columns of predictions.csv. `path` is None if nothing was written.
 
     `verdict` is `better`, `worse` or `unclear`: an estimate, which `check` can confirm.
-    `estimate` and `next_steps` are those of run.json.
+    `estimate`, `measured` and `next_steps` are those of run.json.
     """
 
     path: Path | None
@@ -34,6 +34,7 @@ class Run:
     _to_label: list[str] | None = field(default=None, repr=False)
     _: KW_ONLY
     estimate: dict[str, Any] | None = field(default=None, repr=False)
+    measured: dict[str, Any] | None = field(default=None, repr=False)
     next_steps: Sequence[dict[str, Any]] = field(default=(), repr=False)
 
     def _repr_html_(self) -> str:
@@ -51,8 +52,10 @@ def read_run(folder: Path, network: nn.Module) -> Run:
     predictions = predictions.astype({name: float for name in _NUMBERS if name in predictions})
     model, record = open_saved_model(folder / "model", network), read_json(folder / "run.json")
     verdict = record["verdict"], record["reasons"], record["warnings"]
-    estimate, steps = record.get("estimate"), record.get("next_steps", [])
-    return Run(folder, model, predictions, *verdict, estimate=estimate, next_steps=steps)
+    found = {
+        name: record[name] for name in ("estimate", "measured", "next_steps") if name in record
+    }
+    return Run(folder, model, predictions, *verdict, **found)
 
 
 def asked_paths(run: Run) -> list[str]:

@@ -1,8 +1,9 @@
 """What a model's folder keeps of the images that it was made for, so that drift can be found."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -11,10 +12,13 @@ from fieldfit._assess.drift import Described
 from fieldfit._core.contracts import Outputs
 from fieldfit._core.errors import InputError, refusing
 from fieldfit._core.progress import track
+from fieldfit._core.sharing import shareable
+from fieldfit._data.scenes import AT_ONCE
 from fieldfit._engine.inference import check_finite
 from fieldfit._features.frozen import Remembered, features_of
+from fieldfit._features.guide import Guide
 from fieldfit._features.statistics import ChannelStatistics, alike, choose_layers
-from fieldfit._models.model import Model, folder_of
+from fieldfit._models.model import Model, folder_of, weights_digest
 from fieldfit._tasks.base import Domain
 
 FORMAT_VERSION = 1
@@ -23,12 +27,36 @@ KEPT_IMAGES = 250
 _WAY_OUT = "Give the images to compare with as --reference IMAGES."
 
 
+class GuideUsed(NamedTuple):
+    """Its features can be compared only with those of the same weights, at the same size."""
+
+    name: str
+    digest: str
+    size: tuple[int, int]
+
+
+class Guided(NamedTuple):
+    """A guide's `features` of all of a run's images."""
+
+    guide: GuideUsed
+    features: np.ndarray
+
+    @classmethod
+    def of(cls, guide: Guide, features: torch.Tensor) -> "Guided":
+        used = GuideUsed(
+            shareable(guide.name), weights_digest(guide.encoders.images, ""), guide.used.size
+        )
+        return cls(used, features.numpy())
+
+
 @dataclass(frozen=True)
 class Summary:
     """`layers` are those of the model whose statistics describe the images."""
 
     layers: list[str]
     images: Described
+    rows: list[int] = field(default_factory=list)  # of those images in their domain
+    guide: GuideUsed | None = None
 
 
 @torch.no_grad()
@@ -39,15 +67,15 @@ def summarise(
     most: int | None = None,
     known: Outputs | None = None,
 ) -> Summary:
-    """Of the first images, whose order is random. `known` are the model's outputs on them."""
+    """Of the first scenes, whose order is random. `known` are the model's outputs on them."""
     model.network.eval()
     statistics = ChannelStatistics(model, choose_layers(model) if layers is None else layers)
-    indices, pixels = range(len(domain.cache))[:most], domain.pixels(model)
+    indices, pixels = np.unique(domain.cache.scenes(AT_ONCE))[:most].tolist(), domain.pixels(model)
     if known is not None and domain.task.unit == "image":  # so the cache can save the whole pass
         network = Remembered(statistics.rows, lambda: repr(statistics.fingerprint().tolist()))
         features = features_of(network, domain.task, pixels, indices, "Summarising")
-        classes = known.logits[:most].argmax(1)
-        return Summary(statistics.layers, Described(features.numpy(), classes.numpy()))
+        classes = known.logits[indices].argmax(1)
+        return Summary(statistics.layers, Described(features.numpy(), classes.numpy()), indices)
     rows, labels = [], []
     passes, count = domain.task.infer(statistics, pixels, indices), len(indices)
     for batch, outputs in track(passes, "Summarising", -(-count // domain.task.batch_size)):
@@ -55,13 +83,23 @@ def summarise(
         rows.append(statistics.take())
         # A frame has no class of its own.
         labels.append(outputs.logits.argmax(1).cpu() if batch.grid is None else torch.tensor([0]))
-    return Summary(statistics.layers, Described(torch.cat(rows).numpy(), torch.cat(labels).numpy()))
+    described = Described(torch.cat(rows).numpy(), torch.cat(labels).numpy())
+    return Summary(statistics.layers, described, indices)
 
 
 def write_summary(
-    folder: Path, model: Model, domain: Domain, known: Outputs | None = None, reach: float = 1
+    folder: Path,
+    model: Model,
+    domain: Domain,
+    known: Outputs | None = None,
+    reach: float = 1,
+    guided: Guided | None = None,
 ) -> None:
     summary = summarise(model, domain, choose_layers(model, reach), KEPT_IMAGES, known)
+    further: dict[str, Any] = {}
+    if guided is not None:
+        further["guide"] = json.dumps(guided.guide)
+        further["guide_features"] = guided.features[summary.rows].astype(np.float16)
     np.savez(
         folder / SUMMARY_FILE,
         format_version=FORMAT_VERSION,
@@ -70,6 +108,7 @@ def write_summary(
         labels=summary.images.labels,
         fingerprint=ChannelStatistics(model, summary.layers).fingerprint().numpy(),
         resizing=_resizing(model),
+        **further,
     )
 
 
@@ -81,7 +120,9 @@ def read_summary(model: Model, name: str) -> Summary:
         if (version := int(stored["format_version"])) != FORMAT_VERSION:
             raise InputError(f"{file} has format version {version}. Upgrade fieldfit.")
         layers, fingerprint = stored["layers"].tolist(), torch.from_numpy(stored["fingerprint"])
-        summary = Summary(layers, Described(stored["features"], stored["labels"]))
+        images = Described(stored["features"], stored["labels"], stored.get("guide_features"))
+        guide = GuideUsed(*json.loads(str(stored["guide"]))) if "guide" in stored else None
+        summary = Summary(layers, images, guide=guide)
         same = json.loads(str(stored["resizing"])) == json.loads(_resizing(model))
         if not (same and alike(fingerprint, ChannelStatistics(model, layers).fingerprint())):
             raise InputError(f"{file} was made with other weights or preprocessing. {_WAY_OUT}")

@@ -17,10 +17,14 @@ class UnknownLabel(InputError):
 
 
 class Labels(NamedTuple):
-    """By each image's place: its class or NO_CLASS. `listed` also has those left empty."""
+    """By each image's place: its class or NO_CLASS. `listed` also has those left empty.
+
+    An empty row was `skipped` if a later one has a label. The others may not have been reached.
+    """
 
     classes: dict[int, int]
     listed: set[int]
+    skipped: set[int]
 
 
 class Names:

@@ -29,7 +29,7 @@ def write_table(frame: "pd.DataFrame", path: Path) -> None:
         scratch.write_bytes(table_text(frame).encode())
 
 
-def check_replaceable_table(path: Path, last_columns: Sequence[str]) -> None:
+def check_replaceable_table(path: Path, *last_columns: Sequence[str]) -> None:
     """Refuse to overwrite a file whose header shows that fieldfit did not write it."""
     try:
         with Path(path).open(encoding="utf-8", newline="") as file:
@@ -38,7 +38,7 @@ def check_replaceable_table(path: Path, last_columns: Sequence[str]) -> None:
         return
     except (OSError, UnicodeError, csv.Error):
         headers = []
-    if headers[-len(last_columns) :] != [*map(guard, last_columns)]:
+    if all(headers[-len(own) :] != [*map(guard, own)] for own in last_columns):
         raise InputError(
             f"{path} is not a table that this command wrote, so --overwrite leaves it alone. "
             "Choose another name, or delete it yourself."

@@ -1,6 +1,6 @@
 """What the commands ask of a task. They never ask for its name."""
 
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
@@ -21,7 +21,7 @@ from fieldfit._models.model import Model, Readout
 from fieldfit._models.networks.building import task_of
 from fieldfit._models.splitting import Split
 from fieldfit._priors import Prior
-from fieldfit._report.facts import Masks
+from fieldfit._web.facts import Masks
 
 LABELS_FILE = "labels.csv"
 DECIMALS = 6  # of the numbers in a table
@@ -57,11 +57,13 @@ class GivenLabels(Protocol):
 
 
 class Asked(NamedTuple):
-    """The paths that a run asks labels for."""
+    """The paths that a run asks labels for, and what helps a person to tell the classes."""
 
     images: Listing
     to_label: Sequence[str]
     to_check: Sequence[str]
+    descriptions: Mapping[str, str]
+    examples: Iterable[tuple[int, np.ndarray]]
 
 
 class Cost(NamedTuple):
@@ -126,7 +128,7 @@ class BaseTask(Task, Protocol):
     def predict(self, model: Model, listing: Listing, options: PredictOptions) -> DataFrame:
         """The table of `predict`, with its files written."""
 
-    def evaluate(self, model: Model, labelled: Any) -> Scorecard:
+    def evaluate(self, model: Model, labelled: Any, watched: Sequence[int] = ()) -> Scorecard:
         """Like `predict`, it keeps no copy of the images."""
 
     def by_image(

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from fieldfit._core.ridge import Ridge, with_intercept
 from fieldfit._priors import Prior
 from fieldfit._teacher.constants import (
     BIAS,
@@ -26,7 +27,6 @@ from fieldfit._teacher.constants import (
 )
 from fieldfit._teacher.evidence import TINY, Views
 from fieldfit._teacher.graph import Graph, Links, cohen_kappa, top_share
-from fieldfit._teacher.ridge import Ridge, with_intercept
 
 
 @dataclass(frozen=True)
@@ -40,9 +40,12 @@ class Consensus:
     weights: Tensor  # of the clusters, by class
 
     @classmethod
-    def of(cls, opinion: Tensor, views: Views, graph: Graph, prior: Prior | None) -> "Consensus":
+    def of(
+        cls, opinion: Tensor, views: Views, graph: Graph, prior: Prior | None, repairs: bool = True
+    ) -> "Consensus":
+        """Unless it `repairs` the opinion, it only meets the prior."""
         # Both parts take a dominant class for bias, and would split it into its varieties.
-        mixed_classes = top_share(meeting(opinion, prior).argmax(1)) < DOMINANT_SHARE
+        mixed_classes = repairs and top_share(meeting(opinion, prior).argmax(1)) < DOMINANT_SHARE
         regression = Regression.of(opinion, views.guide, prior, ROUNDS * mixed_classes)
         clusters = cluster(opinion, graph, prior)
         labels = clusters.argmax(1)

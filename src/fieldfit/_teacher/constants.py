@@ -36,6 +36,8 @@ SHARPNESS = 4
 OVERCONFIDENCE = 2
 # Names are used if the images vary this many times as far along them as along any direction.
 TELLING_NAMES = 1.5
+# Copies that move this much of the classes' shares leave those too uncertain to be corrected.
+SHARES_IN_DOUBT = 0.2
 # Where a prior overrules more of the model's labels than this, only labels can say which is right.
 MOST_OVERRULED = 0.3
 # A fall in agreement that sampling explains no longer: about the standard error of 400 images.
@@ -47,8 +49,15 @@ MARGIN = 0.05
 LABEL_NOISE = 0.05
 # The variance of an offset for each class, through which labels correct the classes' shares.
 OFFSET_VARIANCE = 0.1
+# A mistake counts by this power of its class's rarity. At 0 only accuracy would matter, and rare
+# classes would be given up. At 1 only balanced accuracy would, at the price of many false alarms.
+REBALANCING = 0.6
+# A class's share counts as this much larger, so that an absent one gets no great weight.
+LEAST_SHARE = 0.01
 # Labels are one-sided if their mean feature lies this many times as far out as a random sample's.
 ONE_SIDED = 2.0
+# So many labels are spread over the images, before the answers steer the next question.
+FIRST_LABELS = 8
 # So many labels show whether they follow the images at all. Fewer get the benefit of the doubt.
 FEWEST_LABELS = 30
 
@@ -73,5 +82,7 @@ FEWEST_IMAGES = 50
 LEAST_GAIN = 0.02
 # A student keeps all of its training if the teacher changes this share of the labels.
 LARGE_CHANGE = 0.25
+# A model that gains this much is returned even though it finds less of some class.
+LARGE_GAIN = 0.15
 # The usual level of a test.
 SIGNIFICANCE = 0.05

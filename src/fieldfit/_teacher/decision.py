@@ -1,16 +1,19 @@
 """The one estimate of accuracy, and the decision and the verdict that follow from it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 import torch
 from torch import Tensor
 
+from fieldfit._teacher.classes import ClassLoss
 from fieldfit._teacher.constants import (
     DOMINANT_SHARE,
     FEWEST_IMAGES,
     FEWEST_LABELS,
     LARGE_CHANGE,
+    LARGE_GAIN,
     LEAST_GAIN,
     MARGIN,
 )
@@ -18,7 +21,7 @@ from fieldfit._teacher.graph import chance_agreement, top_share
 from fieldfit._teacher.posterior import Teacher
 from fieldfit._teacher.sign_test import SignTest
 
-Reason = Literal["adapt", "too-few-images", "one-class", "no-gain", "not-learnt"]
+Reason = Literal["adapt", "too-few-images", "one-class", "no-gain", "not-learnt", "class-lost"]
 Outcome = Literal["better", "worse", "unclear"]
 
 
@@ -27,7 +30,8 @@ class Estimate:
     """Accuracies, with the teacher's chances standing in for the truth.
 
     `test` compares the two models with the teacher's labels on the same images. Predictions have
-    `collapsed` if they have under half of the teacher's effective number of classes.
+    `collapsed` if they have under half of the teacher's effective number of classes. In the
+    `weighted_gain`, each class counts by its weight.
     """
 
     source: float
@@ -35,6 +39,7 @@ class Estimate:
     teacher: float
     test: SignTest
     collapsed: bool
+    weighted_gain: float = 0.0
 
     @classmethod
     def of(cls, teacher: Teacher, labels: Tensor, rows: Tensor | None = None) -> "Estimate":
@@ -51,7 +56,9 @@ class Estimate:
             truth.gather(1, torch.stack([source, labels, own], 1)).mean(0).tolist()
         )
         collapsed = chance_agreement(labels, labels) > 2 * chance_agreement(own, own)
-        return cls(before, after, best, SignTest.of(own, source, labels), collapsed)
+        worth = (truth * teacher.class_weights).gather(1, torch.stack([source, labels], 1)).mean(0)
+        test = SignTest.of(own, source, labels)
+        return cls(before, after, best, test, collapsed, float(worth[1] - worth[0]))
 
     @property
     def gain(self) -> float:
@@ -70,7 +77,7 @@ def held_out_images(teacher: Teacher) -> Tensor:
     return torch.isin(teacher.originals, held).nonzero()[:, 0]
 
 
-def decide(teacher: Teacher, *student: Estimate) -> Reason:
+def decide(teacher: Teacher, *student: Estimate, losses: Sequence[ClassLoss] = ()) -> Reason:
     """Whether to return a student. Before it is trained, there is no estimate of it to give."""
     classes = teacher.probabilities.shape[1]
     named = len(teacher.evidence.annotations.labels.unique()) * teacher.taught
@@ -89,7 +96,11 @@ def decide(teacher: Teacher, *student: Estimate) -> Reason:
         or not SignTest(len(gains), round(float(gains.sum())), 0).shows_gain
     ):
         return "no-gain"
-    return "not-learnt" if any(each.gain < 0 for each in student) else "adapt"
+    if any(max(each.gain, each.weighted_gain) < 0 for each in student):
+        return "not-learnt"
+    # Only a large gain is worth a class, and then the verdict names it.
+    small = losses and max(student[0].weighted_gain, student[0].lead) < LARGE_GAIN
+    return "class-lost" if small else "adapt"
 
 
 def share_of_training(teacher: Teacher) -> float:

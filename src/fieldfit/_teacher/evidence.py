@@ -42,7 +42,7 @@ class Annotations:
     """The images at `indices` have these `labels`. The `classless` ones show no class.
 
     The `skipped` ones were asked about and got no answer. The labels of the `earlier` ones have
-    taught the user's model already.
+    taught the user's model already. The `withheld` ones are to measure the student.
     """
 
     indices: Tensor = field(default_factory=_nothing)
@@ -50,6 +50,7 @@ class Annotations:
     classless: Tensor = field(default_factory=_nothing)
     skipped: Tensor = field(default_factory=_nothing)
     earlier: Tensor = field(default_factory=_nothing)
+    withheld: Tensor = field(default_factory=_nothing)
 
     @property
     def answered(self) -> Tensor:

@@ -22,11 +22,11 @@ def most_fitted(classes: int) -> int:
     return max(FITTED_IMAGES, FITTED_PER_CLASS * classes)
 
 
-def find_originals(features: Tensor, probabilities: Tensor) -> Tensor:
+def find_originals(features: Tensor, probabilities: Tensor, scenes: Tensor | None = None) -> Tensor:
     """For each image, the first one that it is a near copy of, or else itself.
 
-    Images that the model gives different classes are no copies. To keep time linear, only those
-    that the teacher is fitted to can be originals of others.
+    Frames of one of the `scenes` are copies too, but never images that the model gives different
+    classes. To keep time linear, only those that the teacher is fitted to can be originals.
     """
     # Many copies pull the mean onto themselves, and seen from there their noise looks large.
     weights = normalize((features - features.mean(0)).square().sum(1), p=1, dim=0)
@@ -36,6 +36,8 @@ def find_originals(features: Tensor, probabilities: Tensor) -> Tensor:
         earlier = slice(min(int(rows[-1]) + 1, most))
         # By distance, so that images which all equal their mean are copies too.
         close = torch.cdist(unit[rows], unit[earlier]).square() <= 2 * (1 - COPY_COSINE)
+        if scenes is not None:
+            close |= scenes[rows, None] == scenes[earlier]
         close &= labels[rows, None] == labels[earlier]
         found.append(close.byte().argmax(1).where(close.any(1), rows))
     first = torch.cat(found)

@@ -9,8 +9,15 @@ from torch.nn.functional import normalize, one_hot
 
 from fieldfit._priors import Prior
 from fieldfit._teacher.consensus import prior_factors
-from fieldfit._teacher.constants import FEWEST_LABELS, MARGIN, ONE_SIDED, SIGNIFICANCE
-from fieldfit._teacher.evidence import Annotations
+from fieldfit._teacher.constants import (
+    FEWEST_LABELS,
+    LABEL_NOISE,
+    LEAST_SHARE,
+    MARGIN,
+    ONE_SIDED,
+    REBALANCING,
+    SIGNIFICANCE,
+)
 from fieldfit._teacher.new_classes import are_new
 from fieldfit._teacher.process import (
     Process,
@@ -19,7 +26,7 @@ from fieldfit._teacher.process import (
     odds_of_being_wrong,
     softmax_scale,
 )
-from fieldfit._teacher.sample import Sample, Seen
+from fieldfit._teacher.sample import Seen
 from fieldfit._teacher.sign_test import SignTest
 
 
@@ -39,10 +46,10 @@ class LabelFit:
     prior_factors: Tensor | None = None
 
     @classmethod
-    def of(cls, sample: Sample, label_free: Tensor, told: Annotations) -> "LabelFit":
-        seen, places, count = sample.seen, sample.places(told.indices), len(told.indices)
-        truth, joint = one_hot(told.labels, label_free.shape[1]).float(), seen.views.joint
-        several = len(told.labels.unique()) > 1
+    def of(cls, seen: Seen, label_free: Tensor, places: Tensor, labels: Tensor) -> "LabelFit":
+        """The images at these `places` of `seen` have the `labels`."""
+        truth, joint = one_hot(labels, label_free.shape[1]).float(), seen.views.joint
+        several, count = len(labels.unique()) > 1, len(labels)
         offset = float((joint[places].mean(0) - joint.mean(0)).square().sum())
         one_sided = not several or offset > max(ONE_SIDED**2 / count, MARGIN)
 
@@ -58,15 +65,25 @@ class LabelFit:
         # shares predict them better than the consensus.
         by_shares = float(log_evidence((truth - truth.mean(0)) * count / max(count - 1, 1)))
         doubt = -math.log(SIGNIFICANCE) * (count < FEWEST_LABELS)
-        test = SignTest.of(told.labels, label_free[places].argmax(1), left_out.argmax(1))
+        test = SignTest.of(labels, label_free[places].argmax(1), left_out.argmax(1))
         informative = trusting.evidence + doubt > by_shares or (several and test.shows_gain)
         # Nothing else can teach a class that the model lacks.
-        informative |= bool(are_new(seen.images.source, told.labels).any())
+        informative |= bool(are_new(seen.images.source, labels).any())
         return cls(process, scale, left_out, informative, one_sided)
 
     def __call__(self, seen: Seen, label_free: Tensor) -> Tensor:
         logits = self.scale * self.process(seen.features, _means(seen, label_free, self.one_sided))
         return (logits + (0 if self.prior_factors is None else self.prior_factors.log())).softmax(1)
+
+    def accuracy(self, probabilities: Tensor, labels: Tensor) -> float:
+        """On images with these `probabilities`, by how far the left-out `labels` bear such out.
+
+        The labels' own accuracy would be too low, since the hard images are asked for.
+        """
+        sure, said = self.left_out.max(1)
+        excess = float(((said == labels).float() - sure).mean())
+        own = float(probabilities.amax(1).mean())
+        return own + excess * (1 - own) / max(1 - float(sure.mean()), 1 - own, LABEL_NOISE)
 
     def with_prior(
         self, prior: Prior, probabilities: Tensor, labels: Tensor, plausible: bool
@@ -89,6 +106,10 @@ class LabelFit:
         leads = top - self.left_out.gather(1, labels[:, None])[:, 0]
         rows = leads.argsort(descending=True, stable=True)[: int((leads > 0).sum())]
         return list(zip(rows.tolist(), likelier[rows].tolist(), strict=True))
+
+
+def rarity(shares: Tensor) -> Tensor:
+    return (shares + LEAST_SHARE) ** -REBALANCING
 
 
 def _means(seen: Seen, label_free: Tensor, one_sided: bool) -> list[Tensor]:

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from fieldfit._core.ridge import Ridge, with_intercept
 from fieldfit._teacher.constants import OOD_SLOPE, ROUNDS
-from fieldfit._teacher.ridge import Ridge, with_intercept
 
 
 def are_new(source: Tensor, labels: Tensor) -> Tensor:

@@ -6,16 +6,16 @@ from functools import cached_property
 import torch
 from scipy.optimize import brentq
 from torch import Tensor
-from torch.nn.functional import one_hot
+from torch.nn.functional import normalize, one_hot
 
+from fieldfit._core.ridge import Ridge, with_intercept
 from fieldfit._priors import Prior
 from fieldfit._teacher.consensus import Consensus
-from fieldfit._teacher.constants import MARGIN, MOST_OVERRULED, OVERCONFIDENCE
+from fieldfit._teacher.constants import MARGIN, MOST_OVERRULED, OVERCONFIDENCE, SHARES_IN_DOUBT
 from fieldfit._teacher.evidence import TINY, Embedded, Evidence
 from fieldfit._teacher.graph import ROWS_AT_ONCE
-from fieldfit._teacher.labels import LabelFit
+from fieldfit._teacher.labels import LabelFit, rarity
 from fieldfit._teacher.ood import Unknown, find_unknown
-from fieldfit._teacher.ridge import Ridge, with_intercept
 from fieldfit._teacher.sample import Sample, Seen, sample_rows
 
 
@@ -64,16 +64,23 @@ class Teacher:
 
     @cached_property
     def chances(self) -> Tensor:
-        """What stands in for the truth: the probabilities, corrected by the left-out labels.
-
-        Alone, those labels are too few and too far apart. So each of the two accuracies has half.
-        """
+        """What stands in for the truth: the probabilities, corrected by the left-out labels."""
         if self.labels is None or not self.taught:
             return self.probabilities
-        right = self.labels.left_out.argmax(1) == self.evidence.annotations.labels
         own = self.probabilities[self.judged]
-        accuracy = float(own.amax(1).mean() + right.float().mean()) / 2
+        accuracy = self.labels.accuracy(own, self.evidence.annotations.labels)
         return _tempered(self.probabilities, _power(own, accuracy))
+
+    @cached_property
+    def class_weights(self) -> Tensor:
+        """What a mistake on an image of each class costs. Only labels can show that one is rare."""
+        shares = self.probabilities[self.unknown.ordinary].mean(0)
+        weights = rarity(shares) if self.taught else torch.ones_like(shares)
+        return weights / (weights @ shares)
+
+    def rebalanced(self, probabilities: Tensor) -> Tensor:
+        """Their top class is the one whose mistakes cost least (Menon et al., 2021)."""
+        return normalize(probabilities * self.class_weights, p=1)
 
     @property
     def targets(self) -> Tensor:
@@ -81,7 +88,7 @@ class Teacher:
 
         An image that was set aside is taught no class, as far as it is believed to have none.
         """
-        sharp = _tempered(self.probabilities, 2 if self.taught else 1 / self.power)
+        sharp = _tempered(self.rebalanced(self.probabilities), 2 if self.taught else 1 / self.power)
         doubt = (self.unknown.set_aside * self.unknown.believed)[:, None]
         return sharp.lerp(torch.full_like(sharp, 1 / sharp.shape[1]), doubt)
 
@@ -104,10 +111,15 @@ class Teacher:
         return originals[~self.unknown.set_aside[originals]]
 
     @property
+    def withheld(self) -> Tensor:
+        """For each image, whether it measures the student, or is a copy of one that does."""
+        return torch.isin(self.originals, self.originals[self.evidence.annotations.withheld])
+
+    @property
     def judged(self) -> Tensor:
         """Those of them that have no label, and never had."""
         distinct, told = self.distinct, self.evidence.annotations
-        taught = self.originals[torch.cat([told.indices, told.earlier])]
+        taught = self.originals[torch.cat([told.indices, told.earlier, told.withheld])]
         others = distinct[~torch.isin(distinct, taught)]
         return others if len(others) else self.originals.unique()
 
@@ -122,10 +134,13 @@ def fit_teacher(target: Embedded, originals: Tensor, evidence: Evidence) -> Teac
         rows = sample_rows(originals, unknown.set_aside, told.indices, classes)
         sample = Sample.of(target, rows, evidence)
 
-    consensus, prior_used = _consensus(sample, evidence.prior)
+    # A still scene may be a stuck camera, or the good parts that a fixed one mostly sees.
+    ordinary, said = unknown.ordinary, one_hot(target.source.argmax(1), classes).float()
+    moved = (said[ordinary].mean(0) - said[originals[ordinary].unique()].mean(0)).abs().sum() / 2
+    consensus, prior_used = _consensus(sample, evidence.prior, bool(moved < SHARES_IN_DOUBT))
     label_free, labels = consensus.probabilities, None
     if len(told.indices):
-        labels = LabelFit.of(sample, label_free, told)
+        labels = LabelFit.of(sample.seen, label_free, sample.places(told.indices), told.labels)
         if evidence.prior is not None and labels.informative:
             own = labels(sample.seen, label_free)
             labels = labels.with_prior(evidence.prior, own, told.labels, bool(prior_used))
@@ -136,16 +151,16 @@ def fit_teacher(target: Embedded, originals: Tensor, evidence: Evidence) -> Teac
     )
 
 
-def _consensus(sample: Sample, prior: Prior | None) -> tuple[Consensus, bool | None]:
+def _consensus(sample: Sample, prior: Prior | None, repairs: bool) -> tuple[Consensus, bool | None]:
     """With whether the prior is used.
 
     It may overrule only so many of the model's labels, and hardly any if it splits true clusters.
     """
     seen, graph = sample.seen, sample.graph
-    free = Consensus.of(seen.opinion, seen.views, graph, None)
+    free = Consensus.of(seen.opinion, seen.views, graph, None, repairs)
     if prior is None:
         return free, None
-    held = Consensus.of(seen.opinion, seen.views, graph, prior)
+    held = Consensus.of(seen.opinion, seen.views, graph, prior, repairs)
     was, now = (each.probabilities.argmax(1) for each in (free, held))
     said = seen.opinion.argmax(1)
     overruled = float((was == said).double().mean() - (now == said).double().mean())

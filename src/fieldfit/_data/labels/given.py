@@ -87,15 +87,17 @@ def read_labels(
     given: Sequence[Entries], images: ImageNames, classes: Sequence[str], where: object
 ) -> Labels:
     """The `images` are those in `where`."""
-    names, found, paths = Names(classes, fold), Labels({}, set()), images.names
+    names, found, paths = Names(classes, fold), Labels({}, set(), set()), images.names
     first: dict[int, tuple[str, str]] = {}
     for table in given:
         cells = table.labels()
+        last = max((row for row, cell in enumerate(cells) if cell), default=0)
         for row, (path, cell) in enumerate(zip(table.paths, cells, strict=True)):
             places = images.find(path, table.any_folders)  # a list file may repeat an image
             single = len({paths[place] for place in places}) == 1
             found.listed.update(places * single)
             if not cell:
+                found.skipped.update(places * (single and row < last))
                 continue
             if not single:
                 raise InputError(

@@ -11,15 +11,15 @@ from fieldfit._core.options import GUIDE, SAME
 from fieldfit._methods.linear import FINAL_PENALTY, logistic_regression
 from fieldfit._models.heads import tensors_of
 from fieldfit._models.model import Model, device_of
+from fieldfit._pipelines.asking.interview import LEARNING_CURVE
 from fieldfit._pipelines.planning import Plan
 from fieldfit._pipelines.students.absent import absent_classes
 from fieldfit._teacher.decision import Estimate, held_out_images
 from fieldfit._teacher.posterior import Teacher
 from fieldfit._teacher.selection import IMAGES_TO_LABEL
 
-_LEARNING_CURVE = 0.3  # errors fall with this power of the number of examples
 _LEAST_GAIN, _TIMED_IMAGES = 0.005, 2
-_LABEL = "Label the images in label.html, and adapt again"
+_LABEL = "Label 50 more images"
 
 
 def next_steps(
@@ -27,19 +27,19 @@ def next_steps(
 ) -> list[dict[str, Any]]:
     """Those that would gain, the best first. Without an `estimate`, labels come before all else."""
     if not can_estimate(teacher):
-        text = f"{_LABEL}. That gains most, and gives an estimate of the accuracy."
+        text = "Label about 50 images. That gains most, and gives an estimate of the accuracy."
         return [{"step": "labels", "accuracy": None, "text": text}]
     if estimate is None:
         text = "Collect new images. Too few of these are new to the model to judge it by."
         return [{"step": "images", "accuracy": None, "text": text}]
     now, labels = estimate["accuracy"], len(teacher.evidence.annotations.indices)
     best = max(now, float(teacher.chances[teacher.judged].amax(1).mean()))
-    mended = 1 - (labels / (labels + IMAGES_TO_LABEL)) ** _LEARNING_CURVE
+    mended = 1 - (labels / (labels + IMAGES_TO_LABEL)) ** LEARNING_CURVE
     steps = [
         _step("labels", now + (1 - best) * mended * now / best, _LABEL),
         _step(
             "images",
-            now + (best - now) * (1 - 2**-_LEARNING_CURVE),
+            now + (best - now) * (1 - 2**-LEARNING_CURVE),
             "Adapt to twice as many images",
         ),
     ]

@@ -28,6 +28,7 @@ from fieldfit._pipelines.students.absent import with_absent_classes
 from fieldfit._pipelines.training import finished, make_job, train
 from fieldfit._tasks.classification.domain import ImageDomain
 from fieldfit._tasks.classification.embedding import with_fresh_statistics
+from fieldfit._teacher.classes import repeats
 from fieldfit._teacher.decision import held_out_images, share_of_training
 from fieldfit._teacher.posterior import Teacher
 
@@ -48,13 +49,13 @@ def teach(
 ) -> Taught:
     """`share` is this run's weight beside the earlier runs of the user's model."""
     held = held_out_images(teacher)
-    others = torch.isin(torch.arange(len(teacher.originals)), held, invert=True)
-    labels = teacher.probabilities
+    others = torch.isin(torch.arange(len(teacher.originals)), held, invert=True) & ~teacher.withheld
+    labels = teacher.rebalanced(teacher.probabilities)
     if plan.student is not None and plan.options.training.freeze_backbone:
         empty = _outputs(plan, plan.student, teacher)
         tested, whole = (
             _with_fitted_head(empty, labels, rows, 0, FINAL_PENALTY)
-            for rows in (others, slice(None))
+            for rows in (others, ~teacher.withheld)
         )
         return Taught(whole, [], Answers(held, tested.labels[held]), teacher)
     if plan.student is not None:
@@ -94,17 +95,17 @@ def _trained(
         ((_, outputs),) = in_batches(start.outputs, len(guide), device_of(start.model))
         own = cast(Tensor, job.learner.normalised(outputs).features).cpu()
         hints = Hints.of(guide, own, teacher.relevance_of_guide)
-    lesson = Lesson(teacher.targets, HeldOut(held, test), relabel, hints)
+    lesson = Lesson(teacher.targets, HeldOut(held, test), relabel, hints, repeats(teacher))
     job = replace(job, recipe=lesson.given_in(plan.recipe))
     after, history = train(plan, job, start, checkpoint, *steps)
     answers = Answers(held, after.labels[held] if lesson.answers is None else lesson.answers)
     if plan.whole is not plan.target and not frozen:
-        after = _self_trained(plan, after, teacher.targets)
+        after = _self_trained(plan, after, teacher)
     teacher = teacher.with_features(after.features) if follows else teacher
     return Taught(after, history, answers, teacher)
 
 
-def _self_trained(plan: Plan, student: Predicted, targets: Tensor) -> Predicted:
+def _self_trained(plan: Plan, student: Predicted, teacher: Teacher) -> Predicted:
     """It labels the images that the guide did not see, and learns them too (Xie et al., 2020)."""
     places = {place: index for index, place in enumerate(plan.whole.cache.places)}
     sample = [places.pop(place) for place in plan.target.cache.places]
@@ -113,10 +114,12 @@ def _self_trained(plan: Plan, student: Predicted, targets: Tensor) -> Predicted:
         return student
     images = cast(ImageDomain, plan.whole.part(sample + rest))
     start = Predicted(student.model, images.outputs(student.model))
-    labels = torch.cat([targets, start.outputs.logits[len(sample) :].softmax(1)])
+    labels = torch.cat([teacher.targets, start.outputs.logits[len(sample) :].softmax(1)])
     usual = plan.recipe.schedule
     schedule = replace(usual, epochs=max(1, usual.epochs // 4), rate=usual.rate / 2)
-    recipe = Lesson(labels).given_in(replace(plan.recipe, schedule=schedule))
+    recipe = Lesson(labels, repeats=pad(repeats(teacher), (0, len(rest)), value=1)).given_in(
+        replace(plan.recipe, schedule=schedule)
+    )
     job = make_job(plan, start, recipe, images.inputs(start.model))
     return train(plan, job, student, None)[0]
 
@@ -143,7 +146,7 @@ def _widened(plan: Plan, side: Predicted) -> Predicted:
 
 
 def _with_fitted_head(
-    side: Predicted, labels: Tensor, rows: Tensor | slice, kept: float, penalty: float
+    side: Predicted, labels: Tensor, rows: Tensor, kept: float, penalty: float
 ) -> Predicted:
     """On fixed features, from a head whose logits are `kept` times the present ones."""
     start, features = kept * side.outputs.logits[rows], side.features

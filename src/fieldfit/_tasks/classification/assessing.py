@@ -1,5 +1,7 @@
 """The teacher's findings on a classifier, in words for the user."""
 
+from collections.abc import Sequence
+
 from fieldfit._assess.shares import collapse_warnings, prior_warnings, share_warnings
 from fieldfit._assess.verdict import (
     BETTER,
@@ -10,6 +12,7 @@ from fieldfit._assess.verdict import (
     Verdict,
 )
 from fieldfit._core.errors import listed
+from fieldfit._teacher.classes import ClassLoss
 from fieldfit._teacher.constants import FEWEST_IMAGES, FEWEST_LABELS
 from fieldfit._teacher.decision import Estimate, Reason, left_out_test, outcome, swapped_classes
 from fieldfit._teacher.graph import cohen_kappa
@@ -27,7 +30,7 @@ _ONE_CLASS = (
 )
 _NOT_LEARNT = (
     "Adapting it seemed to do harm: the trained model fits the teacher's labels worse than the "
-    "source model does. If you set --rate or --epochs, leave them out."
+    "original model does. If you set --rate or --epochs, leave them out."
 )
 _ONE_SIDED = (
     "The labelled images are much alike, so they cannot show how the others fare. Label the images "
@@ -48,7 +51,12 @@ _UNSURE = (
 
 
 def assess(
-    run: Comparison, teacher: Teacher, final: Estimate, held_out: Estimate | None, reason: Reason
+    run: Comparison,
+    teacher: Teacher,
+    final: Estimate,
+    held_out: Estimate | None,
+    reason: Reason,
+    losses: Sequence[ClassLoss],
 ) -> Assessment:
     """The verdict goes by the images that were `held_out` of training, where there were any.
 
@@ -70,11 +78,15 @@ def assess(
         facts = (
             f"Predicting each of your labels from the others, the teacher gets {right} of "
             f"{test.images} right. "
-            f"The source model gets {right - test.won + test.lost}."
+            f"The original model gets {right - test.won + test.lost}."
         )
         why = _ONE_SIDED if teacher.labels.one_sided else _with_labels(verdict, test)
         why = _SWAPPED if swapped_classes(teacher) else why
         why, warnings = _unused(teacher) or why, _label_warnings(run, teacher)
+    lost = _lost(losses, run.after.model.classes)
+    if losses and verdict == BETTER:
+        verdict, why = "unclear", "The accuracy has probably risen, but at the cost of a class."
+    warnings = [lost] * bool(losses and reason == "adapt") + warnings
     if estimate.collapsed and verdict == WORSE:
         why = "The predictions have collapsed onto few classes."
     too_few = reason == "too-few-images"
@@ -83,6 +95,7 @@ def assess(
         "one-class": _ONE_CLASS,
         "no-gain": _NO_GAIN,
         "not-learnt": _NOT_LEARNT,
+        "class-lost": f"{lost} It gains too little elsewhere to be worth that.",
     }
     refusal = [refusals[reason], *filter(None, [_unused(teacher)])] if reason in refusals else []
     return Assessment(
@@ -95,6 +108,11 @@ def assess(
         if teacher.taught
         else float((run.after.labels == teacher.chances.argmax(1))[teacher.judged].float().mean()),
     )
+
+
+def _lost(losses: Sequence[ClassLoss], classes: Sequence[str]) -> str:
+    each = listed(f"{classes[k]} (about {was:.0%} to {now:.0%})" for k, was, now in losses)
+    return f"The trained model finds less of {each}."
 
 
 def _agreement(run: Comparison, test: SignTest, held_out: bool) -> str:
@@ -111,7 +129,7 @@ def _with_labels(verdict: str, test: SignTest) -> str:
     if verdict == BETTER:
         return "That alone could be chance, but what your labels imply for the other images agrees."
     if verdict == WORSE:
-        return "The adapted model fits what the labels imply worse than the source model."
+        return "The adapted model fits what the labels imply worse than the original model."
     return "These labels show no clear gain or loss. Label more images, or run check."
 
 
@@ -155,7 +173,7 @@ def _label_warnings(run: Comparison, teacher: Teacher) -> list[str]:
     said = run.before.labels[told.indices]
     if len(said) >= FEWEST_LABELS and cohen_kappa(said, told.labels) < 0:
         warnings.append(
-            "The source model agrees with your labels less often than chance would. If it is "
+            "The original model agrees with your labels less often than chance would. If it is "
             "better than that here, check that the labels have the right class names."
         )
     return warnings

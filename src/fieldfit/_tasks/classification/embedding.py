@@ -7,10 +7,13 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from fieldfit._assess.confidence import top_class
 from fieldfit._assess.verdict import Predicted
+from fieldfit._data.blanks import blank_among
+from fieldfit._data.cache import ImageCache
 from fieldfit._engine.refreshing import class_weights, refresh_statistics
 from fieldfit._features.guide import Guide
-from fieldfit._models.model import Model
+from fieldfit._models.model import Model, readout_of
 from fieldfit._models.splitting import Split
 from fieldfit._tasks.base import Domain
 from fieldfit._teacher.evidence import Embedded
@@ -25,6 +28,12 @@ class Embedding(NamedTuple):
     images: Embedded
     originals: Tensor
     refreshed: Predicted
+    blank: list[int]
+
+
+def blank_frames(cache: ImageCache, source: Predicted) -> list[int]:
+    confidence = top_class(source.outputs.logits, readout_of(source.model)).confidence
+    return blank_among(cache.contrasts, confidence.numpy())
 
 
 def embed(
@@ -33,13 +42,19 @@ def embed(
     """Copies and blank frames have no say in the statistics. Only those behind `split` move."""
     seen = None if guide is None else guide_features(guide, target, source.model)
     probabilities = source.outputs.logits.softmax(1)
-    originals = find_originals(source.features if seen is None else seen, probabilities)
-    distinct = originals.unique()
-    distinct = distinct[~torch.isin(distinct, torch.tensor(target.cache.blank, dtype=torch.long))]
+    scenes = torch.from_numpy(target.cache.scenes())
+    originals = find_originals(source.features if seen is None else seen, probabilities, scenes)
+    distinct, blank = originals.unique(), blank_frames(target.cache, source)
+    distinct = distinct[~torch.isin(distinct, torch.tensor(blank, dtype=torch.long))]
     refreshed = (
         with_fresh_statistics(target, source.model, probabilities, distinct, split) or source
     )
-    return Embedding(embedded(source, refreshed, seen, added), originals, refreshed)
+    return Embedding(embedded(source, refreshed, seen, added), originals, refreshed, blank)
+
+
+def with_more_classes(embedding: Embedding, count: int) -> Embedding:
+    source, refreshed = (pad(each, (0, count)) for each in embedding.images[:2])
+    return embedding._replace(images=embedding.images._replace(source=source, refreshed=refreshed))
 
 
 def with_fresh_statistics(

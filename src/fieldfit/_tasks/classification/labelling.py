@@ -18,7 +18,6 @@ from fieldfit._data.labels.given import given_entries, read_labels
 from fieldfit._data.labels.matching import ImageNames
 from fieldfit._data.listing import Listing
 from fieldfit._models.model import Model
-from fieldfit._report.label_page import LabelSheet, write_label_page
 from fieldfit._tables.cells import as_read_back
 from fieldfit._tables.labels import (
     MOST_LABELS,
@@ -28,6 +27,7 @@ from fieldfit._tables.labels import (
     no_class_word,
 )
 from fieldfit._tasks.base import Asked
+from fieldfit._web.label_page import ClassGuide, LabelSheet, class_guides, write_label_page
 
 
 def read_given_labels(tables: Sequence[Entries], images: Listing, classes: Sequence[str]) -> Labels:
@@ -60,33 +60,49 @@ class GivenClasses:
             log.warning("%d of the labels are not used: their images cannot be read.", missing)
         classes = {index: label for index, label in labelled.items() if label != NO_CLASS}
         classless = [index for index in labelled if index not in classes]
-        skipped = [i for i, p in enumerate(cache.places) if p in given.listed and i not in labelled]
+        skipped = [
+            i for i, p in enumerate(cache.places) if p in given.skipped and i not in labelled
+        ]
         columns = list(classes), list(classes.values()), classless, skipped
         indices, labels, none, passed = (torch.tensor(c, dtype=torch.long) for c in columns)
         return KnownLabels(indices, labels, none, passed)
 
 
 def used_labels(known: KnownLabels, cache: ImageCache, classes: Sequence[str]) -> DataFrame:
-    """The content of a run's labels.csv. Skipped images stay in it, so that none is asked again."""
+    """The content of a run's labels.csv. Skipped images come first, and are not asked again."""
     indices = [*known.indices.tolist(), *known.classless.tolist(), *known.skipped.tolist()]
     labels = [classes[k] for k in known.labels] + [no_class_word(classes)] * len(known.classless)
     labels += [""] * len(known.skipped)
     table = DataFrame({"path": [cache.names[index] for index in indices], "label": labels})
-    return table.sort_values("path", kind="stable", ignore_index=True)
+    table = table.sort_values("path", kind="stable")
+    return table.sort_values("label", key=lambda own: own != "", kind="stable", ignore_index=True)
 
 
 def write_labelling_page(file: Path, model: Model, asked: Asked) -> None:
-    sheets = [LabelSheet("label", asked.to_label), LabelSheet("check", asked.to_check)]
-    write_sheets(file, model, asked.images, sheets)
+    """One queue. Every fourth image checks the run, so that any start of it serves both ends."""
+    teaching = list(map(as_read_back, asked.to_label))
+    turns = {path: row / 3 for row, path in enumerate(teaching)}
+    turns = {path: row + 0.9 for row, path in enumerate(asked.to_check)} | turns
+    guides = class_guides(model.classes, asked.descriptions, asked.examples)
+    write_sheet(file, model, asked.images, sorted(turns, key=turns.__getitem__), guides)
 
 
-def write_sheets(file: Path, model: Model, images: Listing, sheets: Sequence[LabelSheet]) -> None:
-    classes, pixel_range = model.classes, model.preprocessing.pixel_range
-    shown = dict(zip(map(as_read_back, images.names), images.shown_names, strict=True))
-    places = {name: place for place, name in enumerate(images.shown_names)}
-    sheets = [s._replace(paths=[shown[as_read_back(path)] for path in s.paths]) for s in sheets]
+def write_sheet(
+    file: Path,
+    model: Model,
+    images: Listing,
+    paths: Sequence[str],
+    guides: Sequence[ClassGuide],
+    ids: Sequence[str] = (),
+) -> None:
+    places = {as_read_back(name): place for place, name in enumerate(images.names)}
+    rows = [places[as_read_back(path)] for path in paths]
+    sheet = LabelSheet([images.shown_names[place] for place in rows], ids, measures=bool(ids))
+    write_label_page(
+        file, guides, sheet, lambda row, side: picture_of(images, rows[row], model, side)
+    )
 
-    def image(path: str, side: int) -> Image.Image:
-        return decode(images.fetch(places[path]), 3, side // 3, pixel_range).image
 
-    write_label_page(file, classes, no_class_word(classes), sheets, image)
+def picture_of(images: Listing, place: int, model: Model, side: int | None) -> Image.Image:
+    """Upright, and at least `side` fine where it is that large."""
+    return decode(images.fetch(place), 3, side and side // 3, model.preprocessing.pixel_range).image

@@ -32,6 +32,7 @@ class LabelledImages:
     listing: Listing
     labels: np.ndarray
     classes: tuple[str, ...]
+    weights: np.ndarray | None = None  # where some images were likelier to be drawn
 
     @property
     def has_a_class(self) -> bool:
@@ -41,7 +42,11 @@ class LabelledImages:
         return self.classes
 
     def part(self, places: Sequence[int]) -> "LabelledImages":
-        return replace(self, listing=self.listing.part(places), labels=self.labels[list(places)])
+        rows = list(places)
+        weights = None if self.weights is None else self.weights[rows]
+        return replace(
+            self, listing=self.listing.part(rows), labels=self.labels[rows], weights=weights
+        )
 
     def only(self, kept: Sequence[str], classes: Sequence[str]) -> "LabelledImages":
         places = {name: place for place, name in enumerate(kept)}

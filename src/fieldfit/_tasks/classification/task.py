@@ -10,15 +10,16 @@ from pandas import DataFrame
 from PIL import Image
 from torch import Tensor
 
-from fieldfit._assess.metrics import Scorecard, score_rows
+from fieldfit._assess.metrics import Scorecard
 from fieldfit._core.contracts import Batch, Outputs, Recipe, Schedule, Setup, TaskDefaults
 from fieldfit._core.errors import InputError
 from fieldfit._core.options import InferenceOptions, PredictOptions, TrainingOptions
 from fieldfit._core.task import CLASSIFICATION, Forward, Stream
 from fieldfit._data.cache import ArrayStore, read_images
 from fieldfit._data.listing import Listing
+from fieldfit._data.scenes import find_scenes, thumbnail
 from fieldfit._methods.student import student_schedule
-from fieldfit._models.model import Model
+from fieldfit._models.model import Model, readout_of
 from fieldfit._models.splitting import LABEL_SMOOTHING, Split
 from fieldfit._tasks.base import BaseTask, Cost
 from fieldfit._tasks.classification.domain import ImageDomain
@@ -29,7 +30,7 @@ from fieldfit._tasks.classification.labels import (
     some_of_each,
     with_a_class,
 )
-from fieldfit._tasks.classification.predicting import measured, predict_images, streamed_logits
+from fieldfit._tasks.classification.predicting import measured, predict_images, streamed_outputs
 from fieldfit._tasks.segmentation.layouts import holds_masks
 from fieldfit._teacher.graph import most_fitted
 
@@ -122,22 +123,28 @@ class Classification(BaseTask):
     def predict(self, model: Model, listing: Listing, options: PredictOptions) -> DataFrame:
         return predict_images(model, listing, self.batch_size, options)
 
-    def evaluate(self, model: Model, labelled: LabelledImages) -> Scorecard:
-        truth, places = torch.from_numpy(labelled.labels), list[int]()
-
-        def rows() -> Iterator[tuple[Tensor, Tensor]]:
-            for own, logits in streamed_logits(model, labelled.listing, self.batch_size, "Scoring"):
-                places.extend(own)
-                yield logits, truth[own]
-
-        (card,) = score_rows(rows(), model, (), False)
-        card.places = places
+    def evaluate(
+        self, model: Model, labelled: LabelledImages, watched: Sequence[int] = ()
+    ) -> Scorecard:
+        card, thumbnails, readout = Scorecard(model.classes, False, watched), [], readout_of(model)
+        for batch, (logits, _) in streamed_outputs(
+            model, labelled.listing, self.batch_size, "Scoring"
+        ):
+            places = [image.place for image in batch]
+            truth = torch.from_numpy(labelled.labels[places])
+            weights = (
+                None if labelled.weights is None else torch.from_numpy(labelled.weights[places])
+            )
+            card.add(readout.log_probabilities(logits), logits.argmax(1), truth, weights)
+            card.places += places
+            thumbnails.append(np.stack([thumbnail(image.pixels) for image in batch]))
+        card.scenes = find_scenes(np.concatenate(thumbnails))
         return card
 
     def by_image(
         self, model: Model, listing: Listing, measure: Callable[[Tensor], Tensor]
     ) -> tuple[list[str], Tensor]:
-        return measured(model, listing, self.batch_size, measure)
+        return measured(model, listing, self.batch_size, lambda outputs: measure(outputs.logits))
 
     def deployed_logits(self, model: Model, forward: Forward, images: Tensor) -> Tensor:
         return forward(images).logits

@@ -22,7 +22,6 @@ from fieldfit._engine.inference import infer
 from fieldfit._engine.job import Job
 from fieldfit._methods.pixels.method import PixelLabeller, confusion, resized_mask
 from fieldfit._models.model import Model, Readout, device_of, readout_of
-from fieldfit._report.facts import Maps, Masks
 from fieldfit._tasks.base import DECIMALS, Asked, Domain
 from fieldfit._tasks.segmentation.annotation.drafts import write_drafts
 from fieldfit._tasks.segmentation.choosing import frames_to_label
@@ -44,6 +43,7 @@ from fieldfit._tasks.segmentation.masks import MaskCache
 from fieldfit._tasks.segmentation.streams import BalancedStream, FrameStream
 from fieldfit._tasks.segmentation.teacher import with_teacher
 from fieldfit._tasks.segmentation.tiles import frame_logits, pixel_rows
+from fieldfit._web.facts import Maps, Masks
 
 if TYPE_CHECKING:
     from fieldfit._tasks.segmentation.task import Segmentation

@@ -42,12 +42,12 @@ def assess_with_masks(
     elif gained and without.verdict.verdict == BETTER:
         verdict = BETTER, "The masks point to a gain, and so do the other frames."
     elif learnt < before - _LEAST_CHANGE:
-        verdict = WORSE, "The adapted model fits even your own masks worse than the source model."
+        verdict = WORSE, "The adapted model fits even your own masks worse than the original model."
     else:
         verdict = UNCLEAR, "These masks show no clear gain or loss. Draw more, or run check."
     facts = (
         f"Predicting each of your {len(gains)} masks from the others gives a mean IoU of "
-        f"{after:.1%}. The source model gets {before:.1%}."
+        f"{after:.1%}. The original model gets {before:.1%}."
     )
     # Masks are meant to move the class shares, so that alone is not warned of.
     warnings = collapse_warnings(*run.counts, run.after.model.classes, run.prior)

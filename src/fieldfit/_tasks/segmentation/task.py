@@ -63,12 +63,15 @@ class Segmentation(BaseTask):
             "--freeze-backbone",
             "--train last",
             "--scores",
+            "--threshold",
+            "--interactive",
             "--student",
             "--add-classes",
         )
     } | {
-        "measuring": "sample, and evaluate's --labels, --against and --precision, serve "
-        "classification only. For a segmenter, give evaluate a folder with images/ and masks/.",
+        "measuring": "sample, and evaluate's --labels, --against, --precision, --recall and "
+        "--require, serve classification only. For a segmenter, give evaluate a folder with "
+        "images/ and masks/.",
         "centroids": "this method serves classification, and the model is a segmenter. Use "
         "teacher, or with --source one of cbst, crst, cbst-ebm and crst-ebm.",
     }
@@ -148,7 +151,9 @@ class Segmentation(BaseTask):
         """For a single pass. Decoding twice costs little beside the network, and saves the disk."""
         return FrameDomain(self, ImageCache(listing, model.preprocessing, fit_frame, False), model)
 
-    def evaluate(self, model: Model, labelled: LabelledFrames) -> Scorecard:
+    def evaluate(
+        self, model: Model, labelled: LabelledFrames, watched: Sequence[int] = ()
+    ) -> Scorecard:
         domain = _with_masks(self._checked(model, labelled.listing), labelled, keep=False)
         return domain.score(model)[0]
 

@@ -1,0 +1,1 @@
+"""Asking for labels one after another, each chosen by the answers so far."""
