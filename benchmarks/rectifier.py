@@ -123,13 +123,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--compare", nargs="*", choices=PRIORS, default=list(PRIORS))
     parser.add_argument("--limit", type=float, default=600, help="seconds for each run of milp")
+    parser.add_argument("--first", type=int, help="solve only so many of the larger problems")
     options = parser.parse_args()
     print("| 2,817 × 31 | `milp` | Rectifier | Whole command | Below `milp`'s total by |")
     print("|---|---|---|---|---|")
     for name in options.compare:
         print(compare(name, options.limit), flush=True)
     print("\n| Size | Scores | Time (and gap, where not proved best) |\n|---|---|---|")
-    for n, classes, kind, names in ALONE:
+    for n, classes, kind, names in ALONE[: options.first]:
         cells = []
         for name in names:
             scores, _, prior = problem(n, classes, kind, name)

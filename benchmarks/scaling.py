@@ -10,15 +10,6 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-import torch
-from harness import files_in, list_file
-
-from fieldfit._teacher.evidence import Annotations, Embedded, Evidence
-from fieldfit._teacher.graph import find_originals
-from fieldfit._teacher.posterior import fit_teacher
-from fieldfit._teacher.selection import images_to_label
-
-CLASSES, OWN_WIDTH, GUIDE_WIDTH = 31, 256, 384
 # A child's peak memory starts at its parent's, so a small process has to stand in between.
 METER = """
 import resource, subprocess, sys
@@ -43,13 +34,14 @@ def command_cost(*words: object) -> Cost:
 
 
 def scale_images(model: Path | str, folder: Path | str, fewest: int | str, *flags: str) -> None:
-    files, count = files_in(Path(folder)), int(fewest)
+    files, count = sorted(Path(folder).rglob("*.*")), int(fewest)
     if len(files) < 10 * count:
         raise SystemExit(f"{folder} needs {10 * count} images")
 
     def cost(chosen: list[Path]) -> Cost:
         with tempfile.TemporaryDirectory() as scratch:
-            listed = list_file(chosen, Path(scratch, "images.txt"))
+            listed = Path(scratch, "images.txt")
+            listed.write_text("".join(f"{file.absolute()}\n" for file in chosen))
             return command_cost(
                 "adapt", model, listed, "--out", Path(scratch, "run"), "--no-cache", *flags
             )
@@ -63,34 +55,8 @@ def scale_images(model: Path | str, folder: Path | str, fewest: int | str, *flag
     )
 
 
-def scale_search(fewest: int) -> None:
-    """Fitting the teacher with 50 labels, labelling and choosing, on generated clusters."""
-
-    def seconds(count: int) -> float:
-        torch.manual_seed(0)
-        classes = torch.randint(CLASSES, (count,))
-        guide, own, logits = (
-            centres[classes] + noise * torch.randn(count, centres.shape[1])
-            for centres, noise in (
-                (torch.randn(CLASSES, GUIDE_WIDTH), 2),
-                (torch.randn(CLASSES, OWN_WIDTH), 3),
-                (3 * torch.eye(CLASSES), 1),
-            )
-        )
-        said, started = logits.softmax(1), time.process_time()
-        evidence = Evidence(Annotations(torch.arange(50), classes[:50]))
-        teacher = fit_teacher(
-            Embedded(said, said, own, guide), find_originals(guide, said), evidence
-        )
-        assert teacher.targets.argmax(1).eq(classes).float().mean() > 0.9
-        images_to_label(teacher)
-        return time.process_time() - started
-
-    _print_times(f"{fewest:,} to {10 * fewest:,} features", seconds(fewest), seconds(10 * fewest))
-
-
 def _print_times(what: str, few: float, many: float) -> None:
-    print(f"{what}: {few:.1f} s to {many:.1f} s, {many / few:.1f} times (at most 11)", flush=True)
+    print(f"{what}: {few:.1f} s to {many:.1f} s, {many / few:.1f} times", flush=True)
 
 
 if __name__ == "__main__":

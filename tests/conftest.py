@@ -1,7 +1,6 @@
 import os
 import shutil
 import tempfile
-from dataclasses import replace
 
 import pytest
 
@@ -49,10 +48,6 @@ def digit_model(digits, tmp_path_factory):
 def unguarded(monkeypatch):
     """A default run trains and keeps what it learnt, however little the images say."""
     monkeypatch.setattr("fieldfit._pipelines.classifier.decide", lambda *_, **__: "adapt")
-    monkeypatch.setattr(
-        "fieldfit._tasks.segmentation.domain.with_refusal",
-        lambda found, shifted: replace(found, refusal=()),
-    )
 
 
 @pytest.fixture(scope="session")

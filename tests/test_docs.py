@@ -1,16 +1,24 @@
 """The manual against the product: its commands exist, and its links lead somewhere."""
 
+import inspect
 import re
+import runpy
 import shlex
 from pathlib import Path
 
 import pytest
 
+import fieldfit
 from fieldfit._cli.main import app
 
 ROOT = Path(__file__).resolve().parents[1]
 README = ROOT / "README.md"
-PAGES = [README, *sorted((ROOT / "docs").rglob("*.md"))]
+PAGES = [
+    README,
+    ROOT / "CONTRIBUTING.md",
+    ROOT / "CHANGELOG.md",
+    *sorted((ROOT / "docs").rglob("*.md")),
+]
 
 
 def read(page):
@@ -46,3 +54,12 @@ def test_links_lead_somewhere(page):
 
 def test_the_readme_links_to_every_page():
     assert set(PAGES) - {target for target, _ in links(README)} == {README}
+
+
+def test_every_public_argument_is_described_and_the_reference_is_current():
+    api = runpy.run_path(str(ROOT / "docs/api.py"))
+    functions = [name for name in fieldfit.__all__ if name.islower()]
+    assert sorted(api["ORDER"].split()) == functions
+    for name in functions:
+        assert {*api["described"](name)} == {*inspect.signature(getattr(fieldfit, name)).parameters}
+    assert read(api["PAGE"]) == api["page"](), "Run python docs/api.py."

@@ -2,6 +2,7 @@
 
 import ast
 import re
+import tomllib
 from graphlib import TopologicalSorter
 from pathlib import Path
 
@@ -17,10 +18,13 @@ OF_A_TASK = re.compile(
 )
 
 
-def test_no_module_imports_itself_through_others():
-    graph = grimp.build_graph("fieldfit", exclude_type_checking_imports=True, cache_dir=None)
+def test_imports_point_down_and_make_no_circle_even_for_types():
+    graph = grimp.build_graph("fieldfit", cache_dir=None)
     imports = {name: graph.find_modules_directly_imported_by(name) for name in graph.modules}
     assert len(list(TopologicalSorter(imports).static_order())) > 100  # a circle raises
+    settings = tomllib.loads((SOURCE.parents[1] / "pyproject.toml").read_text())
+    layers = settings["tool"]["importlinter"]["contracts"][0]["layers"]
+    assert not graph.find_illegal_dependencies_for_layers(layers, {"fieldfit"})
 
 
 def task_comparisons(code):

@@ -218,3 +218,16 @@ def test_a_pair_with_masks_stands_beside_one_with_classes(
     assert figures["mean", "shot", "accuracy"] == figures["line b-own", "shot", "accuracy"]
     frozen = fieldfit.bench("field", out=tmp_path / "frozen", freeze_backbone=True, **options)
     assert set(frozen["task"]) == {"line b-own", "mean"}
+
+
+def test_monitoring_counts_broken_promises(pair, digit_model, tmp_path, monkeypatch):
+    shutil.rmtree(pair / "Source")
+    shutil.copytree(digit_model, pair / "model")
+    monkeypatch.setattr("fieldfit._bench.monitoring._DRAWS", 20)
+    table = fieldfit.bench("monitoring", data=pair, out=tmp_path / "table", seeds=[0])
+    rates = table.set_index("metric")["mean"]
+    assert (rates.filter(regex="alarms|miss|fail") <= 15).sum() == 6
+    widths = rates.filter(like="width").tolist()
+    assert widths[0] > widths[1] > 0
+    with pytest.raises(fieldfit.InputError, match="other files"):
+        fieldfit.bench("monitoring", data=pair, out=pair, seeds=[0])

@@ -73,7 +73,8 @@ def test_the_interval_holds_the_true_change(tmp_path, capsys, caplog, repaired, 
     run, truth = image_run(tmp_path, repaired, broken)
     before = contents(run)
     result = checked(run, filled(run / "to-check.csv", truth))
-    assert (result["verdict"], result["labelled"], result["more_labels"]) == (verdict, 50, None)
+    assert (result["verdict"], result["more_labels"]) == (verdict, None)
+    assert result["labelled"] == (50 if repaired + broken else 0)
     assert result["interval"][0] <= (repaired - broken) / 400 <= result["interval"][1]
     assert json.loads(json.dumps(result)) == result
     assert contents(run) == before

@@ -2,7 +2,6 @@
 
 import shutil
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -15,7 +14,6 @@ from fieldfit._engine.history import Checkpoint
 from fieldfit._features import guide as guides
 from fieldfit._models.model import device_of
 from fieldfit._pipelines import classifier
-from fieldfit._tasks.segmentation import domain
 
 digits, digit_model, scenes, segmenter, guide, scratch = map(Path, sys.argv[1:])
 few, day, dusk = digits / "few", scenes / "day", scenes / "dusk"
@@ -54,7 +52,6 @@ RUNS = [
 save, decide = Checkpoint.save, classifier.decide
 # The decision is made, but a returned source model would make the comparison empty.
 classifier.decide = lambda *given, **more: decide(*given, **more) and "adapt"
-domain.with_refusal = lambda found, shifted: replace(found, refusal=())
 # Some CPUs would run the guide in 16 bits, which reorders the neighbours of a random one.
 guides.has_bfloat16 = lambda device: False
 

@@ -7,7 +7,7 @@ from models import tiny
 
 import fieldfit
 from fieldfit._features import store
-from fieldfit._features.frozen import Remembered
+from fieldfit._features.frozen import CachedEncoder
 from fieldfit._features.store import FeatureStore, caching_features
 
 PIXELS = torch.randint(256, (6, 3, 4, 4), generator=torch.Generator().manual_seed(0)) / 255
@@ -28,7 +28,7 @@ def computed(pixels=PIXELS, identity="network", factor=1, wanted=True):
         return factor * inputs.mean((2, 3))
 
     with caching_features(wanted):
-        rows = Remembered(network, lambda: identity)(pixels)
+        rows = CachedEncoder(network, lambda: identity)(pixels)
     torch.testing.assert_close(rows, factor * pixels.mean((2, 3)))
     return len(seen)
 

@@ -31,10 +31,13 @@ def test_a_prior_keeps_im_from_inventing_absent_classes(digit_model, digits, tmp
     (tmp_path / "list.txt").write_text("\n".join(map(str, files)))
     prior = {str(digit): {"max": 0} for digit in range(3, 10)}
     blind, told = (
-        fieldfit.adapt(digit_model, tmp_path / "list.txt", prior=p, epochs=20)
-        for p in (None, prior)
+        fieldfit.adapt(digit_model, tmp_path / "list.txt", method=method, prior=p, epochs=20)
+        for method, p in (("shot", None), ("kshot", prior))
     )
-    assert accuracy(told) > accuracy(blind) + 0.03
+    assert (
+        (blind.predictions["label"] > "2").mean() > 0.2 > (told.predictions["label"] > "2").mean()
+    )
+    assert accuracy(told) > accuracy(blind) + 0.1
 
 
 @pytest.mark.parametrize("method", ["auto", "es"])

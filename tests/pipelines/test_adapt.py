@@ -61,7 +61,9 @@ def test_a_run_is_a_model_and_predict_agrees_with_it(digit_model, digits, tmp_pa
     assert list(stored) == ["path", "label", "confidence", "uncertainty", "source_label", "unknown"]
     pd.testing.assert_frame_equal(stored, run.predictions, check_dtype=False)
     again = fieldfit.predict(tmp_path / "run", digits / "few", out=tmp_path / "again.csv")
-    pd.testing.assert_frame_equal(again, stored.iloc[:, :4], check_dtype=False, atol=1e-5)
+    pd.testing.assert_frame_equal(
+        again.iloc[:, :4], stored.iloc[:, :4], check_dtype=False, atol=1e-5
+    )
     assert (
         fieldfit.predict(digit_model, digits / "few")["label"].tolist()
         == stored["source_label"].tolist()
@@ -72,11 +74,14 @@ def test_a_run_is_a_model_and_predict_agrees_with_it(digit_model, digits, tmp_pa
 
 
 @pytest.mark.parametrize(("count", "batch_size"), [(1, 64), (3, 2), (5, 64), (9, 8)])
-def test_odd_numbers_of_images(digit_model, digits, count, batch_size):
+def test_odd_numbers_of_images(digit_model, digits, tmp_path, count, batch_size):
     images = np.stack(
         [Image.open(file) for file in sorted((digits / "target/1").iterdir())[:count]]
     )
-    run = fieldfit.adapt(digit_model, images, epochs=2, batch_size=batch_size)
+    run = fieldfit.adapt(
+        digit_model, images, out=tmp_path, method="shot", epochs=2, batch_size=batch_size
+    )
+    assert len(json.loads((tmp_path / "run.json").read_text())["history"]) == 2
     assert run.predictions["path"].tolist() == [str(index) for index in range(count)]
     assert run.predictions["confidence"].between(0, 1).all()
 

@@ -70,7 +70,7 @@ def test_a_harmful_run(digit_model, digits, tmp_path, monkeypatch):
     weights = (folder / "model.safetensors" for folder in (digit_model, tmp_path / "model"))
     assert len({file.read_bytes() for file in weights}) == 1
     assert json.loads((tmp_path / "run.json").read_text())["choices"]["kept_source"]
-    assert "You get your own model back" in (tmp_path / "report.html").read_text()
+    assert "You get the original model back" in (tmp_path / "report.html").read_text()
 
 
 def test_a_student_that_learns_its_images_alone_is_not_returned(digit_model, digits, monkeypatch):

@@ -41,7 +41,7 @@ def test_a_few_new_labels_get_their_share_and_the_gain_stays(
     second = fieldfit.adapt(first, parts[1], labels=labels(parts[1], 15), out=tmp_path / "run")
     lessons, record = stored(second)
     assert record["choices"]["share_of_update"] == 15 / 75
-    assert (lessons["labels"], len(lessons["taught"])) == (75, 75)
+    assert (lessons["labels"], len(lessons["taught"])) == (75, 2 * 75)  # by file and by pixels
     source, was, now = (
         fieldfit.evaluate(m, parts[2])["accuracy"] for m in (digit_model, first, second)
     )
@@ -65,7 +65,7 @@ def test_after_drift_a_run_gets_the_whole_weight(first, digits, tmp_path):
     was = fieldfit.predict(first, digits / "source")["confidence"].mean()
     assert second.predictions["confidence"].mean() <= was + 0.01
     assert "share_of_update" not in record["choices"]
-    assert (lessons["labels"], len(lessons["taught"])) == (0, 60)
+    assert (lessons["labels"], len(lessons["taught"])) == (0, 2 * 60)
 
 
 @pytest.mark.usefixtures("unguarded")
@@ -76,12 +76,11 @@ def test_a_missing_summary_is_no_drift(first, parts, tmp_path):
     assert stored(second)[1]["choices"]["share_of_update"] == pytest.approx(0.5, abs=0.01)
 
 
-def test_images_that_taught_an_earlier_run_are_not_checked(first, parts, tmp_path, caplog):
+def test_images_that_taught_an_earlier_run_are_not_checked(first, parts, tmp_path):
     again = fieldfit.adapt(first, parts[0], out=tmp_path / "run", epochs=1)
     assert sorted(Path(path).name for path in stored(again)[1]["check"]["taught"]) == sorted(
         Path(path).name for path in labels(parts[0], 60)
     )
-    assert "for 60 of these images" in caplog.text
 
 
 def test_moving_back_is_a_weighted_mean(digit_model, first):

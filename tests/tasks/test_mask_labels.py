@@ -5,15 +5,19 @@ import zipfile
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from PIL import Image
 from support import save, scene, write_scenes
 
 import fieldfit
+from fieldfit._core.contracts import KnownLabels, Targets
 from fieldfit._core.options import InferenceOptions
 from fieldfit._data.listing import list_images
+from fieldfit._methods.thresholds import Thresholds
 from fieldfit._tasks.registry import place_model
 from fieldfit._tasks.segmentation import teacher
 from fieldfit._tasks.segmentation.annotation import label_studio
+from fieldfit._tasks.segmentation.mask_evidence import split_masks
 
 CLASSES = ("sky", "ground", "box")
 
@@ -62,14 +66,16 @@ def test_whole_masks_and_strokes_repair_a_model(segmenter, site, first, guide, t
             mask[row :: 2 * step] = true_mask(site, path)[row :: 2 * step]
         save(tmp_path / "masks" / path, true_mask(site, path) if step == 1 else mask)
     out = tmp_path / "run"
-    run = fieldfit.adapt(segmenter, site, out=out, labels=tmp_path / "masks", guide=guide)
+    run = fieldfit.adapt(
+        segmenter, site, out=out, labels=tmp_path / "masks", guide=guide, epochs=16
+    )
     fresh = write_scenes(tmp_path / "fresh", 6, seed=3)
     for file in (fresh / "images").iterdir():
         save(file, np.asarray(Image.open(file))[..., [2, 0, 1]] // 2)
     before, after = (fieldfit.evaluate(each, fresh)["miou"] for each in (first, out))
     assert after > before + 0.15
     assert run.verdict == "better"
-    assert "each of your 5 masks" in run.reasons[0]
+    assert "parts of your 5 masks" in run.reasons[0]
     to_check = pd.read_csv(out / "to-check.csv")["path"]
     assert len(chosen) == len(asked(out)) == 5
     assert not set(chosen) & {*asked(out), *to_check}
@@ -166,11 +172,61 @@ def test_a_faulty_export_is_refused(read, tmp_path, write, message):
         read(write(tmp_path / "export.json"))
 
 
-def test_frames_like_the_training_data_leave_the_model_as_it_is(segmenter, tmp_path):
-    settled = fieldfit.adapt(segmenter, write_scenes(tmp_path / "first", 16, seed=4), method="bn")
-    run = fieldfit.adapt(settled, write_scenes(tmp_path / "next", 16, seed=5))
-    assert "no more than from each other" in run.reasons[1]
+def test_a_few_frames_without_masks_leave_the_model_as_it_is(segmenter, tmp_path):
+    run = fieldfit.adapt(segmenter, write_scenes(tmp_path, 3, seed=5, light=0.5))
+    assert "it takes 6 frames" in run.reasons[1]
     assert not run.predictions["changed"].any()
+
+
+@pytest.mark.parametrize("method", ["auto", "teacher"])
+def test_a_run_that_is_made_to_lose_is_never_better(
+    segmenter, scenes, tmp_path, monkeypatch, method
+):
+    at_random = lambda self, batch: Targets(torch.randint(3, (len(self._bank.read(batch)),)))  # noqa: E731
+    monkeypatch.setattr(Thresholds, "targets", at_random)
+    site = write_scenes(tmp_path / "site", 12, seed=5)
+    for name in ("00", "01", "02"):
+        save(tmp_path / f"masks/{name}.png", true_mask(site, f"images/{name}.png"))
+    options = {"method": method, "epochs": 6, "rate": 0.3}
+    for labels in (None, tmp_path / "masks"):
+        run = fieldfit.adapt(segmenter, site, labels=labels, **options)
+        lead = fieldfit.evaluate(run, scenes / "day", against=segmenter)["against"]["difference"]
+        assert run.verdict != "better" or lead > 0
+        if method == "auto" and labels:  # the spoilt candidate is passed over
+            assert lead > -0.05
+
+
+def test_held_out_parts_never_teach_and_no_stroke_is_held_out_whole():
+    mask = np.zeros((50, 50), np.uint8)
+    mask[:4, :4] = 1
+    taught, held = (
+        each.masks[0] for each in split_masks(KnownLabels(torch.tensor([0]), *[None] * 3, [mask]))
+    )
+    assert ((taught == 255) != (held == 255)).all()
+    assert (np.minimum(taught, held) == mask).all()
+    assert (taught[:4, :4] == 1).all()
+    assert (held != 255).mean() == pytest.approx(0.2, abs=0.01)
+
+
+def test_a_thin_class_survives_the_smaller_views():
+    labels = torch.zeros(1, 64, 64, dtype=torch.long)
+    labels[:, 10:12], labels[:, 32:] = 1, 2
+    logits = torch.nn.functional.one_hot(labels).permute(0, 3, 1, 2).float()
+    assert teacher.thin_classes(logits, (64, 64)).tolist() == [False, True, False]
+
+
+def test_a_sheet_of_frames_gives_an_interval_and_a_comparison(segmenter, site, first, tmp_path):
+    paths = fieldfit.sample(segmenter, site, out=tmp_path / "sheet", count=8)["path"]
+    assert len(list((tmp_path / "sheet/frames").iterdir())) == 8
+    for path in paths:
+        save(tmp_path / "masks" / path, true_mask(site, path))
+    scores = fieldfit.evaluate(first, site, labels=tmp_path / "masks", against=segmenter)
+    whole = [fieldfit.evaluate(model, site)["miou"] for model in (first, segmenter)]
+    assert scores["frames"] == 8
+    assert scores["miou_interval"][0] < whole[0] < scores["miou_interval"][1]
+    assert scores["against"]["interval"][0] < whole[0] - whole[1] < scores["against"]["interval"][1]
+    (tmp_path / "masks" / paths[0]).unlink()
+    assert fieldfit.evaluate(first, site, labels=tmp_path / "masks")["miou_interval"] is None
 
 
 def test_a_scale_stays_with_the_model(segmenter, tmp_path, monkeypatch):

@@ -156,7 +156,7 @@ def test_a_large_target_is_labelled_from_a_sample(monkeypatch):
 @pytest.mark.parametrize("guide", [None, 0.5])
 def test_any_number_of_images(count, guide):
     world = World(count, guide=guide)
-    for teacher in (world.teacher(), world.taught([0]), world.taught([], classless=[0])):
+    for teacher in (world.teacher(), world.taught([0]), world.taught([], ood=[0])):
         assert teacher.targets.sum(1).tolist() == pytest.approx([1] * count)
 
 

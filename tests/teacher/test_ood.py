@@ -4,7 +4,7 @@ from sklearn.metrics import roc_auc_score
 from teacher.world import World
 
 from fieldfit._teacher.evidence import Annotations, Evidence
-from fieldfit._teacher.selection import groups_of_suspects, images_to_label
+from fieldfit._teacher.selection import groups_of_outliers, images_to_label
 
 
 def mixed(kinds=6, **options):
@@ -23,7 +23,7 @@ def test_images_of_no_class_are_set_aside_even_as_a_majority(prior, kinds):
 
 def test_suspects_come_in_groups_and_each_is_asked_about():
     world = mixed()
-    groups = groups_of_suspects(teacher := world.teacher(), teacher.unknown.score)
+    groups = groups_of_outliers(teacher := world.teacher(), teacher.unknown.score)
     assert all(len(world.truth[group].unique()) == 1 for group in groups)
     assert (
         sorted(i for group in groups for i in group) == (world.truth >= 4).nonzero()[:, 0].tolist()
@@ -49,14 +49,14 @@ def test_a_tight_class_makes_no_suspects_of_loose_ones():
 
 def test_a_few_labels_settle_a_whole_group_either_way():
     world = mixed()
-    teacher = world.taught([0, 1, 2, 4, 10, 16], [0, 1, 2, 0, 0, 0], classless=[3, 9, 15, 5])
+    teacher = world.taught([0, 1, 2, 4, 10, 16], [0, 1, 2, 0, 0, 0], ood=[3, 9, 15, 5])
     shares = [float(teacher.unknown.set_aside[world.truth == k].float().mean()) for k in range(6)]
     assert shares == pytest.approx([0, 0, 0, 1, 0, 1], abs=0.15)
 
 
 def test_labels_of_none_alone_take_no_class_away():
     world = mixed()
-    assert not world.taught([], classless=[4, 10, 16]).unknown.set_aside[world.truth < 4].any()
+    assert not world.taught([], ood=[4, 10, 16]).unknown.set_aside[world.truth < 4].any()
 
 
 def test_a_blank_frame_with_a_class_makes_blank_a_class():

@@ -34,12 +34,12 @@ class World:
         originals = find_originals(compared, images.source)
         return fit_teacher(images, originals, Evidence(prior=prior, **evidence))
 
-    def taught(self, indices, labels=None, classless=(), **evidence):
-        indices, classless = (torch.as_tensor(x, dtype=torch.long) for x in (indices, classless))
+    def taught(self, indices, labels=None, ood=(), **evidence):
+        indices, ood = (torch.as_tensor(x, dtype=torch.long) for x in (indices, ood))
         labels = (
             self.truth[indices] if labels is None else torch.as_tensor(labels, dtype=torch.long)
         )
-        return self.teacher(annotations=Annotations(indices, labels, classless), **evidence)
+        return self.teacher(annotations=Annotations(indices, labels, ood), **evidence)
 
     def accuracy(self, scores, rows=slice(None)):
         return float((scores.argmax(1) == self.truth[rows]).float().mean())

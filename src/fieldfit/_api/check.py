@@ -20,20 +20,20 @@ def check(
     more: int | None = None,
     images: PathLike | None = None,
 ) -> dict[str, Any]:
-    """Estimate the change in accuracy from labels for a run's `to-check.csv`.
-
-    The result also takes the place of the estimate in the run's report.
+    """Measure whether a run helped, from a few labels that you give.
 
     Args:
-        run: What `adapt` returned, or the folder that it wrote.
-        labels: The table, filled in whole or in part. For segmentation, a folder of masks.
-        more: Also write a new table and its page into the run, with this many further rows.
-        images: The run's images, for that page, if they are not where the run found them.
+        run: The run folder, or in Python what adapt returned.
+        labels: The file that its label.html saved, or its to-check.csv filled in. For a segmenter,
+            the masks of those frames.
+        more: Write a new table and its page, with this many further images to label.
+        images: The run's images, for that page. Default: where the run found them.
 
     Returns:
-        `verdict` (better, worse or unclear); `change` and its 95% `interval`, as fractions; the
-        numbers `labelled`, `unlabelled` and `left_out` of the sample; and `more_labels`, about
-        how many more would settle an unclear verdict. docs/reference/commands.md has the rest.
+        `verdict`; `change` in accuracy and its `interval`; the numbers `labelled`, `unlabelled`,
+        `skipped`, `left_out`, `none`, `taught`, `repaired` and `broken`; the run's `total` and
+        `changed`, in its `unit`; `more_labels`, about how many would settle it, and `more_rows`,
+        the value for `more`; and the files `labels`, `more_file` and `more_page`.
     """
     if more is not None and (not isinstance(more, Integral) or more < 1):
         raise InputError(f"--more is {more}. Give the number of further rows, 1 or more.")

@@ -17,28 +17,32 @@ if TYPE_CHECKING:
     from fieldfit._runs.run import Run
 
 
-class _Scores(NamedTuple):
-    before: float
-    after: float
-    run: "Run"
-
-
-class Demo(_Scores):
+class Demo(NamedTuple):
     """Accuracy on the target before and after, as fractions, and the run.
 
     `mistakes` counts the wrong predictions without and with 50 labels, on the other images.
     """
 
+    before: float
+    after: float
+    run: "Run"
     mistakes: tuple[int, int]
 
 
 def demo(
     *, out: PathLike = "fieldfit-demo", seed: int = 0, device: str = "auto", overwrite: bool = False
 ) -> Demo:
-    """Train on scikit-learn's digits, and adapt to others seen through a simulated worse camera.
+    """Train on digits, then adapt to a simulated worse camera. Needs no download.
 
-    `out` becomes a run folder that also holds `source-model/`, `images/source/`,
-    `images/target/`, and in `with-labels/` a second run that learnt from 50 labels.
+    Args:
+        out: The run folder, which also receives the images, the source model, and a second run with
+            50 labels.
+        seed: The seed of training.
+        device: auto, cpu, cuda, cuda:1 or mps.
+        overwrite: Replace what fieldfit wrote there before.
+
+    Returns:
+        The accuracy `before` and `after`, the `run`, and its `mistakes` without and with labels.
     """
     command = repeating_command(demo, locals())
     training, inference = TrainingOptions(seed=seed), InferenceOptions(device)
@@ -65,9 +69,7 @@ def demo(
     labels = {path: Path(path).parent.name for path in asked_paths(run)}
     shared: dict[str, Any] = {"seed": seed, "device": device, "overwrite": True}
     taught = adapt(model, target, out=folder.path / "with-labels", labels=labels, **shared)
-    result = Demo(before, after, run)
-    result.mistakes = _mistakes(run, labels), _mistakes(taught, labels)
-    return result
+    return Demo(before, after, run, (_mistakes(run, labels), _mistakes(taught, labels)))
 
 
 def _mistakes(run: "Run", labelled: Mapping[str, str]) -> int:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Unpack
 
+from fieldfit._api.described import describe_shared
 from fieldfit._api.keywords import ModelKeywords, model_request, stored_at, with_keywords
 from fieldfit._core.files import PathLike
 from fieldfit._core.options import InferenceOptions, PredictOptions
@@ -31,18 +32,19 @@ def predict(
     overwrite: bool = False,
     **keywords: Unpack[ModelKeywords],
 ) -> "DataFrame":
-    """Label images: `path`, `label`, `confidence` and `uncertainty`, written to the CSV `out`.
+    """Label images.
 
-    A classifier's table also has `unknown`, the chance that an image shows no class. It is empty
-    unless `adapt` made the model.
+    Args:
+        out: The CSV file to write, or for a segmenter the folder of masks.
+        scores: Give a probability for each class, which rectify reads.
+        uncertainty_maps: For a segmenter, also write a grey map for each frame in uncertainty/.
+        min_confidence: From 0 to 1. Under it, the label is left empty, or a pixel is 255.
+        threshold: CLASS=P, or in Python a dict. The label is CLASS just where its probability
+            reaches P. May be repeated.
 
-    Under `min_confidence`, `label` is empty, and a segmenter's pixels are 255. With a `threshold`,
-    such as `{"defect": 0.1}`, the label is that class just where its probability reaches it.
-
-    With `scores`, the table has `path` and a probability for each class, which `rectify` reads.
-
-    For a segmenter, `out` is a folder that receives a mask for each frame, and with
-    `uncertainty_maps` a grey map for each in `uncertainty/`.
+    Returns:
+        A table with `path`, `label`, `confidence`, `uncertainty` and `unknown`, which is empty
+        unless `adapt` made the model.
     """
     request = model_request(model, keywords)
     inference = InferenceOptions(device, batch_size, test_scales, test_flip)
@@ -73,17 +75,17 @@ def drift(
     batch_size: int | None = None,
     **keywords: Unpack[ModelKeywords],
 ) -> dict[str, Any]:
-    """Test whether `images` differ from those that a run or a trained model was made for.
-
-    Any other model needs those images as `reference`. Gives `drifted`; `changed`, which is
-    `"images"`, `"mix"`, `"new"` or None; `shift`, from 0 to 1; `p_value`; the numbers of scenes as
-    `images` and `reference_images`; each class's `shares` before and now; the most `unusual` paths;
-    and the `unusual_share`.
+    """Test whether new images differ from those that a model was made for. Needs no labels.
 
     Args:
-        reference: The earlier images. A run, and a model from `train`, remember their own.
-        guide: The pretrained model that notices new kinds of object, or `"none"`. By default it is
-            the run's, or that of `adapt`.
+        reference: The earlier images. A run, and a model from train, remember their own.
+        guide: The pretrained model that notices new kinds of object, or none. Default: the run's,
+            or that of adapt.
+
+    Returns:
+        `drifted`; `changed` (`images`, `mix`, `new` or None); `shift`; `p_value`; the numbers of
+        scenes, as `images` and `reference_images`; each class's `shares` before and now; the most
+        `unusual` paths; and the `unusual_share`.
     """
     request, inference = model_request(model, keywords), InferenceOptions(device, batch_size)
     listing, earlier = list_images(images), None if reference is None else list_images(reference)
@@ -99,12 +101,17 @@ def drift(
 def uncertainty(
     model: Any, images: Any, *, device: str = "auto", batch_size: int | None = None
 ) -> "DataFrame":
-    """`path`, and the Dirichlet's `vacuity`, `aleatoric` and `epistemic` parts, each 0 to 1.
+    """Read a model's logits as a Dirichlet distribution. In Python only.
 
-    For a segmenter they are each frame's means. Open a bare weights file with `load` first.
+    Returns:
+        `path`, `vacuity` (lack of evidence), `aleatoric` (ambiguity) and `epistemic`, each from 0
+        to 1. For a segmenter they are a frame's means.
     """
     arguments = model_request(model, {}), list_images(images), InferenceOptions(device, batch_size)
 
     from fieldfit._pipelines import inference as pipeline
 
     return pipeline.uncertainty(*arguments)
+
+
+describe_shared(uncertainty)

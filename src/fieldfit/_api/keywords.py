@@ -8,6 +8,7 @@ from functools import wraps
 from numbers import Real
 from typing import Any, ParamSpec, TypedDict, TypeVar
 
+from fieldfit._api.described import describe_shared
 from fieldfit._core import options
 from fieldfit._core.errors import suggestion
 from fieldfit._core.files import PathLike
@@ -29,8 +30,6 @@ class PreprocessingKeywords(TypedDict, total=False):
 
 
 class ModelKeywords(PreprocessingKeywords, total=False):
-    """`load` describes them."""
-
     arch: str | None
     classes: PathLike | Sequence[str] | None
     head: str | None
@@ -56,6 +55,7 @@ def with_keywords(function: Callable[_Parameters, _Result]) -> Callable[_Paramet
         return function(*arguments, **keywords)
 
     checked.__signature__ = signature  # type: ignore[attr-defined]
+    describe_shared(checked)
     return checked
 
 

@@ -33,21 +33,24 @@ def sample(
     images: Any,
     *,
     out: PathLike,
-    count: int = 200,
+    count: int | None = None,
     more_of: str | None = None,
     overwrite: bool = False,
     **keywords: Unpack[ModelKeywords],
 ) -> "DataFrame":
-    """Draw `count` of a site's images at random, for a person to label and `evaluate` to read.
-
-    The folder `out` receives the table as `sample.csv`, and `label.html` to fill it in. The same
-    images give the same sheet, and a larger `count` extends it.
+    """Draw a random sheet of a site's images, for a person to label and evaluate to read.
 
     Args:
-        more_of: A rare class. Images that the model finds like it are drawn more often, and
-            `evaluate` corrects for that. Such a sheet must be labelled to its end.
+        out: The folder to write, with sample.csv and label.html, or for a segmenter frames/.
+        count: The number of images. A larger one extends the same sheet. Default: 200, or 20
+            frames.
+        more_of: A rare class to draw more of. evaluate corrects for that, if the sheet is labelled
+            to its end.
+
+    Returns:
+        The table in sample.csv.
     """
-    if not (isinstance(count, Integral) and 1 <= count <= _MOST_SAMPLED):
+    if count is not None and not (isinstance(count, Integral) and 1 <= count <= _MOST_SAMPLED):
         raise InputError(f"--count is {count!r}. Give a whole number from 1 to {_MOST_SAMPLED:,}.")
     request, listing = model_request(model, keywords), list_images(images)
     with OutputFolder(out, overwrite=overwrite, inputs=[stored_at(model), images]) as folder:
@@ -75,25 +78,28 @@ def evaluate(
     test_flip: bool = False,
     **keywords: Unpack[ModelKeywords],
 ) -> dict[str, Any]:
-    """Score a model on labelled images, or on those that `labels` names. Rates are fractions.
-
-    Gives `n`, `accuracy`, `balanced_accuracy`, `ece`, `nll`, `brier`, `by_class` and `coverage`;
-    for a classifier also the accuracy's 95% `interval`; for a segmenter `miou` and `iou`, and `n`
-    counts pixels. Images labelled `none` count in `coverage` and `threshold` alone, and add `none`,
-    `auroc` and `h_score`.
+    """Score a model on labelled images.
 
     Args:
-        labels: The sheet from `sample`, filled in. It takes the forms of `adapt`'s `labels`.
-        against: Another model. The result's `against` has its `accuracy`, this model's lead as
-            `difference` with its `interval`, and the `verdict` on this model.
-        precision: The share of accepted labels that must be right. The result's `threshold` has the
-            `min_confidence` that reaches it, or None, and the `coverage` and `accuracy` from there.
-        recall: The share of a class to catch, as `{"defect": 0.95}`. The result's `recall` has for
-            it the `threshold` that `predict` needs, or None, and the `false_alarms` from there.
-        require: The least `accuracy`, or recall of a class, as `{"accuracy": 0.9, "defect": 0.8}`.
-            The result's `met` says whether the lower end of each interval reaches it.
+        images: Labelled images, or a folder with images/ and masks/. With labels, any images.
+        labels: The sheet from sample, filled in, or its masks. Only those images are scored. May be
+            repeated.
+        against: Another model, to compare with on the same images.
+        precision: Find the least confidence from which this share of labels is right, as 0.95.
+        recall: CLASS=R, or in Python a dict. Find the threshold that catches this share of CLASS.
+            May be repeated.
+        require: accuracy=A, or CLASS=R for its recall. The command exits with status 3 unless the
+            interval's lower end reaches it. May be repeated.
         certainty: The chance with which a threshold keeps its promise.
         report: An HTML page to write, with the mistakes and the confusion matrix.
+
+    Returns:
+        `n`, `accuracy` and its `interval`, `balanced_accuracy`, `ece`, `nll`, `brier`, `by_class`
+        and `coverage`. A segmenter adds `miou`, `miou_interval` and `iou`; images of no class add
+        `none`, `auroc` and `h_score`. The options add `against` (`accuracy` or `miou`,
+        `difference`, `interval`, `verdict`), `threshold` (`min_confidence`, `coverage`, `accuracy`,
+        `by_class`, `fewest_images`), `recall` (for each class, `threshold` and `false_alarms`), and
+        `requirements` with `met`.
     """
     request, rival = _both_models(model, against, keywords)
     tables = [] if labels is None else several(labels)

@@ -22,22 +22,11 @@ def load(
     network: "nn.Module | None" = None,
     **keywords: Unpack[ModelKeywords],
 ) -> "Model":
-    """Open a model, in eval mode on the CPU. A module that is passed in is copied, not changed.
+    """Open a model, in eval mode on the CPU. In Python only.
 
-    Args:
-        model: A model folder, a run, a hub name, a weights file or a `torch.nn.Module`.
-        arch: The architecture of a weights file, such as `resnet18` or `smp:Unet:resnet34`.
-        classes: The class names in the order of the outputs: a list, NAME,NAME or a file.
-        head: The layer or the output that gives the logits, where a model has several.
-        weights: The set of weights to take, where a file has several, such as `state_dict_ema`.
-        channel_order: `bgr` for a model that reads blue first. `mean` and `std` then do too.
-        network: A module to put the weights into, for an architecture of your own.
-        trust_pickle: Let a weights file run code as it is read.
-        image_size: One side, or (height, width), in place of the model's own.
-        resize: `squash`, `crop`, or for a segmenter `none`.
-        mean: Subtracted from pixels that run from 0 to 1: one number, or one a channel.
-        std: What those pixels are then divided by.
-        pixel_range: In files of more than 8 bits, the value of white, or (black, white).
+    Returns:
+        A `Model`, with its `network`, `classes`, `task` and `preprocessing`. A module that you pass
+        is copied.
     """
     request = model_request(model, keywords, network=network)
 
@@ -55,15 +44,13 @@ def export(
     network: "nn.Module | None" = None,
     **keywords: Unpack[ModelKeywords],
 ) -> Path:
-    """Write a model as one ONNX file, checked in onnxruntime, and return its path.
-
-    The file takes a batch of standardised `images`, and gives `logits` and `probabilities`. Its
-    metadata holds the class names and the preprocessing. The other options are those of `load`.
+    """Write a model as one ONNX file, with its class names and preprocessing.
 
     Args:
-        model: A model folder, a run, a hub name, a weights file or a `torch.nn.Module`.
         onnx: The file to write.
-        overwrite: Replace that file, if fieldfit wrote it.
+
+    Returns:
+        Its path.
     """
     request, path = model_request(model, keywords, network=network), Path(onnx)
     check_output_file(path, overwrite, inputs=(model, request.classes))

@@ -23,19 +23,18 @@ def rectify(
     out: PathLike | None = None,
     overwrite: bool = False,
 ) -> pd.DataFrame:
-    """Choose the labels with the highest total score among those that meet a prior.
+    """Choose the labels that best fit any classifier's scores and meet a prior.
 
     Args:
-        scores: A table with an id in its first column, then a probability for each class.
-        prior: What is known about how common the classes are: a file, a dict or a DataFrame.
-        tolerance: How far a share may be from the prior's, as a fraction of that share.
-        out: A CSV file to write the result to.
-        overwrite: Replace `out` if an earlier `rectify` wrote it.
+        scores: A table with an id column, then a probability for each class.
+        prior: A table of how common the classes are. In Python, also a dict.
+        tolerance: The relative margin on each share of the prior.
+        out: The CSV file to write. Without it, the command prints the table.
+        overwrite: Replace what fieldfit wrote there before.
 
     Returns:
-        The id, `label` and `original_label` of each row, in the order of `scores`. Its
-        `attrs["gap"]` is 0.0 where the labels are proved best, or else the most that the total
-        score could still gain.
+        Each row's id, `label` and `original_label`. `attrs["gap"]` is the most that the total score
+        could still gain.
     """
     if out is not None:
         _check_destination(Path(out), overwrite, inputs=(scores, prior))

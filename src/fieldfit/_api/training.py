@@ -56,10 +56,18 @@ def train(
     overwrite: bool = False,
     **keywords: Unpack[PreprocessingKeywords],
 ) -> "Model":
-    """Train a source model on labelled images, and save it to the folder `out`.
+    """Train a source model on labelled images.
 
-    Class folders give a classifier; a folder with `images/` and `masks/` gives a segmenter. A
-    tenth of the images is held out to pick the epoch.
+    Args:
+        images: Labelled images, or a folder with images/ and masks/ for a segmenter.
+        out: The model folder to write.
+        arch: lenet, dtn, hybrid, a timm or transformers name, fpn or deeplabv2. Default:
+            resnet18.a1_in1k, or fpn for masks.
+        classes: A file of class names, in the order that the outputs shall have.
+        pretrained: Start the backbone from its published weights.
+
+    Returns:
+        The `Model`.
     """
     options = TrainingOptions(epochs, batch_size, rate, optimiser, freeze_backbone, seed, bfloat16)
     options = options if freeze_backbone else replace(options, train="all")
@@ -110,28 +118,42 @@ def adapt(
     overwrite: bool = False,
     **keywords: Unpack[ModelKeywords],
 ) -> "Run":
-    """Adapt a copy of `model` to unlabelled `images`, and write the run to the folder `out`.
+    """Adapt a copy of a model to new images, with a few labels or none.
 
-    `prior` is a file, or a dict such as `{"ok": {"min": 0.85}}`. `method` is a name, or a function
-    that returns a `fieldfit.parts.Recipe`, and `settings` are its keywords. `guide` names the
-    pretrained model that helps `auto` to label, or is `"none"`. If it reads text, `describe` gives
-    better words than the classes' names, as a file or a dict. `source` holds labelled images from
-    training. `labels` are true labels of some of `images`: a table with `path` and `label`, a dict
-    from path to class, or a list of those. A segmenter takes a folder of masks, or an export of
-    CVAT or Label Studio. `only_classes` names the classes that these images can show, and the model
-    loses its other outputs. `add_classes` names classes that it lacks, and that `labels` teach it.
+    Args:
+        out: The run folder to write. In Python, nothing is written without it.
+        interactive: Open a page that asks for labels one after another, then train.
+        ask: In Python, the same loop without a page: a function from an image's path to its class,
+            "none", or None to skip it. Every answer teaches.
+        budget: The most labels to ask for.
+        labels: True labels of some of the images, or for a segmenter masks. May be repeated. In
+            Python, also a dict from path to class.
+        student: The network to return: same (your own), guide (the guide with a linear head), or an
+            architecture, as for train.
+        train: head, last (the last stage too), all, or auto, which chooses by the model and the
+            hardware.
+        only_classes: The classes that this site can show, as NAME,NAME or a file. The model loses
+            its other outputs.
+        add_classes: Classes that the model lacks and that the labels teach it, as NAME,NAME or a
+            file.
+        guide: The pretrained model that helps to label, or none, which downloads nothing. Default:
+            facebook/dinov2-small.
+        describe: A table with class and description, for the labelling page and for a guide that
+            reads text.
+        source: The labelled training images. auto shows its guide a few of them; cbst and crst
+            train on all.
+        prior: A table of how common the classes are. In Python, also a dict.
+        tolerance: The relative margin on each share of the prior.
+        method: auto (the default), es, eks, shot, kshot, transda, e-transda, teacher, bn, cbst,
+            crst, cbst-ebm, crst-ebm, or module:function.
+        settings: Settings of the method: a dict, or on the command line --set gamma=0.2, which may
+            be repeated.
+        calibrate: Calibrate the confidences. Default: on for auto alone.
+        cache: Keep the images' features in your cache folder, so that later runs are quick.
 
-    `interactive` opens a page that asks for up to `budget` labels, and then trains. `ask` does so
-    without a page: it gets an image's path, and gives its class, `"none"`, or None to skip it.
-
-    `student` is the network that is returned: `"same"` for the model's own, `"guide"` for the guide
-    with a linear head, or an architecture as for `train`.
-
-    Confidences are calibrated unless another method is named; `calibrate` decides it either way.
-    `train` is `"head"`, as with `freeze_backbone`, `"last"` for the last stage too, `"all"`, or
-    `"auto"` to choose by the model and the hardware. Features stay in the user's cache folder,
-    unless `cache` is false. Nothing else is kept without `out`. `load` describes the options that
-    say how to open the model.
+    Returns:
+        A `Run`, with the `model`, its `path`, the `predictions`, and run.json's `verdict`,
+        `reasons`, `warnings`, `estimate`, `measured` and `next_steps`.
     """
     arguments, tables = {**locals(), **keywords}, [] if labels is None else several(labels)
     arguments["model"] = stored_at(model)

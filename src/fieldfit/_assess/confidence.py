@@ -55,8 +55,8 @@ def uncertainty_parts(logits: Tensor, readout: Readout) -> Tensor:
 
 
 def top_class_of_parts(parts: Iterable[Tensor], readout: Readout) -> TopClass:
-    """For logits that come in parts, so that only one part is in memory."""
-    found = [top_class(logits.cpu(), readout) for logits in parts]
+    """For logits that come in parts, each of which is reduced on its own device."""
+    found = [[column.cpu() for column in top_class(logits, readout)] for logits in parts]
     return TopClass(*(torch.cat(column) for column in zip(*found, strict=True)))
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fieldfit._assess.intervals import precise_threshold, recall_threshold
+from fieldfit._assess.intervals import accuracy_interval, precise_threshold, recall_threshold
 from fieldfit._assess.metrics import Scorecard
 from fieldfit._tables.class_rates import class_index
 
@@ -19,12 +19,14 @@ def site_scores(card: Scorecard, random: bool, skipped: int) -> dict[str, Any]:
     if card.scenes is not None:
         scores["scenes"] = len(np.unique(card.scenes))
     if not random:
-        scores["interval"] = None
+        scores |= {name: None for name in scores if name.endswith("interval")}
         for own in scores["by_class"].values():
             own |= {"recall_interval": None, "precision_interval": None}
     elif skipped:
-        (low, high), known = scores["interval"], scores["n"] / (scores["n"] + skipped)
-        scores |= {"interval": [low * known, 1 - (1 - high) * known], "skipped": skipped}
+        known, size = scores["n"] / (scores["n"] + skipped), scores.get("scenes", scores["n"])
+        right, size = scores["accuracy"] * size, size / known
+        low, high = (accuracy_interval(right + n, size) for n in (0, size * (1 - known) - 1e-9))
+        scores |= {"interval": [low[0], high[1]], "skipped": skipped}
     return scores
 
 

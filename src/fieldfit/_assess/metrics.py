@@ -8,6 +8,7 @@ import torch
 from scipy.optimize import linear_sum_assignment
 from torch import Tensor
 
+from fieldfit._assess.frames import frame_intervals
 from fieldfit._assess.intervals import Design
 from fieldfit._models.model import Model, Readout, readout_of
 from fieldfit._tables.labels import NO_CLASS
@@ -43,6 +44,15 @@ class Scorecard:
         # Of those images: their places in their listing, and their scenes.
         self.places: list[int] = []
         self.scenes: np.ndarray | None = None
+        self._after_frames = [self._totals.copy()]
+
+    def end_frame(self) -> None:
+        self._after_frames.append(self._totals.copy())
+
+    @property
+    def frames(self) -> np.ndarray:
+        """For each frame and class: its right, true and predicted pixels."""
+        return np.diff(self._after_frames, axis=0)
 
     def add(
         self,
@@ -90,6 +100,7 @@ class Scorecard:
         if self._with_iou:
             scores["miou"], each = mean_iou(self.confusion, present)
             scores["iou"] = dict(zip(self.classes, each, strict=True))
+            scores |= frame_intervals(self.frames)
         columns = self.classes, counts.tolist(), _ratios(right, true), _ratios(right, given)
         scores["by_class"] = {
             name: {"n": count, "recall": found, "precision": precision}
@@ -106,8 +117,8 @@ class Scorecard:
                 own[f"{name}_interval"] = design[rows].interval(hit[rows])
         if none.any():
             scores |= open_set_scores(confidence, predicted, truth, design.weights)
-        classless = np.bincount(_bins_of(confidence[none]), design.weights[none], _FINE_BINS)
-        return scores | {"coverage": self._coverage(classless)}
+        ood = np.bincount(_bins_of(confidence[none]), design.weights[none], _FINE_BINS)
+        return scores | {"coverage": self._coverage(ood)}
 
     def _column(self, place: int) -> np.ndarray:
         return torch.cat([batch[place] for batch in self._images]).numpy()
@@ -197,11 +208,11 @@ def _ratios(parts: np.ndarray, wholes: np.ndarray) -> list[float | None]:
 
 
 def score_rows(
-    rows: Iterable[tuple[Tensor, Tensor]], model: Model, readouts: Sequence[Readout], with_iou: bool
+    rows: Iterable[tuple[Tensor, Tensor]], model: Model, readouts: Sequence[Readout]
 ) -> list[Scorecard]:
     """`rows` gives logits with their true labels. Without `readouts`, the model's own is scored."""
     readouts = readouts or [readout_of(model)]
-    cards = {readout: Scorecard(model.classes, with_iou) for readout in readouts}
+    cards = {readout: Scorecard(model.classes) for readout in readouts}
     for logits, truth in rows:
         predicted = logits.argmax(1)
         for readout, card in cards.items():

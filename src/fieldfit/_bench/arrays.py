@@ -153,7 +153,7 @@ def _scores(probabilities: Tensor, arrays: Arrays, asked: Tensor, model: Model) 
     ):
         if len(own):
             scored = (probabilities[own] + TINY).log(), arrays.truth[own]
-            summary = score_rows([scored], model, [Readout()], with_iou=False)[0].summary()
+            summary = score_rows([scored], model, [Readout()])[0].summary()
             cell |= {prefix + name: summary[name] for name in ("accuracy", "balanced_accuracy")}
             cell[ece] = summary["ece"]
     return cell

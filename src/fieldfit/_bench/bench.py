@@ -15,6 +15,8 @@ from fieldfit._tables.labels import MOST_LABELS
 if TYPE_CHECKING:
     from pandas import DataFrame
 
+_MONITORING = "monitoring"
+
 
 def bench(
     suite: str,
@@ -37,17 +39,40 @@ def bench(
     device: str = "auto",
     overwrite: bool = False,
 ) -> "DataFrame":
-    """Run a suite's table, write it to the folder `out`, and return results.csv.
+    """Run a paper's table, or one of your own data. Repeat the call to resume or extend it.
 
-    Cells that `out` holds already are kept, unless `overwrite` is given. A method is a name with
-    any settings, as `"es,gamma=0.5"`, or a function. `priors` are oracle priors: `"none"`,
-    `"BR"`, or `"UB(σ)"`. `labels` adds a row for each budget, in which the true labels stand in for
-    a user, and the images that got one are not scored. `field` and `stress` also measure two
-    baselines: `bn`, and `probe`, which is logistic regression on the guide's features.
+    Args:
+        suite: field, monitoring, stress, office31, office31-open, office-home, domainnet40, digits,
+            pacs, camvid or gta5-cityscapes.
+        data: The data set's folder, or one up to two levels above it.
+        out: The folder for the tables, the plots and the finished cells.
+        tasks: Some of the suite's tasks, as A-W D-A. Default: all.
+        methods: Names or module:function, each with any settings, as shot es,gamma=0.5
+            auto,student=guide. Also auto+source, auto-teacher for the teacher alone, and
+            fine-tuning for a segmenter.
+        priors: Oracle priors, from the true labels: none, BR (their order), or UB and a tolerance,
+            as UB0.1.
+        labels: Budgets of labels or masks, as 10 50. The true ones stand in for a user's, and those
+            images are not scored.
+        seeds: Each seed trains its own source model.
+        ablations: Add es and eks without IM, and with IM(p).
+        sweeps: Add es over gamma, and kshot and eks over the tolerance.
+        arch: The backbone. Default: the paper's.
+        freeze_backbone: Compute features once, and train the rest on them. It implies own_schedule.
+        own_schedule: Take fieldfit's preprocessing, optimiser and epochs, not the paper's.
+        source_epochs: Epochs of source training.
+        epochs: Epochs of adaptation.
+        cache: A folder for source models and features, which tables may share. Default: OUT/cache.
+        device: auto, cpu, cuda, cuda:1 or mps.
+        overwrite: Measure the chosen cells again.
+
+    Returns:
+        The table in results.csv.
     """
-    if suite.lower() not in SUITES:
-        raise InputError(f"The suite '{suite}' is unknown. {suggestion(suite, SUITES)}")
-    suite, data, out = suite.lower(), Path(data), Path(out)
+    if suite.lower() not in (known := [*SUITES, _MONITORING]):
+        raise InputError(f"The suite '{suite}' is unknown. {suggestion(suite, known)}")
+    monitors = suite.lower() == _MONITORING  # which reads the pairs of `field`
+    suite, data, out = "field" if monitors else suite.lower(), Path(data), Path(out)
     cache = out / "cache" if cache is None else Path(cache)
     if not data.is_dir():
         raise InputError(f"--data {data} is no folder. {SUITES[suite].origin}")
@@ -77,6 +102,18 @@ def bench(
         suite, arch, freeze_backbone, own_schedule, source_epochs, epochs, own.scores_fresh
     )
     chosen = served_tasks(protocol, chosen)
+    if monitors:
+        from fieldfit._bench.monitoring import measure_promises
+
+        if (out / "bench.json").exists() or (
+            any(out.glob("[!.]*")) and not (out / "cells").is_dir()
+        ):
+            raise InputError(f"{out} holds other files than this suite's. Choose another --out.")
+        if not (chosen := [task for task in chosen if not protocol.kind(task).guide_sees_patches]):
+            raise InputError("monitoring serves classifiers only. Choose other --tasks.")
+        materials = Materials(protocol, chosen, data, cache, device)
+        (out / "cells").mkdir(parents=True, exist_ok=True)
+        return measure_promises(out, materials, chosen, seeds, overwrite)
     usual = dict.fromkeys(m for task in chosen for m in task.methods or own.methods)
     methods, priors = _several(methods) or list(usual), _several(priors) or own.priors
     rows = choose_rows(

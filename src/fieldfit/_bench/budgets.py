@@ -26,10 +26,10 @@ class Rounds:
 
     def run(self, paths: Sequence[str]) -> Run:
         if len(paths) not in self._runs:
-            self._runs[len(paths)] = self._adapting(labels=self._labels(paths) if paths else None)
+            self._runs[len(paths)] = self._adapting(labels=self.given(paths) if paths else None)
         return self._runs[len(paths)]
 
-    def _labels(self, paths: Sequence[str]) -> Any:
+    def given(self, paths: Sequence[str]) -> Any:
         raise NotImplementedError
 
     def changes(self, paths: Sequence[str]) -> dict[str, float]:
@@ -44,11 +44,11 @@ class ImageRounds(Rounds):
         classes = (self._none if k == NO_CLASS else target.classes[k] for k in target.labels)
         self._truth = dict(zip(target.listing.names, classes, strict=True))
 
-    def _labels(self, paths: Sequence[str]) -> dict[str, str]:
+    def given(self, paths: Sequence[str]) -> dict[str, str]:
         return {path: self._truth[path] for path in paths}
 
     def labels(self, budget: int) -> dict[str, str]:
-        return self._labels(self.asked(budget))
+        return self.given(self.asked(budget))
 
     def accuracy(self, run: Run, taught: Iterable[str], column: str = "label") -> float:
         """On the images that have a class and got no label."""
@@ -90,7 +90,7 @@ class _FrameRounds(Rounds):
         super().__init__(adapting, target.listing.names)
         self._target = target
 
-    def _labels(self, paths: Sequence[str]) -> LabelledFrames:
+    def given(self, paths: Sequence[str]) -> LabelledFrames:
         return self._target.part([self._names.index(path) for path in paths])
 
 

@@ -1,23 +1,29 @@
-"""A whole network fine-tuned with timm and torch alone, to stand for one that a user brings."""
+"""Plain fine-tuning: of a classifier that stands for a user's own, and of a segmenter on masks."""
 
+import copy
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import timm
 import torch
 from torch import Tensor
+from torch.nn.functional import cross_entropy
 from torch.utils.data import DataLoader, Dataset
 from torchvision import transforms
 
 from fieldfit._core.errors import refusing
+from fieldfit._core.options import InferenceOptions
 from fieldfit._core.progress import track
 from fieldfit._data.decoding import decode
 from fieldfit._data.rasters import UnreadableImage
 from fieldfit._engine.devices import choose_device, has_bfloat16, seeded
-from fieldfit._models.model import fastest_layout
+from fieldfit._models.model import Model, Readout, fastest_layout, with_readout
 from fieldfit._tasks.classification.labels import LabelledImages
+from fieldfit._tasks.registry import place_model
+from fieldfit._tasks.segmentation.layouts import LabelledFrames
 
 ARCH, EPOCHS, _BATCH = "resnet18.a1_in1k", 3, 32
+_MASK_STEPS, _MASK_RATE = 100, 1e-4
 PHOTO_SIDE, DIGIT_SIDE = 112, 32  # small, so that a CPU needs minutes
 
 
@@ -75,7 +81,7 @@ def fine_tune(
                 with torch.autocast(where.type, torch.bfloat16, enabled=has_bfloat16(where)):
                     logits = network(pixels.to(where)).float()
                 optimiser.zero_grad()
-                torch.nn.functional.cross_entropy(logits, labels.to(where)).backward()
+                cross_entropy(logits, labels.to(where)).backward()
                 optimiser.step()
                 schedule.step()
     network.to("cpu", memory_format=torch.contiguous_format)
@@ -85,3 +91,23 @@ def fine_tune(
         saved, names = Path(scratch, "model"), {"label_names": list(images.classes)}
         timm.models.save_for_hf(network, saved, names, safe_serialization=True)
         saved.rename(out)
+
+
+def fine_tune_segmenter(model: Model, frames: LabelledFrames, seed: int, device: str) -> Model:
+    """A hundred steps of Adam on four random crops each, with BatchNorm in training mode."""
+    model = copy.deepcopy(model)
+    masks = (
+        (task := place_model(model, InferenceOptions(device))).read_labelled(model, frames).stream
+    )
+    optimiser = torch.optim.Adam(model.network.train().requires_grad_().parameters(), _MASK_RATE)
+    with seeded(seed, 0):
+        for _ in track(range(_MASK_STEPS), "Fine-tuning", _MASK_STEPS):
+            pixels, _, truth = masks.draw(torch.randint(len(masks), (4,)))
+            assert truth is not None
+            labels, weights = (truth := truth.to(pixels)).labels, truth.weights
+            assert weights is not None
+            logits = task.rows(model(pixels), pixels).logits
+            optimiser.zero_grad()
+            (cross_entropy(logits, labels, reduction="none") * weights).mean().backward()
+            optimiser.step()
+    return with_readout(model, Readout())

@@ -23,14 +23,15 @@ from fieldfit._tasks.registry import TASKS
 SOURCE, NO_PRIOR = "source", "none"
 # Rows that need only arrays: the teacher of `auto` alone, and logistic regression on its guide.
 TEACHER, PROBE = "auto-teacher", "probe"
+TUNING = "fine-tuning"  # of a segmenter, in plain torch, on the masks that `auto` asks for
 _WITH_SOURCE = "+source"
-_OWN_ROWS = (TEACHER, PROBE, f"auto{_WITH_SOURCE}", TEACHER + _WITH_SOURCE)
+_OWN_ROWS = (TEACHER, PROBE, TUNING, f"auto{_WITH_SOURCE}", TEACHER + _WITH_SOURCE)
 _PROBE_BUDGET = 50
 EVIDENTIAL = ("es", "eks", "e-transda")
 ON_CENTROIDS = ("shot", "kshot", "es", "eks")
 _NEEDING_A_PRIOR = ("kshot", "eks")
-_TAKING_NONE = ("shot", "es", "transda", "e-transda", "bn", PROBE)
-PUBLISHED = (*_NEEDING_A_PRIOR, *_TAKING_NONE[:-2], "cbst", "cbst-ebm", "crst", "crst-ebm")
+_TAKING_NONE = ("shot", "es", "transda", "e-transda", "bn", PROBE, TUNING)
+PUBLISHED = (*_NEEDING_A_PRIOR, *_TAKING_NONE[:-3], "cbst", "cbst-ebm", "crst", "crst-ebm")
 _ABLATIONS = {"without IM": {"im": "none"}, "with IM(p)": {"im": "p"}}
 _GAMMAS, _SIGMAS = (0.2, 0.5, 1.0, 1.5, 2.0), (0, 0.1, 0.5, 1, 2)
 
@@ -80,7 +81,7 @@ def choose_rows(
         for row in () if method == SOURCE else _under_priors(*_parsed(method), priors):
             rows += [
                 replace(row, budget=budget)
-                for budget in (probed if row.method == PROBE else (0, *budgets))
+                for budget in {PROBE: probed, TUNING: budgets}.get(row.label, (0, *budgets))
             ]
     for name, settings in _ABLATIONS.items() if ablations else ():
         for method in ("es", "eks"):
@@ -222,10 +223,11 @@ def served_rows(
         for task in tasks:
             try:
                 needs_source = takes_source(protocol, row, task)
-                if (row.with_source or row.on_arrays) and "auto" not in protocol.kind(
-                    task
-                ).source_methods:
-                    raise InputError(f"{row.label} serves classifiers only.")
+                segments = protocol.kind(task).guide_sees_patches
+                if row.on_arrays if segments else row.method == TUNING:
+                    raise InputError(
+                        f"{row.label} serves {'classifiers' if segments else 'segmenters'} only."
+                    )
             except InputError as error:
                 refusals[task.name] = error
                 continue
@@ -255,5 +257,5 @@ def _trial_recipe(protocol: Protocol, row: Row, task: Task) -> Recipe:
     setup = Setup(
         protocol.kind(task), ("a", "b"), prior, embedding=lambda name: lambda *_: torch.empty(0)
     )
-    method = "auto" if row.on_arrays else row.method
+    method = "auto" if row.on_arrays or row.method == TUNING else row.method
     return make_recipe(method, setup, protocol.adapting(row, task)["settings"])[2]

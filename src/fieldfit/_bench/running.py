@@ -18,8 +18,9 @@ from fieldfit._api.training import adapt
 from fieldfit._bench.arrays import arrays_of, probe_scores, teacher_scores
 from fieldfit._bench.domains import Cut
 from fieldfit._bench.materials import Materials
+from fieldfit._bench.plain import fine_tune_segmenter
 from fieldfit._bench.plots import draw_plots, is_main_row
-from fieldfit._bench.protocol import NO_PRIOR, PROBE, SOURCE, Protocol, Row, takes_source
+from fieldfit._bench.protocol import NO_PRIOR, PROBE, SOURCE, TUNING, Protocol, Row, takes_source
 from fieldfit._bench.shapes import prior_options, wrong_counts
 from fieldfit._bench.suites import SUITES, Task
 from fieldfit._bench.tables import markdown, summarise
@@ -114,12 +115,25 @@ def measure(
         if takes_source(materials.protocol, row, task):
             options["source"] = materials.source(task, seed)
         images = target if isinstance(target, Path) else target.listing  # which holds no label
+        asking = Row("auto", "auto", row.prior) if row.method == TUNING else row
+        options["method"] = asking.method
         adapting = partial(adapt, model, images, seed=seed, device=materials.device, **options)
-        rounds = materials.rounds(task, seed, row, adapting) if shares else None
+        rounds = materials.rounds(task, seed, asking, adapting) if shares else None
         started = time.perf_counter()
         labels = rounds.asked(row.budget) if rounds else []
+        if rounds and row.method == TUNING:
+            tuned = fine_tune_segmenter(model, rounds.given(labels), seed, materials.device)
+            return (
+                cell
+                | {"budget": row.budget}
+                | _scored(materials, task, seed, tuned, gamma, False, labels)
+            )
         run = rounds.run(labels) if rounds else adapting()
-        cell |= {"seconds": time.perf_counter() - started, "verdict": run.verdict}
+        cell |= {
+            "seconds": time.perf_counter() - started,
+            "verdict": run.verdict,
+            "reasons": run.reasons,
+        }
         if run.estimate is not None:
             cell |= {"estimate": run.estimate, "next_steps": run.next_steps}
         if row.budget:
@@ -127,6 +141,19 @@ def measure(
         if rounds and row.budget and not task.test:  # the other rows score more images
             cell |= rounds.changes(labels)
         model, gamma = run.model, float(options["settings"].get("gamma", gamma))
+    return cell | _scored(materials, task, seed, model, gamma, pictured, labels)
+
+
+def _scored(
+    materials: Materials,
+    task: Task,
+    seed: int,
+    model: Model,
+    gamma: float,
+    pictured: bool,
+    labels: Sequence[str],
+) -> dict[str, Any]:
+    cell: dict[str, Any] = {}
     split = Split.FEATURES if materials.protocol.frozen(task) else Split.INPUT
     scores = partial(_scores, materials, model, split, gamma)
     if (fresh := materials.fresh(task, seed)) is not None:

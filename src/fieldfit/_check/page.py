@@ -18,7 +18,7 @@ def write_page_for(table: Path, sample: Sample, images: PathLike | None) -> Path
     rows, site = read_table(table, columns=("path", "label")), sample.site or Path()
     paths, everything = rows.column("path"), set(sample.predictions["path"])
     for place in [Path(images)] if images else [site, sample.folder.parent / site.name]:
-        if not place.name or not place.exists():
+        if not (images or (site.name and place.exists())):
             continue
         listing = list_images(place)
         files = {as_read_back(name): listing.fetch(i) for i, name in enumerate(listing.names)}

@@ -140,9 +140,8 @@ def _random_rows(
         return sorted(labelled)
     drawn = set(sample.order[: sample.size].tolist())
     # The run's page asks for these too, to teach.
-    teaching = (
-        set(np.flatnonzero(sample.predictions["path"].isin(sample.to_label)).tolist()) - drawn
-    )
+    chosen = set(np.flatnonzero(sample.predictions["path"].isin(sample.to_label)).tolist())
+    teaching = chosen - drawn
     rows, others = sorted(labelled.keys() & drawn), sorted(labelled.keys() - drawn)
     paths = listed(sample.predictions["path"].iloc[others], most=3)
     if not rows:
@@ -152,12 +151,7 @@ def _random_rows(
         )
     needed = {row for row in drawn if sample.design.changed[row]}
     foreign, others = asked - drawn - teaching, sorted({*others} - teaching)
-    if (
-        needed - asked
-        and asked & teaching
-        and not foreign
-        and len(asked & teaching) > len(asked & drawn)
-    ):
+    if needed - asked and asked & teaching and asked <= chosen:
         raise InputError(
             f"{source} holds images that were chosen to teach, which cannot measure. Label the "
             f"rows of {sample.folder / 'to-check.csv'}."

@@ -1,11 +1,12 @@
 """Groups of flags that several commands share. Their names are those of the Python options."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from typing import Annotated, Any
 
 from cyclopts import Parameter
 
+from fieldfit._api.described import entries
 from fieldfit._core.errors import InputError
 
 
@@ -13,75 +14,53 @@ from fieldfit._core.errors import InputError
 @dataclass(kw_only=True)
 class ModelFlags:
     arch: str | None = None
-    """The architecture of a weights file."""
     classes: str | None = None
-    """The class names in the order of the outputs: NAME,NAME, or a file with one a line."""
     head: str | None = None
-    """The layer or the output that gives the logits, where several could."""
     weights: str | None = None
-    """The set of weights to take, where the file has several, as state_dict_ema."""
     channel_order: str | None = None
-    """rgb, or bgr for a model trained on OpenCV's images. --mean and --std follow it."""
     trust_pickle: bool = False
-    """Let a checkpoint run the code in it. Only for files that you trust."""
 
 
 @Parameter(name="*", group="Preprocessing (default: the model's own)")
 @dataclass(kw_only=True)
 class ImageFlags:
     image_size: str | None = None
-    """One side, as 224, or HEIGHTxWIDTH."""
     resize: str | None = None
-    """squash (keep the whole frame), crop (keep its proportions), margin (squash, then cut
-    an eighth), or none for segmentation."""
     mean: str | None = None
-    """For pixels from 0 to 1: one number, or one a channel, as 0.5,0.4,0.3."""
     std: str | None = None
-    """As --mean."""
     pixel_range: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None
-    """In files of more than 8 bits, the value of white, as 4095, or BLACK,WHITE."""
 
 
 @Parameter(name="*", group="Training")
 @dataclass(kw_only=True)
 class TrainingFlags:
     freeze_backbone: bool = False
-    """Compute features once and train the rest on them. The fast way without a GPU."""
     bfloat16: bool = False
-    """Train the whole network in 16 bits. Needs a CPU with AVX-512 BF16, or a recent GPU."""
     epochs: int | None = None
-    """Passes over the images. The default depends on the method and their number."""
     rate: float | None = None
-    """The learning rate. The backbone takes a tenth of it."""
     optimiser: str | None = None
-    """sgd (the papers'), adam, or mixed (adam for the backbone alone)."""
     augment: str | None = None
-    """none, or some of crop,flip,shift,rotate,zoom."""
     seed: int = 0
-    """The same seed gives the same result on a CPU."""
     resume: bool = False
-    """Go on with an interrupted run."""
 
 
 @Parameter(name="*", group="Running")
 @dataclass(kw_only=True)
 class DeviceFlags:
     device: str = "auto"
-    """cpu, cuda, cuda:1 or mps."""
     batch_size: int | None = None
-    """Images in one step."""
 
 
 @Parameter(name="*", group="Segmentation")
 @dataclass(kw_only=True)
 class TestingFlags:
     test_scales: Annotated[tuple[float, ...], Parameter(consume_multiple=True)] = (1.0,)
-    """Average the logits over these scales, as 0.75 1 1.25."""
     test_flip: bool = False
-    """Average them with those of the mirrored frame."""
 
 
 _GROUPS = (ModelFlags, ImageFlags, TrainingFlags, DeviceFlags, TestingFlags)
+for _group in _GROUPS:
+    _group.__doc__ = "Flags.\n\nArgs:" + entries(field.name for field in fields(_group))
 
 
 def keywords(arguments: Mapping[str, Any], *own: str) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from typing import Annotated, Any
 
 from cyclopts import CycloptsError, Parameter
 
-from fieldfit._cli.commands import app
+from fieldfit._cli.commands import app, describe_commands
 from fieldfit._cli.launch import among_ranks, run_as_rank
 from fieldfit._core.errors import InputError, RunError
 from fieldfit._core.progress import log, tracker
@@ -50,6 +50,9 @@ def _launch(
 
 
 def run(arguments: Sequence[str] | None = None) -> int:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    if not arguments or {"--help", "-h"} & {*arguments}:
+        describe_commands()
     try:
         launch, bound, _ = app.meta.parse_args(arguments, exit_on_error=False, print_error=False)
         return launch(*bound.args, **bound.kwargs) or 0

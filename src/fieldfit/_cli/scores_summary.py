@@ -19,7 +19,7 @@ def evaluated(scores: dict[str, Any], model: str, against: str | None) -> None:
         rows.append(["Skipped, and so in doubt", f"{scores['skipped']:,}"])
     rows.append(["Balanced accuracy", percent(scores["balanced_accuracy"])])
     if iou:
-        rows.append(["mIoU", percent(scores["miou"])])
+        rows.append(["mIoU", _with_interval(scores["miou"], scores["miou_interval"])])
     rows += [[name, f"{scores[name.lower()]:.3f}"] for name in ("ECE", "NLL", "Brier")]
     if "none" in scores:
         rows += [["Images of no class", f"{scores['none']:,}"], ["AUROC", f"{scores['auroc']:.3f}"]]
@@ -83,8 +83,9 @@ def _compared(found: dict[str, Any], model: str, other: str) -> None:
         "worse": f"Worse: {model} is less accurate than {other}",
         "unclear": f"Unclear: these labels do not tell {model} from {other}",
     }
+    score = f"an mIoU of {found['miou']:.1%}" if "miou" in found else f"{found['accuracy']:.1%}"
     low, high = map(points, found["interval"])
-    print(f"\n{verdicts[found['verdict']]}, which scores {found['accuracy']:.1%}.")
+    print(f"\n{verdicts[found['verdict']]}, which scores {score}.")
     print(f"Difference: {points(found['difference'])} points (95% interval {low} to {high}).")
 
 

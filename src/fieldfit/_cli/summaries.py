@@ -182,9 +182,12 @@ def rectified(table: "DataFrame", out: str | None) -> None:
 
 
 def sampled(table: "DataFrame", given: list[str], out: str) -> None:
+    if "label" not in table:
+        print(f"Drew {len(table):,} frames into {Path(out, 'frames')}.")
+        return hint(f"draw their masks, then {command('evaluate', *given, '--labels', 'MASKS')}")
     sheet = Path(out, "sample.csv")
     print(f"Drew {len(table):,} images. Label them in {Path(out, 'label.html')}, or in {sheet}.")
-    hint(f"label them, then {command('evaluate', *given, '--labels', 'SAVED_LABELS.csv')}")
+    return hint(f"label them, then {command('evaluate', *given, '--labels', 'SAVED_LABELS.csv')}")
 
 
 def drifted(result: dict[str, Any], given: list[str]) -> None:

@@ -5,19 +5,17 @@ a tensor is one sample: an image, or a pixel.
 """
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, get_args
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Protocol, get_args
 
 from torch import Tensor, nn
 
 from fieldfit._core.errors import InputError, listed, suggestion
-from fieldfit._core.task import Stream, Task
+from fieldfit._core.prior import Prior
 
 if TYPE_CHECKING:
     from numpy import ndarray
-
-    from fieldfit._priors import Prior
 
 Part = Literal["backbone", "neck", "head"]
 View = Literal["target", "strong", "source", "labelled"]
@@ -54,15 +52,16 @@ class Masks(Protocol):
 class KnownLabels(NamedTuple):
     """The user's labels of some target images, by index.
 
-    The `classless` images show none of the classes. The `skipped` ones were listed without a label.
-    Frames have `masks` in place of `labels`.
+    The `ood` (out-of-distribution) images show none of the classes. The `skipped` ones were listed
+    without a label. Frames have `masks` in place of `labels`, some corrected from `drafts`.
     """
 
     indices: Tensor
     labels: Tensor
-    classless: Tensor
+    ood: Tensor
     skipped: Tensor
     masks: Masks | None = None
+    drafts: "Mapping[int, ndarray] | None" = None
 
 
 @dataclass(frozen=True)
@@ -90,8 +89,69 @@ class Step:
 
 
 class Embedding(Protocol):
-    def __call__(self, indices: Sequence[int], images: Stream | None = None, /) -> Tensor:
+    def __call__(self, indices: Sequence[int], images: "Stream | None" = None, /) -> Tensor:
         """A pretrained model's features of the target's images, or of other `images`."""
+
+
+Forward = Callable[[Tensor], Outputs]
+
+
+class Draw(NamedTuple):
+    """Augmented inputs. Only a labelled stream fills in `truth`."""
+
+    inputs: Tensor
+    windows: Tensor | None = None
+    truth: Targets | None = None
+
+
+class Stream(Protocol):
+    """Images, or their frozen features, by index."""
+
+    def __len__(self) -> int: ...
+
+    def plain(self, indices: Tensor) -> Tensor:
+        """Inputs as the model sees them in use."""
+
+    def draw(self, indices: Tensor, centres: Tensor | None = None) -> Draw:
+        """Inputs for training. Crops of frames gather round `centres`, where those are finite."""
+
+    def disturb(self, inputs: Tensor) -> Tensor:
+        """The strong view of drawn inputs. It moves nothing, so their labels still fit."""
+
+
+class Bank(Protocol):
+    """Keeps a vector for every sample of the target, and hands back those of any batch."""
+
+    def write(self, batch: Batch, rows: Tensor) -> None: ...
+
+    def read(self, batch: Batch) -> Tensor: ...
+
+
+class Task(Protocol):
+    """Turns a network's outputs into rows, one for each sample: an image, or a pixel."""
+
+    name: ClassVar[str]
+    defaults: ClassVar["TaskDefaults"]
+    batch_size: int  # the images in one step of inference
+
+    def check_supports(self, option: str) -> None:
+        """Raise `InputError` if only another task has this option."""
+
+    def infer(
+        self, forward: Forward, stream: Stream, indices: Sequence[int]
+    ) -> Iterator[tuple[Batch, Outputs]]:
+        """Rows for the images at `indices`, without augmentation."""
+
+    def grid(self, inputs: Tensor) -> tuple[int, int] | None:
+        """The shape of the rows of one training input."""
+
+    def rows(self, outputs: Outputs, inputs: Tensor) -> Outputs:
+        """Rows for one view of a training batch."""
+
+    def new_bank(self) -> Bank: ...
+
+    def spatial_prior(self, source: Stream | None, classes: int) -> Callable[[Batch], Tensor]:
+        """For each row of a batch, how much likelier each class is at its place, as a logarithm."""
 
 
 class Labeller:
@@ -104,11 +164,6 @@ class Labeller:
 
     stores_labels = False
     _watches = True  # or else it makes its labels in `start`, and no pass is spent on it
-
-    @property
-    def _declines(self) -> bool:
-        """Whether it has decided against training, which ends the run."""
-        return False
 
     def _images(self, epoch: int) -> Tensor | None:
         """The indices to draw from in an epoch that now begins, or None for all."""
@@ -267,7 +322,7 @@ class Setup:
 
     task: Task
     classes: Sequence[str]
-    prior: "Prior | None" = None
+    prior: Prior | None = None
     digit_network: bool = False
     frozen: bool = False
     embedding: Callable[[str], Embedding] | None = None

@@ -308,10 +308,5 @@ class EvaluateOptions:
                 raise InputError(f"--{name} is {value}. Give a number between 0 and 1, as 0.95.")
 
     @property
-    def measures(self) -> bool:
-        """Whether the images stand for a whole site."""
-        return bool(self.labels) or self.promises
-
-    @property
     def promises(self) -> bool:
         return bool(self.against or self.precision or self.recall or self.require)

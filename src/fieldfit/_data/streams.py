@@ -9,9 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fieldfit._core.contracts import Targets
+from fieldfit._core.contracts import Draw, Targets
 from fieldfit._core.preprocessing import Preprocessing
-from fieldfit._core.task import Draw
 from fieldfit._data.augment import augment_images, centre_crop, disturb_colours
 from fieldfit._data.cache import ImageCache
 

@@ -7,10 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fieldfit._core.contracts import Outputs
+from fieldfit._core.contracts import Forward, Outputs
 from fieldfit._core.errors import InputError, RunError, gist
 from fieldfit._core.progress import log
-from fieldfit._core.task import Forward
 
 
 def choose_device(name: str) -> torch.device:

@@ -7,10 +7,9 @@ import torch
 from torch import Tensor
 from torch.nn.modules.dropout import _DropoutNd
 
-from fieldfit._core.contracts import Batch, Outputs, Step
+from fieldfit._core.contracts import Batch, Forward, Outputs, Step, Stream, Task
 from fieldfit._core.errors import RunError
 from fieldfit._core.progress import track
-from fieldfit._core.task import Forward, Stream, Task
 from fieldfit._engine.job import Job
 from fieldfit._engine.ranks import from_all, gathered, rank
 

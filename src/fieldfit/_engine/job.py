@@ -6,8 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from fieldfit._core.contracts import Batch, Outputs, Recipe, Targets
-from fieldfit._core.task import Stream, Task
+from fieldfit._core.contracts import Batch, Outputs, Recipe, Stream, Targets, Task
 from fieldfit._data.augment import match_colours
 from fieldfit._engine.ranks import rank, reseed_ranks, share
 from fieldfit._models.splitting import Learner

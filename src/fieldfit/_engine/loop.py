@@ -5,9 +5,8 @@ from pathlib import Path
 
 import torch
 
-from fieldfit._core.contracts import Batch, Labeller, Step, Targets
+from fieldfit._core.contracts import Batch, Forward, Labeller, Step, Targets
 from fieldfit._core.progress import track
-from fieldfit._core.task import Forward
 from fieldfit._engine.batch_norm import normalising, prepare_statistics
 from fieldfit._engine.devices import in_bfloat16, seeded
 from fieldfit._engine.history import Checkpoint, EpochRecord, History
@@ -38,8 +37,6 @@ def fit(
         with seeded(job.seed, epoch):
             if labeller and epoch % schedule.epochs_per_round == 0:
                 relabel(job, labeller, memory, epoch // schedule.epochs_per_round)
-                if labeller._declines:  # noqa: SLF001 - private, since `Labeller` is public
-                    break
             title = f"Epoch {epoch + 1} of {schedule.epochs}"
             among = labeller._images(epoch) if labeller else None  # noqa: SLF001
             for batch, truth in track(draw_batches(job, among), title, job.steps_per_epoch):

@@ -16,9 +16,8 @@ from torch.nn import functional
 from torch.nn.parallel import DistributedDataParallel
 from torch.overrides import TorchFunctionMode
 
-from fieldfit._core.contracts import Outputs, Step, Targets
+from fieldfit._core.contracts import Forward, Outputs, Step, Targets
 from fieldfit._core.errors import InputError
-from fieldfit._core.task import Forward
 from fieldfit._models.model import BUILT_IN, origin_of
 from fieldfit._models.splitting import Learner
 

@@ -12,8 +12,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
+from fieldfit._core.contracts import Forward, Stream
 from fieldfit._core.progress import track
-from fieldfit._core.task import Forward, Stream
 from fieldfit._engine.batch_norm import batch_norms
 
 _IMAGES = 128  # means over so many pixels have settled

@@ -4,9 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fieldfit._core.contracts import Targets
+from fieldfit._core.contracts import Draw, Targets
 from fieldfit._core.progress import track
-from fieldfit._core.task import Draw
 from fieldfit._data.cache import ArrayStore
 from fieldfit._data.streams import ImageStream
 from fieldfit._models.model import Model, device_of

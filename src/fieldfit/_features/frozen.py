@@ -8,8 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fieldfit._core.contracts import Outputs
-from fieldfit._core.task import Stream, Task
+from fieldfit._core.contracts import Outputs, Stream, Task
 from fieldfit._engine.inference import infer
 from fieldfit._features.store import feature_store
 from fieldfit._models.model import Model
@@ -20,7 +19,7 @@ Network = Callable[[Tensor], Tensor]
 _ROUNDING = 0.02  # of a feature vector's length: what 16 bits, or another batch, can move it by
 
 
-class Remembered:
+class CachedEncoder:
     """A network that looks its outputs up first. `identity` names its weights and its settings.
 
     A row's key also holds the very input, and the kind of device. No key can hold the network's
@@ -76,5 +75,5 @@ def frozen_features(
     model.network.eval()
     network: Network = partial(backbone_features, model)
     if not is_digit_network(model):  # which is quicker than a look-up
-        network = Remembered(network, partial(backbone_digest, model))
+        network = CachedEncoder(network, partial(backbone_digest, model))
     return features_of(network, task, images, indices, title)

@@ -12,15 +12,15 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from fieldfit._core.contracts import Stream, Task
 from fieldfit._core.errors import InputError, RunError
 from fieldfit._core.preprocessing import Preprocessing
 from fieldfit._core.progress import track
-from fieldfit._core.task import Stream, Task
 from fieldfit._data.cache import ImageCache, read_images
 from fieldfit._data.listing import Listing
 from fieldfit._data.streams import ImageStream
 from fieldfit._engine.devices import has_bfloat16
-from fieldfit._features.frozen import Remembered, features_of
+from fieldfit._features.frozen import CachedEncoder, features_of
 from fieldfit._models.model import Model, device_of, weights_digest
 from fieldfit._models.networks.encoders import Encoders, load_encoders
 
@@ -72,22 +72,23 @@ class Guide:
         return height * patch, width * patch
 
     @torch.no_grad()
-    def patches(self, index: int) -> Tensor:
-        """The features of one of the target's frames, as features × rows × columns."""
-        height, width = self.frame_size(self._frames.full_sizes[index])
+    def patches(self, index: int, frames: ImageStream | None = None) -> Tensor:
+        """Of one of the target's frames, or of other `frames`, as features × rows × columns."""
+        frames = self._frames if frames is None else frames
+        height, width = self.frame_size(frames.full_sizes[index])
         whole = replace(self.encoders.preprocessing, resize="squash", crop_share=1.0)
-        pixels = self._frames.read_again(index, replace(whole, size=(height, width)))
+        pixels = frames.read_again(index, replace(whole, size=(height, width)))
         patch = self.encoders.patch or 1
         rows = self._remembered_patches(pixels).view(height // patch, width // patch, -1)
         return rows.permute(2, 0, 1).cpu()
 
     @cached_property
-    def _remembered_patches(self) -> Remembered:
+    def _remembered_patches(self) -> CachedEncoder:
         def flat(pixels: Tensor) -> Tensor:
             with _halved(pixels.device):
                 return self.encoders.images.patches(pixels).float().flatten(1)
 
-        return Remembered(flat, lambda: f"patches of {self._digest()}")
+        return CachedEncoder(flat, lambda: f"patches of {self._digest()}")
 
     @cached_property
     def _frames(self) -> ImageStream:
@@ -99,7 +100,7 @@ class Guide:
         """Their products with an image's unit features are its logits, by the classes' names."""
         if (text := self.encoders.text) is None:
             return None
-        read = Remembered(text, lambda: weights_digest(text, "text"))
+        read = CachedEncoder(text, lambda: weights_digest(text, "text"))
         parts = text.tokens(self.prompts).split(self.task.batch_size)
         rows = [read(part).cpu() for part in track(parts, "Reading the class names", len(parts))]
         return text.scale * normalize(torch.cat(rows))
@@ -110,8 +111,8 @@ class Guide:
         return self.preprocessing(median(map(max, self.target().full_sizes)))
 
     @cached_property
-    def _remembered(self) -> Remembered:
-        return Remembered(self.forward, self._digest)
+    def _remembered(self) -> CachedEncoder:
+        return CachedEncoder(self.forward, self._digest)
 
     def _digest(self) -> str:
         images = self.encoders.images

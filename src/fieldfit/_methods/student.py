@@ -18,13 +18,14 @@ from fieldfit._core.contracts import (
     Schedule,
     Setup,
     Step,
+    Stream,
     Targets,
     Term,
     cosine_decay,
 )
 from fieldfit._core.errors import InputError
 from fieldfit._core.progress import log
-from fieldfit._core.task import SEGMENTATION, Stream
+from fieldfit._core.task import SEGMENTATION
 from fieldfit._features.guide import DEFAULT_GUIDE, NO_GUIDE
 from fieldfit._methods.linear import least_squares
 from fieldfit._methods.pixels.method import auto_for_pixels

@@ -6,8 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from fieldfit._core.contracts import Batch, Labeller, Outputs, Targets
-from fieldfit._core.task import Stream
+from fieldfit._core.contracts import Batch, Labeller, Outputs, Stream, Targets
 
 
 class Teacher(Labeller):

@@ -7,8 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import logsigmoid
 
-from fieldfit._core.contracts import Batch, Labeller, Outputs, Setup, Targets
-from fieldfit._core.task import Stream
+from fieldfit._core.contracts import Batch, Labeller, Outputs, Setup, Stream, Targets
 from fieldfit._losses import lrent_labels
 
 # Bins are even in log-odds, since confidences crowd just below 1. Beyond 14, float32 is noise.

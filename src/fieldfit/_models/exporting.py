@@ -11,9 +11,9 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
+from fieldfit._core.contracts import Forward
 from fieldfit._core.errors import RunError, gist
 from fieldfit._core.files import atomic_file
-from fieldfit._core.task import Forward
 from fieldfit._models.model import Model
 from fieldfit._models.probing import noise
 

@@ -77,7 +77,7 @@ class Model:
     _readout: Readout = field(default=Readout(), repr=False)
     _ending: Ending | None = field(default=None, repr=False)
     _folder: Path | None = field(default=None, repr=False)
-    _lessons: Any = field(default=None, repr=False)
+    _history: Any = field(default=None, repr=False)
 
     def __call__(self, pixels: Tensor) -> Outputs:
         """Run on a batch of N × C × H × W pixels from 0 to 1, already resized."""
@@ -121,13 +121,13 @@ def with_folder(model: Model, folder: Path | None) -> Model:
     return replace(model, _folder=folder and folder.absolute())
 
 
-def lessons_of(model: Model) -> Any:
+def history_of(model: Model) -> Any:
     """What a run in this process taught it, whether or not that run was written."""
-    return model._lessons
+    return model._history
 
 
-def with_lessons(model: Model, lessons: object) -> Model:
-    return replace(model, _lessons=lessons)
+def with_history(model: Model, lessons: object) -> Model:
+    return replace(model, _history=lessons)
 
 
 def origin_of(model: Model) -> Origin:

@@ -8,10 +8,9 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
-from fieldfit._core.contracts import Outputs, Part
+from fieldfit._core.contracts import Forward, Outputs, Part
 from fieldfit._core.errors import InputError
 from fieldfit._core.options import TrainingOptions
-from fieldfit._core.task import Forward
 from fieldfit._models.heads import apply_heads, assign_linear_form, linear_form, two_sided
 from fieldfit._models.model import BUILT_IN, Model, Readout, device_of, weights_digest
 from fieldfit._models.networks.building import BottleneckClassifier, is_digit_network

@@ -26,7 +26,7 @@ from fieldfit._data.listing import Listing
 from fieldfit._engine.devices import explaining_memory_errors
 from fieldfit._engine.history import Diverged
 from fieldfit._engine.ranks import leave_group, rank
-from fieldfit._models.model import readout_of, weights_digest, with_folder, with_lessons
+from fieldfit._models.model import readout_of, weights_digest, with_folder, with_history
 from fieldfit._models.storage import save_model
 from fieldfit._pipelines.asking.loop import with_answers
 from fieldfit._pipelines.asking.measured import (
@@ -37,16 +37,16 @@ from fieldfit._pipelines.asking.measured import (
 )
 from fieldfit._pipelines.classifier import adapt_classifier
 from fieldfit._pipelines.concluding import Attempt, Result, conclude
-from fieldfit._pipelines.continuing import months_of
+from fieldfit._pipelines.continuing import continuation_of
 from fieldfit._pipelines.planning import Plan, make_plan
 from fieldfit._pipelines.preparing import begin
 from fieldfit._pipelines.segmenter import adapt_segmenter
-from fieldfit._runs.lessons import write_lessons
+from fieldfit._runs.history import write_history
 from fieldfit._runs.record import RunRecord, as_json, versions
 from fieldfit._runs.run import Run, read_run
 from fieldfit._runs.summary import write_summary
 from fieldfit._tables import write_table
-from fieldfit._tasks.base import DECIMALS, LABELS_FILE, Asked
+from fieldfit._tasks.base import DECIMALS, LABELS_FILE, LabelRequest
 from fieldfit._tasks.classification.embedding import blank_frames
 
 _PIPELINES = {CLASSIFICATION: adapt_classifier, SEGMENTATION: adapt_segmenter}
@@ -68,16 +68,16 @@ def adapt(
 
 
 def _adapted(plan: Plan, before: Predicted, folder: OutputFolder | None) -> Run:
-    months = months_of(plan, before.outputs)
+    continuation = continuation_of(plan, before.outputs)
     try:
         # Answers may change before the next try, so their training is not resumed.
         checkpoint = folder.checkpoint if folder and not plan.options.asks else None
-        attempt = _PIPELINES[plan.model.task](plan, before, months, checkpoint)
+        attempt = _PIPELINES[plan.model.task](plan, before, continuation, checkpoint)
     except Diverged:
         if folder is not None:
             folder.discard()  # a resumed run would diverge again
         raise
-    result = conclude(plan, attempt, months)
+    result = conclude(plan, attempt, continuation)
     result = in_the_light_of(result, measured := measurement(plan, result))
     table = None if plan.target is plan.whole else _whole_table(plan, result)
     leave_group()
@@ -92,7 +92,7 @@ def _adapted(plan: Plan, before: Predicted, folder: OutputFolder | None) -> Run:
         if plan.options.asks:
             (folder.path / ANSWERS).unlink(missing_ok=True)
     path = folder.path if folder else None
-    model = with_lessons(with_folder(result.after.model, path and path / "model"), result.lessons)
+    model = with_history(with_folder(result.after.model, path and path / "model"), result.lessons)
     found: dict[str, Any] = {"estimate": attempt.estimate, "next_steps": attempt.next_steps}
     found["measured"] = measured
     return Run(path, model, table, **asdict(result.verdict), _to_label=result.to_label, **found)
@@ -151,7 +151,7 @@ def _write(
     """`table` has all images, and `rows` those that the run learnt from."""
     model, cache, known = result.after.model, plan.target.cache, plan.known
     save_model(model, folder / "model")
-    write_lessons(folder / "model", result.lessons)
+    write_history(folder / "model", result.lessons)
     with _optional("The summary for drift"):
         # A whole pass through the guide would add a third to the run.
         reach = 1 / 3 if plan.options.student == GUIDE else 1
@@ -162,7 +162,7 @@ def _write(
     taught, labels = [plan.images.names[place] for place in plan.taught_earlier], None
     if known is not None:
         plan.target.store_labels(folder, model, known)
-        taught = sorted({*taught, *(cache.names[i] for i in [*known.indices, *known.classless])})
+        taught = sorted({*taught, *(cache.names[i] for i in [*known.indices, *known.ood])})
         labels = _labels_record(known, result.on_labels, cache, model.classes)
     if plan.withheld:
         write_table(measured_labels(plan), folder / MEASURED_FILE)
@@ -188,7 +188,7 @@ def _write(
     write_json(folder / "run.json", record)
     write_table(DataFrame({"path": result.to_label, "label": ""}), folder / "to-label.csv")
     with _optional("The files for labelling"):
-        asked = Asked(
+        asked = LabelRequest(
             plan.images,
             result.to_label,
             changed_among(to_check, table),
@@ -206,7 +206,7 @@ def _labels_record(
     known: KnownLabels, found: LabelFindings | None, cache: ImageCache, classes: Sequence[str]
 ) -> dict[str, Any]:
     """The part of run.json that is about the labels."""
-    record: dict[str, Any] = {"used": len(known.indices), "none": len(known.classless)}
+    record: dict[str, Any] = {"used": len(known.indices), "none": len(known.ood)}
     if found is not None:
         names = cache.shown_names
         given = dict(zip(known.indices.tolist(), known.labels.tolist(), strict=True))

@@ -21,7 +21,7 @@ from fieldfit._core.progress import log
 from fieldfit._engine.history import History
 from fieldfit._features.guide import TEXT_GUIDE
 from fieldfit._pipelines.concluding import Attempt
-from fieldfit._pipelines.continuing import Months
+from fieldfit._pipelines.continuing import Continuation
 from fieldfit._pipelines.planning import Plan
 from fieldfit._pipelines.students.absent import absent_classes
 from fieldfit._pipelines.students.advice import next_steps
@@ -35,7 +35,7 @@ from fieldfit._teacher.decision import Estimate, Reason, decide
 from fieldfit._teacher.evidence import Annotations, Evidence
 from fieldfit._teacher.ood import Unknown
 from fieldfit._teacher.posterior import Teacher, fit_teacher
-from fieldfit._teacher.selection import groups_of_suspects, images_to_label
+from fieldfit._teacher.selection import groups_of_outliers, images_to_label
 
 _TRY_NAMES = (
     "If the classes' names say what they look like, a guide that reads them may do better: add "
@@ -44,7 +44,7 @@ _TRY_NAMES = (
 
 
 def adapt_classifier(
-    plan: Plan, before: Predicted, months: Months, checkpoint: Path | None
+    plan: Plan, before: Predicted, continuation: Continuation, checkpoint: Path | None
 ) -> Attempt:
     added = len(plan.settings.added_classes)
     images, originals, refreshed, blank = plan.embedding or embed(
@@ -58,9 +58,11 @@ def adapt_classifier(
     after, history, answers = before, History(), None
     if not plan.is_auto:
         job = make_job(plan, before, plan.recipe)
-        after, history = train(plan, job, before, checkpoint, (plan.model, months.share))
+        after, history = train(plan, job, checkpoint, (plan.model, continuation.share))
     elif required or decide(teacher) == "adapt":
-        after, history, answers, teacher = teach(plan, teacher, refreshed, months.share, checkpoint)
+        after, history, answers, teacher = teach(
+            plan, teacher, refreshed, continuation.share, checkpoint
+        )
 
     final, held_out = Estimate.of(teacher, after.labels), None
     if answers is not None and len(answers.rows):
@@ -69,10 +71,10 @@ def adapt_classifier(
     reason = "adapt" if required else decide(teacher, final, held_out or final, losses=losses)
     own = plan.recipe.labeller.choices() if plan.recipe.labeller else {}
     choices = _choices(teacher, reason, held_out) if plan.is_auto else own
-    unknown = _unknown(plan, teacher, before, months)
+    unknown = _unknown(plan, teacher, before, continuation)
     run = Comparison(before, after, plan.prior, choices.get("prior_used"), unknown, blank)
     found = _with_advice(plan, teacher, assess(run, teacher, final, held_out, reason, losses))
-    groups = groups_of_suspects(teacher, unknown.score)
+    groups = groups_of_outliers(teacher, unknown.score)
     attempt = Attempt(run, found, history, choices, images_to_label(teacher, groups), groups)
     if plan.guide is not None and images.guide is not None:
         attempt = replace(attempt, guided=Guided.of(plan.guide, images.guide))
@@ -80,7 +82,7 @@ def adapt_classifier(
         return attempt
     if answers is None or reason != "adapt":
         after, answers = before, Answers(teacher.judged, before.labels[teacher.judged])
-    estimate = accuracy_estimate(teacher, answers, months.unseen, after.model.classes)
+    estimate = accuracy_estimate(teacher, answers, continuation.unseen, after.model.classes)
     return replace(
         attempt, estimate=estimate, next_steps=next_steps(plan, teacher, after.model, estimate)
     )
@@ -112,12 +114,14 @@ def _warn_of_names(teacher: Teacher) -> None:
     )
 
 
-def _unknown(plan: Plan, teacher: Teacher, before: Predicted, months: Months) -> Unknown:
+def _unknown(
+    plan: Plan, teacher: Teacher, before: Predicted, continuation: Continuation
+) -> Unknown:
     """Only `auto` sets images aside. A model that earlier labels taught knows some already."""
     score, believed, set_aside = teacher.unknown
-    if months.earlier.labels:
+    if continuation.earlier.labels:
         score, believed = (
-            each.maximum(chance_of_no_class(before, months.earlier.no_class))
+            each.maximum(chance_of_no_class(before, continuation.earlier.no_class))
             for each in (score, believed)
         )
     return Unknown(score, believed, set_aside & plan.is_auto)

@@ -20,9 +20,9 @@ from fieldfit._assess.verdict import (
 from fieldfit._engine.history import History
 from fieldfit._models.linear_head import has_linear_head, with_folded_temperature
 from fieldfit._models.model import readout_of, with_readout
-from fieldfit._pipelines.continuing import Months
+from fieldfit._pipelines.continuing import Continuation
 from fieldfit._pipelines.planning import Plan
-from fieldfit._runs.lessons import Lessons
+from fieldfit._runs.history import AdaptationHistory
 from fieldfit._runs.summary import Guided
 from fieldfit._teacher.ood import Unknown
 
@@ -63,15 +63,15 @@ class Result:
     on_labels: LabelFindings | None
     unknown: Unknown | None
     groups: list[list[int]]
-    lessons: Lessons
+    lessons: AdaptationHistory
     blank: Sequence[int]
 
 
-def conclude(plan: Plan, attempt: Attempt, months: Months) -> Result:
+def conclude(plan: Plan, attempt: Attempt, continuation: Continuation) -> Result:
     run, found, choices = attempt.run, attempt.found, dict(attempt.choices)
     kept = plan.recipe.guarded and bool(found.refusal)
     after, verdict, accuracy = run.after, found.verdict, found.accuracy
-    calibrates = plan.settings.calibrate and not (kept and months.keeps_calibration)
+    calibrates = plan.settings.calibrate and not (kept and continuation.keeps_calibration)
     unknown = run.unknown if plan.is_auto and has_linear_head(after.model) else None
     if kept:
         # Evidence that is too weak to train on is too weak to change the weights for.
@@ -91,8 +91,12 @@ def conclude(plan: Plan, attempt: Attempt, months: Months) -> Result:
         # Its confidence is a second estimate, and moves only as far as the teacher rules it out.
         accuracy = min(max(_confidence(after, run.ordinary), accuracy), found.most_accuracy)
     if calibrates:
-        after = _calibrated(after, _with_history(run, accuracy, verdict, months), run.ordinary)
-    lessons = months.earlier + (Lessons(taught=months.now.taught) if kept else months.now)
+        after = _calibrated(
+            after, _with_history(run, accuracy, verdict, continuation), run.ordinary
+        )
+    lessons = continuation.earlier + (
+        AdaptationHistory(taught=continuation.now.taught) if kept else continuation.now
+    )
     if run.unknown is not None and blanks is not None:
         if calibrates and unknown:
             after = with_energy(after, unknown.believed, blanks)
@@ -109,10 +113,10 @@ def conclude(plan: Plan, attempt: Attempt, months: Months) -> Result:
     if (scale := after.model.preprocessing.scale) != run.before.model.preprocessing.scale:
         choices["scale"] = scale
         warnings.append(_RESCALED.format(scale))
-    if months.share < 1:
-        choices["share_of_update"] = months.share
-    if months.reason and not kept:
-        reasons.append(months.reason)
+    if continuation.share < 1:
+        choices["share_of_update"] = continuation.share
+    if continuation.reason and not kept:
+        reasons.append(continuation.reason)
     return Result(
         run.before,
         after,
@@ -132,13 +136,16 @@ def _confidence(side: Predicted, rows: Tensor) -> float:
 
 
 def _with_history(
-    run: Comparison, accuracy: float | None, verdict: Verdict, months: Months
+    run: Comparison, accuracy: float | None, verdict: Verdict, continuation: Continuation
 ) -> float | None:
     """A confidence that came from labels outlasts a run without. After drift, it is a ceiling."""
-    if not (months.keeps_calibration or (months.follows_labels and verdict.verdict != BETTER)):
+    if not (
+        continuation.keeps_calibration
+        or (continuation.follows_labels and verdict.verdict != BETTER)
+    ):
         return accuracy
     earlier = _confidence(run.before, run.ordinary)
-    return earlier if months.keeps_calibration or accuracy is None else min(accuracy, earlier)
+    return earlier if continuation.keeps_calibration or accuracy is None else min(accuracy, earlier)
 
 
 def _calibrated(side: Predicted, accuracy: float | None, rows: Tensor) -> Predicted:

@@ -9,16 +9,16 @@ from fieldfit._core.contracts import Outputs
 from fieldfit._core.errors import InputError
 from fieldfit._models.model import Model
 from fieldfit._pipelines.planning import Plan
-from fieldfit._runs.lessons import Lessons, digests_of, read_lessons
+from fieldfit._runs.history import AdaptationHistory, digests_of, read_history
 from fieldfit._runs.summary import KEPT_IMAGES, read_summary, summarise
 
 
 @dataclass(frozen=True)
-class Months:
+class Continuation:
     """What the model has learnt that still holds, and what this run adds."""
 
-    earlier: Lessons
-    now: Lessons
+    earlier: AdaptationHistory
+    now: AdaptationHistory
     drifted: bool
 
     @property
@@ -48,18 +48,18 @@ class Months:
         return weighed if self.share < 1 else None
 
 
-def months_of(plan: Plan, outputs: Outputs) -> Months:
+def continuation_of(plan: Plan, outputs: Outputs) -> Continuation:
     """Only a guarded method builds on earlier runs, and only while the images look as they did."""
-    earlier, cache, known = read_lessons(plan.model), plan.target.cache, plan.known
-    given = [] if known is None else [*known.indices.tolist(), *known.classless.tolist()]
+    earlier, cache, known = read_history(plan.model), plan.target.cache, plan.known
+    given = [] if known is None else [*known.indices.tolist(), *known.ood.tolist()]
     places = [cache.places[index] for index in given]
     taught = digests_of(plan.images, places, plan.student or plan.model)
-    now = Lessons(len(cache), len(given), taught, tuple(cache.short_digests()))
+    now = AdaptationHistory(len(cache), len(given), taught, tuple(cache.short_digests()))
     drifted = plan.recipe.guarded and earlier.images > 0 and _images_changed(plan, outputs)
     rebuilt = plan.student is not None or bool(plan.settings.added_classes)
     if drifted or rebuilt or not plan.recipe.guarded:
         earlier = replace(earlier, images=0, labels=0)
-    return Months(earlier, now, drifted)
+    return Continuation(earlier, now, drifted)
 
 
 def _images_changed(plan: Plan, outputs: Outputs) -> bool:

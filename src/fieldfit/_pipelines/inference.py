@@ -14,7 +14,7 @@ from fieldfit._models.exporting import export_onnx
 from fieldfit._models.inputs import check_standardising
 from fieldfit._models.loading import load_model
 from fieldfit._models.model import readout_of
-from fieldfit._runs.lessons import read_lessons
+from fieldfit._runs.history import read_history
 from fieldfit._tasks.registry import TASKS, place_model
 
 
@@ -31,7 +31,7 @@ def predict(
         task.check_supports("--uncertainty-maps")
     if options.thresholds:
         task.check_supports("--threshold")
-    return task.predict(model, images, replace(options, no_class=read_lessons(model).no_class))
+    return task.predict(model, images, replace(options, no_class=read_history(model).no_class))
 
 
 def uncertainty(request: ModelRequest, images: Listing, inference: InferenceOptions) -> DataFrame:

@@ -15,7 +15,6 @@ from fieldfit._assess.decisions import (
     threshold_for_precision,
     thresholds_for_recall,
 )
-from fieldfit._assess.intervals import paired_difference
 from fieldfit._assess.metrics import Scorecard
 from fieldfit._core.errors import InputError, listed
 from fieldfit._core.options import (
@@ -32,13 +31,13 @@ from fieldfit._data.listing import Listing
 from fieldfit._engine.devices import explaining_memory_errors
 from fieldfit._models.inputs import check_standardising
 from fieldfit._models.loading import load_like, load_model
-from fieldfit._models.model import Model, readout_of, with_lessons
-from fieldfit._runs.lessons import read_lessons, taught_among
+from fieldfit._models.model import Model, readout_of, with_history
+from fieldfit._runs.history import read_history, taught_among
 from fieldfit._tables.class_names import match_class
 from fieldfit._tables.class_rates import class_index
 from fieldfit._tables.labels import NO_CLASS
 from fieldfit._tasks.base import LabelledSet
-from fieldfit._tasks.classification.sheet import chances_of_drawing, read_sample, write_sample
+from fieldfit._tasks.classification.sheet import chances_of_drawing
 from fieldfit._tasks.registry import place_model
 
 if TYPE_CHECKING:
@@ -48,13 +47,17 @@ _MOST_SKIPPED = 0.05
 
 
 def sample(
-    request: ModelRequest, images: Listing, count: int, more_of: str | None, out: OutputFolder
+    request: ModelRequest,
+    images: Listing,
+    count: int | None,
+    more_of: str | None,
+    out: OutputFolder,
 ) -> DataFrame:
     model = load_model(request)
-    model = with_lessons(model, read_lessons(model))
-    (task := place_model(model, InferenceOptions())).check_supports("measuring")
-    chances = None
+    model = with_history(model, read_history(model))
+    task, chances = place_model(model, InferenceOptions()), None
     if more_of is not None:
+        task.check_supports("--more-of")
         label, readout = class_index(more_of, model.classes, "more-of"), readout_of(model)
         check_standardising(model, images, request.name)
         names, rows = task.by_image(
@@ -64,13 +67,16 @@ def sample(
             zip(names, chances_of_drawing(rows[:, 0].double().exp().numpy()), strict=True)
         )
 
-    def taught(place: int) -> bool:
-        return bool(taught_among(model, images.part([place]))[0])
-
     out.begin()
-    table = write_sample(out.staging, model, images, count, taught, chances)
+    table = task.write_sheet(
+        out.staging, model, images, count, chances, partial(_taught, model, images)
+    )
     out.commit()
     return table
+
+
+def _taught(model: Model, images: Listing, place: int) -> bool:
+    return bool(taught_among(model, images.part([place]))[0])
 
 
 @explaining_memory_errors()
@@ -83,15 +89,18 @@ def evaluate(
 ) -> dict[str, Any]:
     model = load_model(request)
     task = place_model(model, inference)
-    if options.measures:
-        task.check_supports("measuring")
+    for option in ("precision", "recall", "require"):
+        if getattr(options, option):
+            task.check_supports(f"--{option}")
     check_standardising(model, listing, request.name)
     recalls = {class_index(name, model.classes, "recall"): r for name, r in options.recall.items()}
     required = requirements(options.require, model.classes)
     other = None if options.against is None else _rival(options.against, model, listing, inference)
     labelled: LabelledSet
     if options.labels:
-        labelled, random, skipped = read_sample(options.labels, listing, model.classes)
+        labelled, random, skipped = task.read_sheet(
+            options.labels, listing, model, partial(_taught, model, listing)
+        )
         _check_random(random, skipped, len(labelled.listing.names), options, listing.where)
     else:
         labelled, random, skipped = task.list_labelled(images, model.classes, "val"), True, 0
@@ -101,7 +110,7 @@ def evaluate(
     _warn_of_order(card)
     scores = site_scores(card, random, skipped)
     if other is not None:
-        scores["against"] = _difference(card, other, labelled.listing, inference)
+        scores["against"] = place_model(other, inference).difference(card, other, labelled)
     if options.precision is not None:
         scores["threshold"] = threshold_for_precision(card, options.precision, options.certainty)
     if recalls:
@@ -167,7 +176,10 @@ def _rival(
     given: ModelRequest | WeightsFile, model: Model, images: Listing, inference: InferenceOptions
 ) -> Model:
     other = load_like(model, given) if isinstance(given, WeightsFile) else load_model(given)
-    place_model(other, inference).check_supports("measuring")
+    if type(place_model(other, inference)) is not type(place_model(model, inference)):
+        raise InputError(
+            f"--against {_name(given)} serves {other.task}. Compare models of one task."
+        )
     check_standardising(other, images, _name(given))
     if all(match_class(name, model.classes) is None for name in other.classes):
         raise InputError(
@@ -198,16 +210,3 @@ def _warn_of_order(card: Scorecard) -> None:
             f"The classes may be in the wrong order: {pairs}. Renamed so, the balanced accuracy "
             f"would be {other[0]:.0%}. Check --classes, and how the labels are numbered."
         )
-
-
-def _difference(
-    card: Scorecard, other: Model, listing: Listing, inference: InferenceOptions
-) -> dict[str, Any]:
-    """Classes are matched by name. An image that the other model cannot read is its error."""
-    task, (_, predicted, truth) = place_model(other, inference), card.by_image()
-    names, labels = task.by_image(other, listing, lambda rows: rows.argmax(1)[:, None].float())
-    as_own = [match_class(name, card.classes) for name in other.classes]
-    said = {name: as_own[int(label)] for name, label in zip(names, labels, strict=True)}
-    theirs = np.array([said.get(listing.names[place]) for place in card.places]) == truth
-    known = truth != NO_CLASS
-    return paired_difference((predicted == truth)[known], theirs[known], card.design[known])

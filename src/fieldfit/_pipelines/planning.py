@@ -26,7 +26,7 @@ from fieldfit._pipelines.forecast import announcing_time, forecast
 from fieldfit._pipelines.preparing import fitted_recipe, keep_pixel_range
 from fieldfit._pipelines.students.choosing import as_in_the_run, chosen_training, other_student
 from fieldfit._priors import Prior, read_prior
-from fieldfit._runs.lessons import taught_among
+from fieldfit._runs.history import taught_among
 from fieldfit._runs.record import RunSettings, training_settings
 from fieldfit._tables.class_names import added_classes, chosen_classes
 from fieldfit._tables.descriptions import read_descriptions
@@ -101,9 +101,7 @@ def make_plan(request: ModelRequest, images: Listing, options: AdaptOptions) -> 
         model = cut_model(model, kept, request.name)
     task = place_model(model, options.inference, Split.of(options.training))
     check_standardising(model, images, request.name)
-    method = options.method or (AUTO if options.source is None else task.source_methods[0])
-    if options.method is None and method != AUTO:
-        log.info(f"Using {method}, the default with --source for a segmenter.")
+    method = options.method or AUTO
     is_auto = isinstance(method, str) and method.lower() == AUTO
     added = _added_classes(options, model, task, is_auto)
     classes, all_classes = (*model.classes, *added), (*all_classes, *added)

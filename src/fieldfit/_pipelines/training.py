@@ -8,8 +8,7 @@ from pathlib import Path
 import torch
 
 from fieldfit._assess.verdict import Predicted
-from fieldfit._core.contracts import Recipe
-from fieldfit._core.task import Stream
+from fieldfit._core.contracts import Recipe, Stream
 from fieldfit._data.streams import ImageStream
 from fieldfit._engine.batch_norm import refresh_if_shifted
 from fieldfit._engine.devices import seeded
@@ -46,18 +45,19 @@ def make_job(plan: Plan, start: Predicted, recipe: Recipe, images: Stream | None
 
 
 def train(
-    plan: Plan, job: Job, before: Predicted, checkpoint: Path | None, *steps: tuple[Model, float]
+    plan: Plan, job: Job, checkpoint: Path | None, *steps: tuple[Model, float]
 ) -> tuple[Predicted, History]:
     """Each of the `steps` is an earlier model, and the share of the way from it that is kept."""
     history = fit(job, checkpoint)
-    if job.recipe.schedule.epochs and not history:  # a segmenter's teacher found no shift
-        return before, history
     model = finished(job.learner, job.recipe.gamma, steps)
     return Predicted(model, plan.target.outputs(model)), history
 
 
 def finished(learner: Learner, gamma: float, steps: Sequence[tuple[Model, float]]) -> Model:
-    model = learner.finished(gamma)
+    return moved_back(learner.finished(gamma), steps)
+
+
+def moved_back(model: Model, steps: Sequence[tuple[Model, float]]) -> Model:
     for earlier, share in steps:
         if share < 1 and model.preprocessing == earlier.preprocessing:
             move_back(model, earlier, share)

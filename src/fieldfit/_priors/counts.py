@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from fieldfit._priors.ordering import Ordering
+from fieldfit._core.ordering import Ordering
 
 COST_SCALE = 1e4  # lifts the costs clear of the solver's absolute tolerances
 NODE_LIMIT = 300  # a limit on work and not on time, so that results repeat

@@ -6,7 +6,7 @@ whose temperature falls in stages. They are only a head start: the exact solvers
 
 import numpy as np
 
-from fieldfit._priors.ordering import Ordering
+from fieldfit._core.ordering import Ordering
 
 COOLING = 5.0
 STAGES = 16  # from a temperature of 0.1 to the scores' resolution

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from fieldfit._core.errors import InputError, listed, suggestion
 from fieldfit._core.files import PathLike
+from fieldfit._core.prior import Prior
 from fieldfit._core.progress import log
-from fieldfit._priors.prior import Prior
 from fieldfit._priors.statements import COLUMNS, read_statements, resolve
 from fieldfit._tables import Table, read_table
 from fieldfit._tables.cells import parse_number

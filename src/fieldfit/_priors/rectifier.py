@@ -11,10 +11,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from fieldfit._core.errors import InputError
+from fieldfit._core.ordering import Ordering
+from fieldfit._core.prior import Prior
 from fieldfit._priors.counts import best_counts, cheapest_moves
-from fieldfit._priors.ordering import Ordering
 from fieldfit._priors.prices import estimate_prices, rough_prices
-from fieldfit._priors.prior import Prior
 from fieldfit._priors.transport import RESOLUTION, on_grid, transport
 
 FEW_SAMPLES = 5000  # the flow mends rough prices for this many sooner than SciPy loads

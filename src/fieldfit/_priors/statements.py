@@ -8,8 +8,8 @@ from itertools import pairwise
 import numpy as np
 
 from fieldfit._core.errors import InputError, listed, suggestion
-from fieldfit._priors.ordering import Ordering, Relation
-from fieldfit._priors.prior import Prior
+from fieldfit._core.ordering import Ordering, Relation
+from fieldfit._core.prior import Prior
 from fieldfit._tables import Table
 from fieldfit._tables.cells import fold, parse_number, parse_whole_numbers
 from fieldfit._tables.class_names import match_class

@@ -15,7 +15,7 @@ from fieldfit._core.progress import track
 from fieldfit._core.sharing import shareable
 from fieldfit._data.scenes import AT_ONCE
 from fieldfit._engine.inference import check_finite
-from fieldfit._features.frozen import Remembered, features_of
+from fieldfit._features.frozen import CachedEncoder, features_of
 from fieldfit._features.guide import Guide
 from fieldfit._features.statistics import ChannelStatistics, alike, choose_layers
 from fieldfit._models.model import Model, folder_of, weights_digest
@@ -72,7 +72,7 @@ def summarise(
     statistics = ChannelStatistics(model, choose_layers(model) if layers is None else layers)
     indices, pixels = np.unique(domain.cache.scenes(AT_ONCE))[:most].tolist(), domain.pixels(model)
     if known is not None and domain.task.unit == "image":  # so the cache can save the whole pass
-        network = Remembered(statistics.rows, lambda: repr(statistics.fingerprint().tolist()))
+        network = CachedEncoder(statistics.rows, lambda: repr(statistics.fingerprint().tolist()))
         features = features_of(network, domain.task, pixels, indices, "Summarising")
         classes = known.logits[indices].argmax(1)
         return Summary(statistics.layers, Described(features.numpy(), classes.numpy()), indices)

@@ -11,10 +11,18 @@ from torch import Tensor
 
 from fieldfit._assess.metrics import Scorecard
 from fieldfit._assess.verdict import Predicted
-from fieldfit._core.contracts import Batch, KnownLabels, Outputs, Recipe, Setup
+from fieldfit._core.contracts import (
+    Batch,
+    Forward,
+    KnownLabels,
+    Outputs,
+    Recipe,
+    Setup,
+    Stream,
+    Task,
+)
 from fieldfit._core.errors import InputError
 from fieldfit._core.options import InferenceOptions, PredictOptions, TrainingOptions
-from fieldfit._core.task import Forward, Stream, Task
 from fieldfit._data.cache import ImageCache
 from fieldfit._data.listing import Listing
 from fieldfit._models.model import Model, Readout
@@ -23,7 +31,7 @@ from fieldfit._models.splitting import Split
 from fieldfit._priors import Prior
 from fieldfit._web.facts import Masks
 
-LABELS_FILE = "labels.csv"
+LABELS_FILE, SHEET_FILE = "labels.csv", "sample.csv"
 DECIMALS = 6  # of the numbers in a table
 
 
@@ -56,7 +64,15 @@ class GivenLabels(Protocol):
     def known(self, cache: ImageCache) -> KnownLabels: ...
 
 
-class Asked(NamedTuple):
+class Sheet(NamedTuple):
+    """Labels that are not `random` say nothing of the site. `skipped` rows had no answer."""
+
+    images: LabelledSet
+    random: bool
+    skipped: int
+
+
+class LabelRequest(NamedTuple):
     """The paths that a run asks labels for, and what helps a person to tell the classes."""
 
     images: Listing
@@ -80,7 +96,7 @@ class BaseTask(Task, Protocol):
     unit: ClassVar[str]  # what one row is
     metric: ClassVar[tuple[str, str]]  # the main score's key, and its name for users
     default_arch: ClassVar[str]
-    source_methods: ClassVar[tuple[str, ...]]  # those that take --source, the default one first
+    source_methods: ClassVar[tuple[str, ...]]  # those that take --source
     source_free_methods: ClassVar[str]  # for messages
     unsupported: ClassVar[Mapping[str, str]]  # each option of the other task, and the refusal
     smallest_batch: ClassVar[int]  # on which BatchNorm trains well
@@ -112,7 +128,7 @@ class BaseTask(Task, Protocol):
     def list_labelled(
         self, images: Any, classes: Sequence[str], part: str, per_class: int | None = None
     ) -> LabelledSet:
-        """`part` is the split to take of a published set. `per_class` limits a classifier's."""
+        """`part` is the split to take of a published set. `per_class` asks for a few examples."""
 
     def find_labels(
         self, given: Sequence[Any], images: Listing, model: Model, all_classes: Sequence[str]
@@ -130,6 +146,24 @@ class BaseTask(Task, Protocol):
 
     def evaluate(self, model: Model, labelled: Any, watched: Sequence[int] = ()) -> Scorecard:
         """Like `predict`, it keeps no copy of the images."""
+
+    def write_sheet(
+        self,
+        folder: Path,
+        model: Model,
+        images: Listing,
+        count: int | None,
+        chances: Mapping[str, float] | None,
+        taught: Callable[[int], bool],
+    ) -> DataFrame:
+        """The work of `sample`. `taught` says of a place whether its label has taught the model."""
+
+    def read_sheet(
+        self, labels: Sequence[Any], images: Listing, model: Model, taught: Callable[[int], bool]
+    ) -> Sheet: ...
+
+    def difference(self, card: Scorecard, other: Model, labelled: Any) -> dict[str, Any]:
+        """The lead over the `other` model, on the set that the `card` has scored."""
 
     def by_image(
         self, model: Model, listing: Listing, measure: Callable[[Tensor], Tensor]
@@ -169,7 +203,7 @@ class Domain(Protocol):
         """Keep a copy of the labels in a run's folder, if they may have no other."""
         return
 
-    def write_labelling_files(self, folder: Path, model: Model, asked: Asked) -> None:
+    def write_labelling_files(self, folder: Path, model: Model, asked: LabelRequest) -> None:
         """Add to a run's folder what helps a person to label."""
 
     def check_prior(self, prior: Prior) -> None:

@@ -39,7 +39,7 @@ def _nothing() -> Tensor:
 
 @dataclass(frozen=True)
 class Annotations:
-    """The images at `indices` have these `labels`. The `classless` ones show no class.
+    """The images at `indices` have these `labels`. The `ood` ones show no class.
 
     The `skipped` ones were asked about and got no answer. The labels of the `earlier` ones have
     taught the user's model already. The `withheld` ones are to measure the student.
@@ -47,14 +47,14 @@ class Annotations:
 
     indices: Tensor = field(default_factory=_nothing)
     labels: Tensor = field(default_factory=_nothing)
-    classless: Tensor = field(default_factory=_nothing)
+    ood: Tensor = field(default_factory=_nothing)
     skipped: Tensor = field(default_factory=_nothing)
     earlier: Tensor = field(default_factory=_nothing)
     withheld: Tensor = field(default_factory=_nothing)
 
     @property
     def answered(self) -> Tensor:
-        return torch.cat([self.indices, self.classless])
+        return torch.cat([self.indices, self.ood])
 
 
 @dataclass(frozen=True)

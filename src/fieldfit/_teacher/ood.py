@@ -107,8 +107,8 @@ def find_unknown(sample: Sample, target: Embedded, evidence: Evidence) -> Unknow
     many = guided and (own > CERTAIN_OOD).float().mean() >= MANY_OOD
 
     process = None
-    if len(told.classless) or (guided and len(told.indices)):
-        places, none = sample.places(told.answered), torch.isin(told.answered, told.classless)
+    if len(told.ood) or (guided and len(told.indices)):
+        places, none = sample.places(told.answered), torch.isin(told.answered, told.ood)
         features = [each[places] for each in seen.features]
         process = Process.of(features, [own[places, None]], none.float()[:, None])
 
@@ -121,16 +121,16 @@ def find_unknown(sample: Sample, target: Embedded, evidence: Evidence) -> Unknow
         return corrected(seen, enough * detector(_features(seen), seen.links))
 
     score = sample.extended(corrected(seen, own), target, of_others).maximum(blank)
-    score[told.indices], score[told.classless] = 0, 1
+    score[told.indices], score[told.ood] = 0, 1
     believed = score if guided or process is not None else blank.float()
-    return Unknown(score, believed, score > 0.5 if many or len(told.classless) else blank)
+    return Unknown(score, believed, score > 0.5 if many or len(told.ood) else blank)
 
 
 def _features(seen: Seen) -> Tensor:
     return seen.images.own if seen.images.guide is None else seen.images.guide
 
 
-def suspect_groups(
+def outlier_groups(
     features: Callable[[Tensor], Tensor], score: Tensor, originals: Tensor, blank: Sequence[int]
 ) -> list[list[int]]:
     """Suspects that look alike, each group's most typical one first. Blank frames are one group."""

@@ -8,7 +8,7 @@ from torch.nn.functional import normalize, pad
 
 from fieldfit._teacher.constants import FIRST_LABELS, GUIDE_SHARE, LABEL_NOISE
 from fieldfit._teacher.labels import LabelFit, rarity
-from fieldfit._teacher.ood import suspect_groups
+from fieldfit._teacher.ood import outlier_groups
 from fieldfit._teacher.posterior import Teacher
 
 IMAGES_TO_LABEL = 50
@@ -16,11 +16,11 @@ _CANDIDATES = 2000  # a limit on work: their kernel is a square matrix
 _NOISE = 2 * LABEL_NOISE  # it also stands for all that the kernel cannot explain
 
 
-def groups_of_suspects(teacher: Teacher, score: Tensor) -> list[list[int]]:
+def groups_of_outliers(teacher: Teacher, score: Tensor) -> list[list[int]]:
     def features(rows: Tensor) -> Tensor:
         return teacher.sample.space(teacher.target.rows(rows)).joint
 
-    return suspect_groups(features, score, teacher.originals, teacher.evidence.blank)
+    return outlier_groups(features, score, teacher.originals, teacher.evidence.blank)
 
 
 def askable_images(teacher: Teacher) -> Tensor:
@@ -99,7 +99,7 @@ class Selector:
             self.accuracy = fit.accuracy(probabilities[others], labels)
 
 
-def typical_suspects(
+def typical_outliers(
     teacher: Teacher, groups: Sequence[Sequence[int]], asked: Sequence[int]
 ) -> list[int]:
     """One of each of the `groups` of suspects that has no label yet, and is not `asked` about."""
@@ -119,6 +119,6 @@ def images_to_label(
     while len(chosen) < count and (index := selector.best()) is not None:
         selector.take(index)
         chosen.append(index)
-    further = typical_suspects(teacher, groups, chosen[: count - len(groups)])
+    further = typical_outliers(teacher, groups, chosen[: count - len(groups)])
     rest = [index for index in chosen if index not in further]
     return rest[: count - len(further)] + further

@@ -36,7 +36,7 @@ def uncertain_thumbnails(facts: RunFacts) -> list[Thumbnail]:
     ]
 
 
-def stranger_thumbnails(facts: RunFacts) -> list[tuple[int, list[Thumbnail]]]:
+def outlier_thumbnails(facts: RunFacts) -> list[tuple[int, list[Thumbnail]]]:
     """Each group's size, and its most typical images."""
     return [
         (len(group), [_thumbnail(facts, index) for index in group[:_SHOWN_OF_A_GROUP]])

@@ -47,7 +47,7 @@ class Masks:
 class RunFacts:
     """`record` is the content of run.json. Only segmentation has `masks`.
 
-    `groups` holds the indices of suspected strangers that look alike.
+    `groups` holds the indices of outliers that look alike.
     """
 
     classes: Sequence[str]

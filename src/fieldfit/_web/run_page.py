@@ -11,8 +11,8 @@ from fieldfit._web.embedding import feature_maps
 from fieldfit._web.examples import (
     changed_thumbnails,
     doubted_thumbnails,
+    outlier_thumbnails,
     overlays,
-    stranger_thumbnails,
     uncertain_thumbnails,
 )
 from fieldfit._web.facts import RunFacts
@@ -49,7 +49,7 @@ def write_run_page(file: Path, facts: RunFacts) -> None:
         changed=changed_thumbnails(facts) if masks is None else [],
         uncertain=uncertain_thumbnails(facts) if masks is None else [],
         doubted=doubted_thumbnails(facts),
-        strangers=stranger_thumbnails(facts),
+        outliers=outlier_thumbnails(facts),
         overlays=None if masks is None else overlays(facts, masks),
         training=_training_plots(facts.record["history"]),
     )

@@ -11,14 +11,14 @@ from fieldfit._teacher.posterior import Teacher
 from fieldfit._teacher.selection import (
     Selector,
     askable_images,
-    groups_of_suspects,
-    typical_suspects,
+    groups_of_outliers,
+    typical_outliers,
 )
 
 LEARNING_CURVE = 0.3  # errors fall with this power of the number of examples
 _ONE_MEASURES_IN = 4
 _FURTHER_LABELS, _WORTHWHILE, _FEWEST_TO_STOP = 25, 0.01, 20
-_SUSPECTS_FROM = 0.6  # of the budget, by when most groups have been met anyway
+_OUTLIERS_FROM = 0.6  # of the budget, by when most groups have been met anyway
 _LONGEST_NAME = 100
 
 
@@ -46,7 +46,7 @@ class Interview:
         fresh, originals = set(pool.tolist()), teacher.originals.tolist()
         self._random = list(dict.fromkeys(index for index in originals if index in fresh))[:most]
         self._teacher, self._selector = teacher, Selector(teacher, self._random)
-        self._groups = groups_of_suspects(teacher, teacher.unknown.score)
+        self._groups = groups_of_outliers(teacher, teacher.unknown.score)
 
     @property
     def classes(self) -> list[str]:
@@ -65,9 +65,9 @@ class Interview:
         for place, question in enumerate(self.questions):
             if question.label is None:
                 return place
-        if len(self.questions) >= self.budget or (question := self._choose()) is None:
+        if len(self.questions) >= self.budget or (chosen := self._choose()) is None:
             return None
-        self.questions.append(question)
+        self.questions.append(chosen)
         return len(self.questions) - 1
 
     def _choose(self) -> Question | None:
@@ -81,8 +81,8 @@ class Interview:
         return Question(index, measures=False)
 
     def _to_teach(self, asked: Sequence[int]) -> int | None:
-        if len(asked) >= _SUSPECTS_FROM * self.budget:
-            for index in typical_suspects(self._teacher, self._groups, asked):
+        if len(asked) >= _OUTLIERS_FROM * self.budget:
+            for index in typical_outliers(self._teacher, self._groups, asked):
                 if index in self._selector:
                     return index
         return self._selector.best()

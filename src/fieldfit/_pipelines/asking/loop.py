@@ -56,7 +56,7 @@ def with_answers(
         return picture_of(plan.images, image, plan.model, side)
 
     guides = class_guides(plan.setup.classes, plan.descriptions, plan.examples)
-    with serving(interview, picture, guides, folder and folder.path / "report.html"):
+    with serving(interview, picture, guides, folder.path / "report.html" if folder else None):
         yield _with_labels(plan, request, interview, embedding)
 
 
@@ -85,11 +85,11 @@ def _with_labels(
         embedding = with_more_classes(embedding, len(new))
     if (given := plan.known) is not None:
         taught = dict(zip(given.indices.tolist(), given.labels.tolist(), strict=True)) | taught
-        taught |= dict.fromkeys(given.classless.tolist(), NO_CLASS)
+        taught |= dict.fromkeys(given.ood.tolist(), NO_CLASS)
         skipped += given.skipped.tolist()
     classes = {index: taught[index] for index in sorted(taught) if taught[index] != NO_CLASS}
-    classless = sorted(taught.keys() - classes.keys())
-    known = KnownLabels(*map(_tensor, (classes, classes.values(), classless, skipped)))
+    ood = sorted(taught.keys() - classes.keys())
+    known = KnownLabels(_tensor(classes), _tensor(classes.values()), _tensor(ood), _tensor(skipped))
     measured = interview.labels(measures=True)
     passed = sum(q.measures and q.label == "" for q in interview.questions)
     return replace(

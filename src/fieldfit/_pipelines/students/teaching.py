@@ -97,7 +97,7 @@ def _trained(
         hints = Hints.of(guide, own, teacher.relevance_of_guide)
     lesson = Lesson(teacher.targets, HeldOut(held, test), relabel, hints, repeats(teacher))
     job = replace(job, recipe=lesson.given_in(plan.recipe))
-    after, history = train(plan, job, start, checkpoint, *steps)
+    after, history = train(plan, job, checkpoint, *steps)
     answers = Answers(held, after.labels[held] if lesson.answers is None else lesson.answers)
     if plan.whole is not plan.target and not frozen:
         after = _self_trained(plan, after, teacher)
@@ -121,7 +121,7 @@ def _self_trained(plan: Plan, student: Predicted, teacher: Teacher) -> Predicted
         replace(plan.recipe, schedule=schedule)
     )
     job = make_job(plan, start, recipe, images.inputs(start.model))
-    return train(plan, job, student, None)[0]
+    return train(plan, job, None)[0]
 
 
 @torch.no_grad()

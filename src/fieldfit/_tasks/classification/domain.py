@@ -16,8 +16,7 @@ from torch import Tensor
 from fieldfit._assess.confidence import top_class
 from fieldfit._assess.metrics import Scorecard, score_rows
 from fieldfit._assess.verdict import Predicted
-from fieldfit._core.contracts import Batch, KnownLabels, Outputs
-from fieldfit._core.task import Stream
+from fieldfit._core.contracts import Batch, KnownLabels, Outputs, Stream
 from fieldfit._data.cache import ImageCache
 from fieldfit._data.streams import FeatureStream, ImageStream
 from fieldfit._engine.inference import infer
@@ -26,7 +25,7 @@ from fieldfit._models.model import Model, Readout, device_of, readout_of
 from fieldfit._models.splitting import Split
 from fieldfit._priors import Prior
 from fieldfit._tables import write_table
-from fieldfit._tasks.base import LABELS_FILE, Asked, BaseTask, Domain
+from fieldfit._tasks.base import LABELS_FILE, BaseTask, Domain, LabelRequest
 from fieldfit._tasks.classification.labelling import used_labels, write_labelling_page
 from fieldfit._tasks.classification.predicting import label_table
 
@@ -81,7 +80,7 @@ class ImageDomain(Domain):
     def store_labels(self, folder: Path, model: Model, known: KnownLabels) -> None:
         write_table(used_labels(known, self.cache, model.classes), folder / LABELS_FILE)
 
-    def write_labelling_files(self, folder: Path, model: Model, asked: Asked) -> None:
+    def write_labelling_files(self, folder: Path, model: Model, asked: LabelRequest) -> None:
         write_labelling_page(folder / "label.html", model, asked)
 
     def run_table(self, before: Predicted, after: Predicted, folder: Path | None) -> DataFrame:
@@ -109,4 +108,4 @@ class ImageDomain(Domain):
     ) -> list[Scorecard]:
         passes, truth = self.infer(model, "Scoring", indices), self.strata()
         rows = ((outputs.logits.cpu(), truth[batch.indices]) for batch, outputs in passes)
-        return score_rows(rows, model, readouts, with_iou=False)
+        return score_rows(rows, model, readouts)

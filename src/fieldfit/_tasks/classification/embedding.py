@@ -19,6 +19,7 @@ from fieldfit._tasks.base import Domain
 from fieldfit._teacher.evidence import Embedded
 from fieldfit._teacher.graph import find_originals
 
+_FURTHER_CLASSES = 0.1  # as a share of all
 _LEAST = torch.finfo().tiny
 
 
@@ -63,13 +64,18 @@ def with_fresh_statistics(
     """A copy of the model, unless it has no statistics, or there is no image to measure them on."""
     if not len(among):
         return None
-    rows, weights = class_weights(probabilities[among].argmax(1), probabilities.shape[1])
-    model, size = copy.deepcopy(model), target.task.batch_size
-    batches = list(zip(among[rows].split(size), weights.split(size), strict=True))
     inputs = target.pixels(model) if split is Split.INPUT else target.stream
-    if refresh_statistics(model.network, split.rest(model), inputs, batches):
-        return Predicted(model, target.outputs(model))
-    return None
+    classes, size = probabilities.shape[1], target.task.batch_size
+    refreshed, share, labels = None, -1.0, probabilities.argmax(1)
+    # A strong shift hides classes, which come out as it is undone. Then they weigh in too.
+    while (found := class_weights(labels[among], classes))[1].sum() > share + _FURTHER_CLASSES:
+        (rows, weights), other = found, copy.deepcopy(model)
+        batches = list(zip(among[rows].split(size), weights.split(size), strict=True))
+        if not refresh_statistics(other.network, split.rest(other), inputs, batches):
+            break
+        refreshed, share = Predicted(other, target.outputs(other)), float(weights.sum())
+        labels = refreshed.labels
+    return refreshed
 
 
 def embedded(

@@ -26,7 +26,7 @@ from fieldfit._tables.labels import (
     UnknownLabel,
     no_class_word,
 )
-from fieldfit._tasks.base import Asked
+from fieldfit._tasks.base import LabelRequest
 from fieldfit._web.label_page import ClassGuide, LabelSheet, class_guides, write_label_page
 
 
@@ -59,30 +59,30 @@ class GivenClasses:
         if missing := len(given.classes) - len(labelled):
             log.warning("%d of the labels are not used: their images cannot be read.", missing)
         classes = {index: label for index, label in labelled.items() if label != NO_CLASS}
-        classless = [index for index in labelled if index not in classes]
+        ood = [index for index in labelled if index not in classes]
         skipped = [
             i for i, p in enumerate(cache.places) if p in given.skipped and i not in labelled
         ]
-        columns = list(classes), list(classes.values()), classless, skipped
+        columns = list(classes), list(classes.values()), ood, skipped
         indices, labels, none, passed = (torch.tensor(c, dtype=torch.long) for c in columns)
         return KnownLabels(indices, labels, none, passed)
 
 
 def used_labels(known: KnownLabels, cache: ImageCache, classes: Sequence[str]) -> DataFrame:
     """The content of a run's labels.csv. Skipped images come first, and are not asked again."""
-    indices = [*known.indices.tolist(), *known.classless.tolist(), *known.skipped.tolist()]
-    labels = [classes[k] for k in known.labels] + [no_class_word(classes)] * len(known.classless)
+    indices = [*known.indices.tolist(), *known.ood.tolist(), *known.skipped.tolist()]
+    labels = [classes[k] for k in known.labels] + [no_class_word(classes)] * len(known.ood)
     labels += [""] * len(known.skipped)
     table = DataFrame({"path": [cache.names[index] for index in indices], "label": labels})
     table = table.sort_values("path", kind="stable")
     return table.sort_values("label", key=lambda own: own != "", kind="stable", ignore_index=True)
 
 
-def write_labelling_page(file: Path, model: Model, asked: Asked) -> None:
+def write_labelling_page(file: Path, model: Model, asked: LabelRequest) -> None:
     """One queue. Every fourth image checks the run, so that any start of it serves both ends."""
     teaching = list(map(as_read_back, asked.to_label))
     turns = {path: row / 3 for row, path in enumerate(teaching)}
-    turns = {path: row + 0.9 for row, path in enumerate(asked.to_check)} | turns
+    turns |= {path: row + 0.9 for row, path in enumerate(asked.to_check)}
     guides = class_guides(model.classes, asked.descriptions, asked.examples)
     write_sheet(file, model, asked.images, sorted(turns, key=turns.__getitem__), guides)
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from pandas import DataFrame
@@ -20,22 +20,15 @@ from fieldfit._data.rasters import UnreadableImage
 from fieldfit._models.model import Model
 from fieldfit._tables import write_table
 from fieldfit._tables.labels import NO_CLASS
+from fieldfit._tasks.base import SHEET_FILE, Sheet
 from fieldfit._tasks.classification.labelling import read_given_labels, write_sheet
 from fieldfit._tasks.classification.labels import LabelledImages
 from fieldfit._web.label_page import class_guides
 
-SHEET_FILE, _ID = "sample.csv", "id"
+IMAGES, _ID = 200, "id"
 # An image's digest, its row, and how many of the site's images it stands for if that differs.
 _MARK = r"(x[0-9a-f]{8})(?:-(\d+))?(?:-w([\d.e+]+))?"
 _FEW = 0.05  # of a sheet's images may be missing from it, since they could not be read
-
-
-class Sheet(NamedTuple):
-    """Labels that are not `random` say nothing of the site. `skipped` rows had no answer."""
-
-    images: LabelledImages
-    random: bool
-    skipped: int
 
 
 def chances_of_drawing(probability: np.ndarray) -> np.ndarray:

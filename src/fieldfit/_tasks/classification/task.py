@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -10,18 +11,30 @@ from pandas import DataFrame
 from PIL import Image
 from torch import Tensor
 
+from fieldfit._assess.intervals import paired_difference
 from fieldfit._assess.metrics import Scorecard
-from fieldfit._core.contracts import Batch, Outputs, Recipe, Schedule, Setup, TaskDefaults
+from fieldfit._core.contracts import (
+    Batch,
+    Forward,
+    Outputs,
+    Recipe,
+    Schedule,
+    Setup,
+    Stream,
+    TaskDefaults,
+)
 from fieldfit._core.errors import InputError
 from fieldfit._core.options import InferenceOptions, PredictOptions, TrainingOptions
-from fieldfit._core.task import CLASSIFICATION, Forward, Stream
+from fieldfit._core.task import CLASSIFICATION
 from fieldfit._data.cache import ArrayStore, read_images
 from fieldfit._data.listing import Listing
 from fieldfit._data.scenes import find_scenes, thumbnail
 from fieldfit._methods.student import student_schedule
 from fieldfit._models.model import Model, readout_of
 from fieldfit._models.splitting import LABEL_SMOOTHING, Split
-from fieldfit._tasks.base import BaseTask, Cost
+from fieldfit._tables.class_names import match_class
+from fieldfit._tables.labels import NO_CLASS
+from fieldfit._tasks.base import BaseTask, Cost, Sheet
 from fieldfit._tasks.classification.domain import ImageDomain
 from fieldfit._tasks.classification.labelling import GivenClasses
 from fieldfit._tasks.classification.labels import (
@@ -31,6 +44,7 @@ from fieldfit._tasks.classification.labels import (
     with_a_class,
 )
 from fieldfit._tasks.classification.predicting import measured, predict_images, streamed_outputs
+from fieldfit._tasks.classification.sheet import IMAGES, read_sample, write_sample
 from fieldfit._tasks.segmentation.layouts import holds_masks
 from fieldfit._teacher.graph import most_fitted
 
@@ -140,6 +154,32 @@ class Classification(BaseTask):
             thumbnails.append(np.stack([thumbnail(image.pixels) for image in batch]))
         card.scenes = find_scenes(np.concatenate(thumbnails))
         return card
+
+    def write_sheet(
+        self,
+        folder: Path,
+        model: Model,
+        images: Listing,
+        count: int | None,
+        chances: Mapping[str, float] | None,
+        taught: Callable[[int], bool],
+    ) -> DataFrame:
+        return write_sample(folder, model, images, count or IMAGES, taught, chances)
+
+    def read_sheet(
+        self, labels: Sequence[Any], images: Listing, model: Model, taught: Callable[[int], bool]
+    ) -> Sheet:
+        return read_sample(labels, images, model.classes)
+
+    def difference(self, card: Scorecard, other: Model, labelled: LabelledImages) -> dict[str, Any]:
+        """Classes are matched by name. An image that the other model cannot read is its error."""
+        listing, (_, predicted, truth) = labelled.listing, card.by_image()
+        names, labels = self.by_image(other, listing, lambda rows: rows.argmax(1)[:, None].float())
+        as_own = [match_class(name, card.classes) for name in other.classes]
+        said = {name: as_own[int(label)] for name, label in zip(names, labels, strict=True)}
+        theirs = np.array([said.get(listing.names[place]) for place in card.places]) == truth
+        known = truth != NO_CLASS
+        return paired_difference((predicted == truth)[known], theirs[known], card.design[known])
 
     def by_image(
         self, model: Model, listing: Listing, measure: Callable[[Tensor], Tensor]

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Protocol, Self
 
 import numpy as np
 import torch
@@ -12,25 +12,20 @@ from pandas import DataFrame
 from torch import Tensor
 
 from fieldfit._assess.confidence import TopClass, top_class_of_parts
-from fieldfit._assess.metrics import Scorecard, score_rows
+from fieldfit._assess.metrics import Scorecard
 from fieldfit._assess.verdict import Assessment, Comparison, Predicted
 from fieldfit._core.contracts import Batch, KnownLabels, Outputs
 from fieldfit._core.progress import track
 from fieldfit._core.task import IGNORED
-from fieldfit._data.cache import ImageCache
+from fieldfit._data.cache import ArrayStore, ImageCache
 from fieldfit._engine.inference import infer
-from fieldfit._engine.job import Job
-from fieldfit._methods.pixels.method import PixelLabeller, confusion, resized_mask
+from fieldfit._methods.pixels.method import PixelLabeller, confusion
 from fieldfit._models.model import Model, Readout, device_of, readout_of
-from fieldfit._tasks.base import DECIMALS, Asked, Domain
+from fieldfit._tasks.base import DECIMALS, BaseTask, Domain, LabelRequest
 from fieldfit._tasks.segmentation.annotation.drafts import write_drafts
+from fieldfit._tasks.segmentation.annotation.recognising import corrected
 from fieldfit._tasks.segmentation.choosing import frames_to_label
-from fieldfit._tasks.segmentation.evidence import (
-    NO_SHIFT,
-    OTHER_SCALE,
-    assess_segmenter,
-    with_refusal,
-)
+from fieldfit._tasks.segmentation.evidence import OTHER_SCALE, assess_segmenter
 from fieldfit._tasks.segmentation.maps import (
     mask_names,
     palette,
@@ -38,23 +33,25 @@ from fieldfit._tasks.segmentation.maps import (
     write_mask,
     write_uncertainty,
 )
-from fieldfit._tasks.segmentation.mask_evidence import assess_with_masks
 from fieldfit._tasks.segmentation.masks import MaskCache
-from fieldfit._tasks.segmentation.streams import BalancedStream, FrameStream
-from fieldfit._tasks.segmentation.teacher import with_teacher
-from fieldfit._tasks.segmentation.tiles import frame_logits, pixel_rows
+from fieldfit._tasks.segmentation.streams import CORRECTED, BalancedStream, FrameStream
+from fieldfit._tasks.segmentation.tiles import TestTime, frame_logits, pixel_rows
 from fieldfit._web.facts import Maps, Masks
-
-if TYPE_CHECKING:
-    from fieldfit._tasks.segmentation.task import Segmentation
 
 SAMPLED_FRAMES, _SAMPLED_PIXELS = 32, 200_000
 _RUN_MAPS = ("source-masks", "masks", "uncertainty")  # the folders of a run
 
 
+class FrameTask(BaseTask, Protocol):
+    test_time: TestTime
+
+    def scaled(self, factor: float) -> Self:
+        """It shows the network frames of another size."""
+
+
 @dataclass
 class FrameDomain(Domain):
-    task: "Segmentation"
+    task: FrameTask
     cache: ImageCache
     model: Model
     labels: MaskCache | None = None
@@ -93,44 +90,40 @@ class FrameDomain(Domain):
         model.network.eval()
         frame = self.pixels(model).frame(index)
         for band in frame_logits(model, frame, self.cache.full_sizes[index], self.task.test_time):
-            yield pixel_rows(band).cpu()
-
-    def prepared(self, job: Job, teacher: PixelLabeller) -> Job:
-        """With all that the teacher needs, and at the scale that it chooses."""
-        job = with_teacher(job, teacher, self.task.test_time)
-        scale, labelled = job.learner.model.preprocessing.scale, dict(job.labelled)
-        for view, own in job.labelled.items():
-            assert isinstance(own.stream, FrameStream)
-            labelled[view] = replace(own, stream=own.stream.at_scale(scale))
-        return replace(job, labelled=labelled)
+            yield pixel_rows(band)
 
     def labelled_stream(self, known: KnownLabels) -> FrameStream:
-        used = self.model.preprocessing
-        return BalancedStream(self.cache, used, device_of(self.model), known.masks)
+        assert known.masks is not None
+        masks = ArrayStore(np.int16)
+        for index in known.indices.tolist():
+            mask = known.masks[index]
+            draft = (known.drafts or {}).get(index, mask)
+            masks[index] = mask + CORRECTED * corrected(mask, draft)
+        return BalancedStream(self.cache, self.model.preprocessing, device_of(self.model), masks)
 
-    def assess(self, run: Comparison, teacher: PixelLabeller | None) -> Assessment:
-        own = self.task.test_time
-        scaled = replace(own, scales=tuple(OTHER_SCALE * scale for scale in own.scales))
-        smaller = replace(self, task=replace(self.task, test_time=scaled))
+    def assess(self, run: Comparison) -> Assessment:
+        smaller = replace(self, task=self.task.scaled(OTHER_SCALE))
         rescaled = (smaller.outputs(side.model, "Assessing") for side in (run.before, run.after))
-        found, shifted = assess_segmenter(run, [outputs.logits.argmax(1) for outputs in rescaled])
-        if teacher is not None and teacher.declined:
-            return replace(found, refusal=[NO_SHIFT])
-        if teacher is not None and teacher.known is not None and teacher.left_out is not None:
-            sides = run.before, run.after
-            source, taught = (self._on_masks(side.model, teacher.known) for side in sides)
-            found = assess_with_masks(run, source, teacher.left_out, taught, found)
-        return with_refusal(found, shifted)
+        return assess_segmenter(run, [outputs.logits.argmax(1) for outputs in rescaled])
 
-    def _on_masks(self, model: Model, known: KnownLabels) -> Tensor:
-        """A confusion matrix for each of the user's masks."""
-        tables = []
-        for batch, outputs in self._infer(model, "Assessing", known.indices.tolist()):
-            assert known.masks is not None
-            assert batch.grid is not None
-            truth = resized_mask(known.masks[int(batch.indices)], batch.grid).flatten()
-            tables.append(confusion(truth, outputs.logits.argmax(1).cpu(), len(model.classes)))
-        return torch.stack(tables)
+    def on_masks(self, models: Sequence[Model], known: KnownLabels) -> Tensor:
+        """A confusion matrix for each model and mask.
+
+        A draft that was left as it was is no evidence against the first model.
+        """
+        assert known.masks is not None
+        tables, indices = [], known.indices.tolist()
+        for index in track(indices, "Assessing", len(indices)):
+            said = [self._labels(model, index).flatten() for model in models]
+            truth = torch.from_numpy(known.masks[index]).flatten().long()
+            if (draft := (known.drafts or {}).get(index)) is not None:
+                truth[(truth == torch.from_numpy(draft).flatten()) & (truth != said[0])] = IGNORED
+            tables.append(torch.stack([confusion(truth, x, len(self.model.classes)) for x in said]))
+        return torch.stack(tables, dim=1)
+
+    def _labels(self, model: Model, index: int) -> Tensor:
+        bands = [logits.argmax(1).cpu() for logits in self.full_logits(model, index)]
+        return torch.cat(bands).view(self.cache.full_sizes[index])
 
     def to_label(
         self, model: Model, labelled: Sequence[int], teacher: PixelLabeller | None
@@ -144,7 +137,7 @@ class FrameDomain(Domain):
         shares = torch.stack([outputs.logits.softmax(1).mean(0).cpu() for _, outputs in frames])
         return frames_to_label(shares, None, labelled)
 
-    def write_labelling_files(self, folder: Path, model: Model, asked: Asked) -> None:
+    def write_labelling_files(self, folder: Path, model: Model, asked: LabelRequest) -> None:
         masks = dict(zip(self.cache.names, mask_names(self.cache.names), strict=True))
         write_drafts(folder, asked.images, {path: masks[path] for path in asked.to_label}, model)
 
@@ -174,8 +167,7 @@ class FrameDomain(Domain):
             }
             kinds = {"": top.labels.masked_fill(top.confidence < (min_confidence or 0), IGNORED)}
             if source is not None:
-                bands = [logits.argmax(1) for logits in self.full_logits(source, index)]
-                earlier = torch.cat(bands).view_as(top.labels)
+                earlier = self._labels(source, index)
                 kinds = {"masks": top.labels, "source-masks": earlier}
                 row["changed"] = float((earlier != top.labels).float().mean())
             rows.append(row)
@@ -216,14 +208,21 @@ class FrameDomain(Domain):
     def score(
         self, model: Model, readouts: Sequence[Readout] = (), indices: Sequence[int] | None = None
     ) -> list[Scorecard]:
-        rows = self._labelled_rows(model, range(len(self.cache)) if indices is None else indices)
-        return score_rows(rows, model, readouts, with_iou=True)
-
-    def _labelled_rows(
-        self, model: Model, indices: Sequence[int]
-    ) -> Iterator[tuple[Tensor, Tensor]]:
+        readouts = readouts or [readout_of(model)]
+        cards = {readout: Scorecard(model.classes, with_iou=True) for readout in readouts}
+        indices = range(len(self.cache)) if indices is None else indices
         for index in track(indices, "Scoring", len(indices)):
             remaining = torch.from_numpy(self._truth[index]).flatten().long()
             for logits in self.full_logits(model, index):
                 labels, remaining = remaining[: len(logits)], remaining[len(logits) :]
-                yield logits[labels != IGNORED], labels[labels != IGNORED]
+                logits, labels = (
+                    logits[(known := labels != IGNORED).to(logits.device)],
+                    labels[known],
+                )
+                for readout, card in cards.items():
+                    card.add(
+                        readout.log_probabilities(logits).cpu(), logits.argmax(1).cpu(), labels
+                    )
+            for card in cards.values():
+                card.end_frame()
+        return [cards[readout] for readout in readouts]

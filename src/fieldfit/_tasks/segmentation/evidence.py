@@ -18,17 +18,10 @@ _LEAST_LOSS = 0.02  # in mean IoU
 # Chosen on CamVid: the least gain in mean IoU, in all and for each pixel that changed.
 _LEAST_GAIN, _LEAST_GAIN_PER_PIXEL = 0.03, 0.35
 _WHAT = "Agreement of the masks with those of rescaled frames (mean IoU)"
-NO_SHIFT = (
-    "These frames differ from the training data no more than from each other, so training without "
-    "labels would risk more than it could gain. To teach the model, draw masks for to-label.csv."
-)
 
 
-def assess_segmenter(run: Comparison, rescaled: Sequence[Tensor]) -> tuple[Assessment, bool]:
-    """With whether a shift was found.
-
-    `rescaled` holds each model's labels of the same pixels, from smaller frames.
-    """
+def assess_segmenter(run: Comparison, rescaled: Sequence[Tensor]) -> Assessment:
+    """`rescaled` holds each model's labels of the same pixels, from smaller frames."""
     sides, classes = (run.before, run.after), len(run.after.model.classes)
     tables = [
         (side.labels * classes + other).bincount(minlength=classes**2).view(classes, -1).numpy()
@@ -38,13 +31,14 @@ def assess_segmenter(run: Comparison, rescaled: Sequence[Tensor]) -> tuple[Asses
     few_changed = 1 - run.changed >= _SMALL_SHIFT_AGREEMENT
     shifted = has_moved(run.before.model, run.after.model) or not few_changed
     verdict = _verdict(run, before, after, doubt_of_pixels(before, after, run.changed, shifted))
-    earlier, later = (float(t.trace() / t.sum()) * (1 - run.changed) ** 0.5 for t in tables)
-    found = Assessment(verdict, later, earlier)
+    steady = [float(table.trace() / table.sum()) for table in tables]
+    earlier, later = (share * (1 - run.changed) ** 0.5 for share in steady)
+    found = Assessment(verdict, later, earlier, most_accuracy=steady[1])
     # A model can be wrong at every scale, so a fall proves no harm, though it is a reason to stop.
     if after - before <= -_LEAST_LOSS and few_changed:
         fell = f"{_WHAT} fell from {before:.1%} to {after:.1%} as it was adapted."
-        return replace(found, refusal=[fell]), shifted
-    return found, shifted
+        return replace(found, refusal=[fell])
+    return replace(found, refusal=verdict.reasons) if verdict.verdict == WORSE else found
 
 
 def _verdict(run: Comparison, before: float, after: float, doubt: str | None) -> Verdict:
@@ -59,19 +53,6 @@ def _verdict(run: Comparison, before: float, after: float, doubt: str | None) ->
         verdict, reason = UNCLEAR, doubt
     facts = f"{run.change_in_words} {_WHAT}: {before:.1%} before, {after:.1%} after."
     return Verdict(verdict, [facts, reason], warnings)
-
-
-def with_refusal(found: Assessment, shifted: bool) -> Assessment:
-    """Without a shift, there is little to gain and some to lose."""
-    if (
-        found.refusal
-        or found.verdict.verdict == BETTER
-        or (shifted and found.verdict.verdict != WORSE)
-    ):
-        return found
-    why = "seemed to do harm" if found.verdict.verdict == WORSE else "showed no clear gain"
-    attempt = f"Adapting it {why}. The points below describe that attempt."
-    return replace(found, refusal=[attempt, *found.verdict.reasons])
 
 
 def doubt_of_pixels(before: float, after: float, changed: float, shifted: bool) -> str | None:

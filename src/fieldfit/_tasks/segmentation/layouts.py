@@ -50,6 +50,7 @@ class LabelledFrames:
     classes: ClassList | None
     missized: frozenset[str] = frozenset()
     dropped: tuple[str, ...] = ()  # classes whose pixels are ignored
+    keeps: object = None  # whatever must live for the masks' files to last
     has_a_class: ClassVar[bool] = True
 
     def class_names(self) -> tuple[str, ...]:

@@ -51,10 +51,11 @@ def mask_names(frames: Sequence[str]) -> list[str]:
 
 
 def flat_names(frames: Sequence[str]) -> list[str]:
-    """PNG names without folders, which an upload would lose."""
+    """PNG names without folders, which an upload would lose. To CVAT, # starts a comment."""
     paths = [PurePosixPath(name) for name in mask_names(frames)]
     uses = Counter(path.name.casefold() for path in paths)
-    return [p.name if uses[p.name.casefold()] == 1 else "__".join(p.parts) for p in paths]
+    names = (p.name if uses[p.name.casefold()] == 1 else "__".join(p.parts) for p in paths)
+    return [f"_{name}" if name.startswith(("#", " ")) else name for name in names]
 
 
 def read_written_map(file: Path) -> np.ndarray:

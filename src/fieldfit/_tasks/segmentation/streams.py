@@ -10,17 +10,18 @@ from scipy.ndimage import gaussian_filter
 from torch import Tensor
 from torch.nn.functional import interpolate
 
-from fieldfit._core.contracts import Batch, Masks, Targets
+from fieldfit._core.contracts import Batch, Draw, Masks, Targets
 from fieldfit._core.preprocessing import Preprocessing
-from fieldfit._core.task import IGNORED, Draw
+from fieldfit._core.task import IGNORED
 from fieldfit._data.augment import disturb_colours, mirror_signs, uniform, warp
 from fieldfit._data.cache import ImageCache
 from fieldfit._data.streams import to_pixels
 from fieldfit._tasks.segmentation.tiles import padded_side, pixel_rows
 
 _SCALES = (0.5, 1.5)
-_LABEL_STRIDE = 4  # few segmenters give finer logits, and what is kept shrinks sixteenfold
+_MOST_FINE_PIXELS = 600_000  # a larger frame's labels have twice the stride, to save the disk
 _TRAINING_STRIDE = 2  # one row for four pixels: a quarter of the loss's cost, and thin things stay
+CORRECTED = 256
 _LARGEST_PLAIN_SIDE = 1024
 _FEW_PIXELS = 100  # added to each count, so that a stray pixel gets no great weight
 _LAYOUT_SIZE, _LAYOUT_BLUR = (64, 64), 4.0
@@ -68,7 +69,9 @@ class FrameStream:
 
     def label_grid(self, index: int) -> tuple[int, int]:
         """The shape of a frame's rows. It is the same at every scale, so models can be compared."""
-        height, width = (-(-side // _LABEL_STRIDE) for side in self._cache.size(index))
+        size = self._cache.size(index)
+        stride = _TRAINING_STRIDE * (1 if size[0] * size[1] <= _MOST_FINE_PIXELS else 2)
+        height, width = (-(-side // stride) for side in size)
         return height, width
 
     def frame(self, index: int) -> Tensor:
@@ -137,7 +140,8 @@ class BalancedStream(FrameStream):
     """For a few masks, in which a class may have a thousandth of another's pixels.
 
     A pixel's weight falls with the square root of its class's count in the batch. The weights
-    average to 1 over all pixels, so that strokes count as much as whole masks.
+    average to 1 over all pixels, so that strokes count as much as whole masks. Labels from
+    `CORRECTED` on are corrections of a draft, and count as classes of their own for that.
     """
 
     def _truth(self, indices: Tensor, windows: Tensor) -> Targets | None:
@@ -146,7 +150,7 @@ class BalancedStream(FrameStream):
         assert truth.weights is not None
         counts = truth.labels.bincount(truth.weights)
         weights = truth.weights / (counts + _FEW_PIXELS).sqrt()[truth.labels]
-        return Targets(truth.labels, (weights / weights.mean().clamp(min=1e-9)).float())
+        return Targets(truth.labels % CORRECTED, (weights / weights.mean().clamp(min=1e-9)).float())
 
 
 def _windows(extents: Tensor, offsets: Tensor) -> Tensor:

@@ -12,36 +12,42 @@ from PIL import Image
 from torch import Tensor
 from torch.nn.functional import interpolate, pad
 
+from fieldfit._assess.frames import miou_difference
 from fieldfit._assess.metrics import Scorecard
 from fieldfit._core.contracts import (
     Batch,
+    Forward,
     Outputs,
     Recipe,
     Schedule,
     Setup,
+    Stream,
     TaskDefaults,
     polynomial_decay,
 )
 from fieldfit._core.errors import InputError
 from fieldfit._core.options import InferenceOptions, PredictOptions, TrainingOptions
 from fieldfit._core.output_folder import OutputFolder
-from fieldfit._core.task import IGNORED, SEGMENTATION, Forward, Stream
+from fieldfit._core.task import IGNORED, SEGMENTATION
 from fieldfit._data.augment import warp
 from fieldfit._data.cache import ArrayStore, ImageCache, read_images
 from fieldfit._data.fitting import fit_frame
-from fieldfit._data.listing import Listing
+from fieldfit._data.listing import Listing, random_places
 from fieldfit._engine.ranks import rank
 from fieldfit._methods.pixels.method import with_pixel_schedule
 from fieldfit._models.model import Model, origin_of
 from fieldfit._models.splitting import Split
 from fieldfit._tables import write_table
-from fieldfit._tasks.base import BaseTask, Cost
+from fieldfit._tasks.base import BaseTask, Cost, Sheet
 from fieldfit._tasks.segmentation.annotation.given import GivenMasks
+from fieldfit._tasks.segmentation.annotation.sheet import FRAMES, read_frames, write_frames
 from fieldfit._tasks.segmentation.domain import SAMPLED_FRAMES, FrameDomain
 from fieldfit._tasks.segmentation.layouts import LabelledFrames, list_frames
 from fieldfit._tasks.segmentation.masks import MaskCache, Numbering
 from fieldfit._tasks.segmentation.streams import FrameStream, SpatialPrior, training_grid
 from fieldfit._tasks.segmentation.tiles import TestTime, frame_logits, pixel_rows
+
+_SOURCE_FRAMES = 50  # that show the guide the classes
 
 
 @dataclass
@@ -53,7 +59,7 @@ class Segmentation(BaseTask):
     unit = "pixel"
     metric = ("miou", "mIoU")
     default_arch = "fpn"
-    source_methods = ("cbst-ebm", "cbst", "crst", "crst-ebm")
+    source_methods = ("auto", "cbst", "crst", "cbst-ebm", "crst-ebm")
     source_free_methods = "auto, teacher or bn"
     guide_sees_patches = True
     smallest_batch = 1
@@ -65,13 +71,14 @@ class Segmentation(BaseTask):
             "--scores",
             "--threshold",
             "--interactive",
+            "--more-of",
+            "--precision",
+            "--recall",
+            "--require",
             "--student",
             "--add-classes",
         )
     } | {
-        "measuring": "sample, and evaluate's --labels, --against, --precision, --recall and "
-        "--require, serve classification only. For a segmenter, give evaluate a folder with "
-        "images/ and masks/.",
         "centroids": "this method serves classification, and the model is a segmenter. Use "
         "teacher, or with --source one of cbst, crst, cbst-ebm and crst-ebm.",
     }
@@ -99,6 +106,10 @@ class Segmentation(BaseTask):
             )
         multiple = model.preprocessing.side_multiple
         return cls(TestTime(multiple, tuple(options.test_scales), options.test_flip))
+
+    def scaled(self, factor: float) -> Self:
+        scales = tuple(factor * scale for scale in self.test_time.scales)
+        return replace(self, test_time=replace(self.test_time, scales=scales))
 
     def infer(
         self, forward: Forward, stream: Stream, indices: Sequence[int]
@@ -131,7 +142,10 @@ class Segmentation(BaseTask):
     def list_labelled(
         self, images: Any, classes: Sequence[str], part: str, per_class: int | None = None
     ) -> LabelledFrames:
-        return images if isinstance(images, LabelledFrames) else list_frames(images, split=part)
+        frames = images if isinstance(images, LabelledFrames) else list_frames(images, split=part)
+        if per_class is None:
+            return frames
+        return frames.part(sorted(random_places(frames.listing.names)[:_SOURCE_FRAMES]))
 
     def find_labels(
         self, given: Sequence[Any], images: Listing, model: Model, all_classes: Sequence[str]
@@ -156,6 +170,25 @@ class Segmentation(BaseTask):
     ) -> Scorecard:
         domain = _with_masks(self._checked(model, labelled.listing), labelled, keep=False)
         return domain.score(model)[0]
+
+    def write_sheet(
+        self,
+        folder: Path,
+        model: Model,
+        images: Listing,
+        count: int | None,
+        chances: Mapping[str, float] | None,
+        taught: Callable[[int], bool],
+    ) -> DataFrame:
+        return write_frames(folder, model, images, count or FRAMES, taught)
+
+    def read_sheet(
+        self, labels: Sequence[Any], images: Listing, model: Model, taught: Callable[[int], bool]
+    ) -> Sheet:
+        return read_frames(labels, images, model, taught)
+
+    def difference(self, card: Scorecard, other: Model, labelled: LabelledFrames) -> dict[str, Any]:
+        return miou_difference(card.frames, self.evaluate(other, labelled).frames)
 
     def by_image(
         self, model: Model, listing: Listing, measure: Callable[[Tensor], Tensor]

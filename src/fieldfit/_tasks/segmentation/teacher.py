@@ -1,55 +1,75 @@
 """The views of a segmenter that `auto` labels by: its best scale, and BatchNorm's statistics."""
 
 import copy
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from functools import partial
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import interpolate
+from torch.nn.functional import avg_pool2d, interpolate, normalize
 
-from fieldfit._core.contracts import Outputs
+from fieldfit._core.contracts import Batch, Outputs
 from fieldfit._core.progress import log
-from fieldfit._engine.batch_norm import batch_norms, refresh
+from fieldfit._engine.batch_norm import batch_norms, prepare_statistics, refresh
 from fieldfit._engine.devices import seeded
 from fieldfit._engine.inference import infer
 from fieldfit._engine.job import Job
-from fieldfit._methods.pixels.method import PixelLabeller
-from fieldfit._tasks.segmentation.evidence import OTHER_SCALE, has_moved
+from fieldfit._models.splitting import Learner
+from fieldfit._tasks.segmentation.evidence import OTHER_SCALE
 from fieldfit._tasks.segmentation.streams import FrameStream
 from fieldfit._tasks.segmentation.tiles import TestTime, averaged_logits
 
 _SMALLEST_SCALE, _LARGEST_SCALE = 1 / 8, 4.0
-_FRAMES = 8
-_FEWEST_NORMS = 5  # a transformer may have a few in its head, which see little of a shift
-_LEAST_NEARING = 0.02  # chosen so that CamVid keeps its scale by day
+_FRAMES, _SQUARE = 16, 14
+_NO_MISMATCH, _NEARER = 0.02, 0.9
 
 
 @torch.no_grad()
-def with_teacher(job: Job, labeller: PixelLabeller, test_time: TestTime) -> Job:
-    """The job at the best scale, which its model keeps."""
+def settle(job: Job) -> None:
+    """Give the job's model its best scale, and blended statistics."""
     assert isinstance(job.target, FrameStream)
     model = job.learner.eval().model
-    source = copy.deepcopy(model)
     with seeded(job.seed, -2):
         scale = _best_scale(job, job.target, model.preprocessing.scale)
         if scale != model.preprocessing.scale:
             log.info("The frames suit the model best at %g times their size.", scale)
         model.preprocessing = replace(model.preprocessing, scale=scale)
-        job = replace(job, target=(frames := job.target.at_scale(scale)))
-        others = _with_both_statistics(job)
-    smaller = replace(test_time, scales=(OTHER_SCALE,), flip=False)
+        recipe = replace(job.recipe, statistics="blended")
+        prepare_statistics(replace(job, target=job.target.at_scale(scale), recipe=recipe))
+
+
+def opinions(job: Job, earlier: Learner, test_time: TestTime) -> Iterator[tuple[Batch, Outputs]]:
+    """Each frame's probabilities by the job's model, and on smaller frames by an `earlier` one.
+
+    Thin classes would not survive those, and keep the probabilities of the whole frame.
+    """
+    assert isinstance(job.target, FrameStream)
+    network, smaller = job.learner.eval(), replace(test_time, scales=(OTHER_SCALE,), flip=False)
+    others = _with_both_statistics(replace(job, learner=earlier.eval()))
+    frames = job.target.plain(torch.arange(min(len(job.target), _FRAMES)))
+    thin = thin_classes(torch.cat([network(x[None]).logits for x in frames]), frames.shape[-2:])
 
     def probabilities(tile: Tensor) -> Outputs:
-        own = job.learner.eval()(tile).logits
-        further = [averaged_logits(other, tile, smaller) for other in others]
-        return Outputs(_mean_probabilities([own, *further]))
+        # Enlarged before the softmax, since enlarged probabilities would thicken thin classes.
+        own = interpolate(network(tile).logits, tile.shape[-2:], mode="bilinear")
+        mean = _mean_probabilities([own, *(averaged_logits(x, tile, smaller) for x in others)])
+        whole, broad = own.softmax(1), ~thin[:, None, None]
+        shared = normalize(mean * broad, p=1) * (whole * broad).sum(1, keepdim=True)
+        return Outputs(shared.where(broad, whole))
 
-    labeller.predictions = partial(infer, job.task, probabilities, frames, "Predicting")
-    can_tell = len(batch_norms(job.learner)) >= _FEWEST_NORMS
-    labeller.finds_no_shift = lambda: can_tell and not has_moved(source, model)
-    return job
+    yield from infer(job.task, probabilities, job.target, "Predicting")
+
+
+def thin_classes(logits: Tensor, size: Sequence[int]) -> Tensor:
+    """Those that fill under half of the small square around a typical pixel of theirs."""
+    squares, totals = torch.zeros(2, logits.shape[1], device=logits.device)
+    for each in logits:
+        labels = interpolate(each[None], tuple(size), mode="bilinear")[0].argmax(0)
+        members = labels == torch.arange(len(each), device=each.device)[:, None, None]
+        shares = avg_pool2d(members.float(), _SQUARE, ceil_mode=True)
+        squares, totals = squares + shares.square().sum((1, 2)), totals + shares.sum((1, 2))
+    return squares <= totals / 2
 
 
 def _with_both_statistics(job: Job, batches: int = 4) -> list[nn.Module]:
@@ -77,7 +97,7 @@ def _best_scale(job: Job, frames: FrameStream, own: float) -> float:
         return frames.at_scale(scale).plain(torch.arange(min(len(frames), _FRAMES)))
 
     def confidence(scale: float) -> float:
-        networks = _with_both_statistics(replace(job, target=frames.at_scale(scale)), 1)
+        networks = _with_both_statistics(replace(job, target=frames.at_scale(scale)), 2)
         logits = [torch.cat([net(x[None]).logits for x in sample(scale)]) for net in networks]
         return float(_mean_probabilities(logits).amax(1).mean())
 
@@ -86,9 +106,9 @@ def _best_scale(job: Job, frames: FrameStream, own: float) -> float:
     start = mismatch(own)
     for factor in (0.5, 2.0):
         scale, current = own, start
-        while current > _LEAST_NEARING and _SMALLEST_SCALE <= scale * factor <= _LARGEST_SCALE:
+        while current > _NO_MISMATCH and _SMALLEST_SCALE <= scale * factor <= _LARGEST_SCALE:
             nearer = mismatch(scale * factor)
-            if nearer > current - _LEAST_NEARING or confidence(scale * factor) <= confidence(scale):
+            if nearer > _NEARER * current or confidence(scale * factor) <= confidence(scale):
                 break
             scale, current = scale * factor, nearer
         if scale != own:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import interpolate, pad
 
-from fieldfit._core.task import Forward
+from fieldfit._core.contracts import Forward
 from fieldfit._data.augment import warp
 
 _PIXELS_IN_A_BAND = 2**19

@@ -1,6 +1,7 @@
 """CVAT's format "Segmentation mask 1.1": coloured masks and a labelmap.txt, in a zip file."""
 
 import io
+import json
 import zipfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path, PurePosixPath
@@ -9,7 +10,6 @@ import numpy as np
 from PIL import Image
 
 from fieldfit._core.errors import InputError, refusing
-from fieldfit._tables.class_names import match_class
 from fieldfit._tasks.segmentation.maps import palette
 
 LABELMAP, MASKS = "labelmap.txt", "SegmentationClass"
@@ -21,14 +21,16 @@ _EXPORT = "In CVAT, export the annotations as Segmentation mask 1.1."
 def write_archive(file: Path, masks: Mapping[str, np.ndarray], classes: Sequence[str]) -> None:
     """`masks` are by their frames' names, less the extension."""
     colours = palette(len(classes))
-    lines = ["# label:color_rgb:parts:actions", f"{UNDRAWN}:0,0,0::"]
-    if (own := match_class(UNDRAWN, classes)) is not None:
-        colours[own] = 0
-    for name, (red, green, blue) in zip(classes, colours.tolist(), strict=True):
-        lines += [f"{name}:{red},{green},{blue}::"] * any((red, green, blue))
+    colours[[name == UNDRAWN for name in classes]] = 0  # CVAT knows no other spelling
+    named = {UNDRAWN: [0, 0, 0]} | dict(zip(classes, colours.tolist(), strict=True))
+    lines = ["# label:color_rgb:parts:actions"]
+    lines += [f"{name}:{red},{green},{blue}::" for name, (red, green, blue) in named.items()]
+    meta = {"label_map": dict(enumerate(named)), "segmentation_colors": list(named.values())}
     with zipfile.ZipFile(file, "w") as archive:
         # A ZipInfo has a fixed date, so the same run gives the same file.
         archive.writestr(zipfile.ZipInfo(LABELMAP), "\n".join(lines) + "\n")
+        # CVAT prefers this one, in which a name may hold a colon or start with #.
+        archive.writestr(zipfile.ZipInfo("dataset_meta.json"), json.dumps(meta))
         archive.writestr(zipfile.ZipInfo("ImageSets/Segmentation/default.txt"), "\n".join(masks))
         for name, labels in masks.items():
             Image.fromarray(colours[labels]).save(encoded := io.BytesIO(), "PNG")

@@ -3,6 +3,7 @@
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from PIL import Image
@@ -25,7 +26,8 @@ _KINDS = (
     "Give a folder of masks or of labelme's files, CVAT's export as a zip file, or Label Studio's "
     "as JSON."
 )
-_UNLABELLED = (cvat.UNDRAWN, "unlabelled", "unlabeled", "ignore", "void")
+_NO_SHAPE = "no shape"
+_UNLABELLED = (cvat.UNDRAWN, _NO_SHAPE, "unlabelled", "unlabeled", "ignore", "void")
 
 
 class DrawnMasks:
@@ -117,9 +119,13 @@ class DrawnMasks:
             self._classes = layouts.CITYSCAPES_CLASSES
         elif file is not None:
             self._classes = read_class_list(file)
-        if file is not None and file.name == cvat.LABELMAP:
-            self._dropped = _UNLABELLED
-            if match_class(cvat.UNDRAWN, self._model_classes) is not None:
+        if file is not None and file.name == cvat.LABELMAP and self._classes is not None:
+            self._dropped, names = _UNLABELLED, self._classes.names
+            own = match_class(cvat.UNDRAWN, self._model_classes)
+            if own is not None and self._model_classes[own] in {*names} - {cvat.UNDRAWN}:
+                names = tuple(_NO_SHAPE if name == cvat.UNDRAWN else name for name in names)
+                self._classes = replace(self._classes, names=names)
+            elif own is not None:
                 log.warning(
                     f"{self._source}: CVAT saves all pixels that no shape covers as "
                     f"'{cvat.UNDRAWN}', which is a class here. That suits whole masks only."

@@ -17,6 +17,7 @@ from fieldfit._data.cache import ArrayStore, ImageCache
 from fieldfit._data.listing import Listing
 from fieldfit._models.model import Model, origin_of
 from fieldfit._tasks.segmentation.annotation.finding import DrawnMasks
+from fieldfit._tasks.segmentation.annotation.recognising import corrected, draft_behind
 from fieldfit._tasks.segmentation.layouts import LabelledFrames
 from fieldfit._tasks.segmentation.masks import MaskCache, Numbering
 
@@ -80,8 +81,28 @@ class GivenMasks:
                     masks[index], sources[index] = mask, where
         if not sources:
             raise InputError("No mask of --labels belongs to a frame that can be read.")
-        labelled, empty = torch.tensor(sorted(sources)), torch.zeros(0, dtype=torch.long)
-        return KnownLabels(labelled, torch.zeros_like(labelled), empty, empty, masks)
+        drafts = self._drafts(cache, masks, sources)
+        untouched = {i for i, draft in drafts.items() if not corrected(masks[i], draft).any()}
+        if untouched == sources.keys():
+            raise InputError(
+                f"{next(iter(sources.values()))} holds a model's own masks, without a correction. "
+                "Correct them, and export them again."
+            )
+        if untouched:
+            log.warning(
+                "%d of the masks are drafts without a correction, and are not used.", len(untouched)
+            )
+        labelled, empty = (
+            torch.tensor(sorted(sources.keys() - untouched)),
+            torch.zeros(0, dtype=torch.long),
+        )
+        return KnownLabels(labelled, torch.zeros_like(labelled), empty, empty, masks, drafts)
+
+    def _drafts(
+        self, cache: ImageCache, masks: ArrayStore, indices: Iterable[int]
+    ) -> dict[int, np.ndarray]:
+        found = ((i, draft_behind(self._images.digest(cache.places[i]), masks[i])) for i in indices)
+        return {index: draft for index, draft in found if draft is not None}
 
     def _read(
         self, drawn: DrawnMasks | _ListedMasks, cache: ImageCache, indices: Sequence[int]

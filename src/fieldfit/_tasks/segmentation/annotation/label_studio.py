@@ -46,7 +46,9 @@ def write_tasks(
             }
             for k in np.unique(labels).tolist()
         ]
-        tasks.append({"data": {"image": image, "path": path}, "predictions": [{"result": results}]})
+        # An export keeps `data` whole, and may keep only the number of a prediction.
+        data = {"image": image, "path": path, "draft": json.dumps(results)}
+        tasks.append({"data": data, "predictions": [{"result": results}]})
     file.write_text(json.dumps(tasks), encoding="utf-8")
     labels_xml = "".join(
         f'    <Label value={quoteattr(name)} background="#{colour.tobytes().hex()}"/>\n'
@@ -60,7 +62,8 @@ def write_tasks(
 
 
 def read_export(file: Path, classes: Sequence[str]) -> Iterator[tuple[str, np.ndarray]]:
-    """Each annotated frame's name and mask. A later region covers an earlier one."""
+    """Each annotated frame's name and mask. A correction covers a draft, and a later region an
+    earlier one."""
     with refusing(f"{file} is no export of Label Studio", _EXPORT):
         tasks = json.loads(read_text(file))
         if isinstance(tasks, dict) and {"images", "annotations"} <= tasks.keys():
@@ -78,7 +81,20 @@ def read_export(file: Path, classes: Sequence[str]) -> Iterator[tuple[str, np.nd
             if len(drawn) > 1:
                 raise InputError(f"{file} has {len(drawn)} annotations of {name}. Keep one.")
             if drawn:
-                yield name, _painted(drawn[0], classes, file)
+                draft = _draft(task, file)
+                earlier = _painted(draft, classes, file) if draft else None
+                yield name, _painted(drawn[0], classes, file, earlier)
+
+
+def _draft(task: Mapping[str, Any], file: Path) -> list[Any]:
+    """The regions that the annotator started from."""
+    if "draft" in task["data"]:
+        return json.loads(task["data"]["draft"])
+    found = [
+        *(each.get("prediction") for each in task["annotations"]),
+        *task.get("predictions", ()),
+    ]
+    return next((_regions(each, file) for each in found if isinstance(each, dict) and each), [])
 
 
 def _frame_name(data: Mapping[str, Any]) -> str:
@@ -103,11 +119,14 @@ def _names(result: Mapping[str, Any]) -> list[str]:
     return list(result["value"].get(result["type"]) or ()) if "labels" in result["type"] else []
 
 
-def _painted(regions: Sequence[Any], classes: Sequence[str], file: Path) -> np.ndarray:
+def _painted(
+    regions: Sequence[Any], classes: Sequence[str], file: Path, draft: np.ndarray | None = None
+) -> np.ndarray:
+    """The brush adds to one region, and leaves the `draft`'s region under the stroke as it is."""
     width, height = int(regions[0]["original_width"]), int(regions[0]["original_height"])
     if not 0 < width * height <= _MOST_PIXELS:
         raise ValueError(f"a frame is {width} × {height}")
-    mask = np.full((height, width), IGNORED, np.uint8)
+    mask, corrections = np.full((2, height, width), IGNORED, np.uint8)
     for region in regions:
         if len(names := _names(region)) != 1:
             raise InputError(f"{file} has a region with {len(names)} labels. Give each one label.")
@@ -117,14 +136,17 @@ def _painted(regions: Sequence[Any], classes: Sequence[str], file: Path) -> np.n
                 f"{suggestion(names[0], classes)}"
             )
         if "rle" in region["value"]:
-            mask[decode(region["value"]["rle"], height, width)] = label
+            inside = decode(region["value"]["rle"], height, width)
         else:
             points = np.array(region["value"]["points"]) * (width, height) / 100 - 0.5
             ImageDraw.Draw(shape := Image.new("1", (width, height))).polygon(
                 points.round().ravel().tolist(), 1
             )
-            mask[np.asarray(shape)] = label
-    return mask
+            inside = np.asarray(shape)
+        mask[inside] = label
+        if draft is not None:
+            corrections[inside & (draft != label)] = label
+    return np.where(corrections == IGNORED, mask, corrections)
 
 
 def encode(inside: np.ndarray) -> list[int]:
@@ -155,4 +177,5 @@ def decode(stream: Sequence[int], height: int, width: int) -> np.ndarray:
         count = read(sizes[read(2)]) + 1
         values[done : done + count] = read(word) if repeats else [read(word) for _ in range(count)]
         done += count
-    return values.reshape(height, width, _CHANNELS)[..., -1] > 127
+    opacity = values.reshape(height, width, _CHANNELS)[..., -1]
+    return opacity > opacity.max() // 2  # a script may write 1 for 255

@@ -13,7 +13,7 @@ from fieldfit._core.files import read_versioned, write_json
 from fieldfit._core.validation import validated
 from fieldfit._data.listing import Listing
 from fieldfit._data.reading import pixel_digests
-from fieldfit._models.model import Model, folder_of, lessons_of
+from fieldfit._models.model import Model, folder_of, history_of
 from fieldfit._tables import read_table
 from fieldfit._tables.cells import as_read_back
 from fieldfit._tasks.base import LABELS_FILE
@@ -23,7 +23,7 @@ LESSONS_FILE = "lessons.json"
 
 
 @dataclass(frozen=True)
-class Lessons:
+class AdaptationHistory:
     """The numbers of `images` and `labels` that it has learnt from since its site last changed.
 
     `taught` has digests of the file and of the pixels of every image whose label it was ever
@@ -37,30 +37,32 @@ class Lessons:
     seen: tuple[str, ...] = ()
     no_class: tuple[float, ...] = ()
 
-    def __add__(self, later: "Lessons") -> "Lessons":
+    def __add__(self, later: "AdaptationHistory") -> "AdaptationHistory":
         taught = tuple(sorted({*self.taught, *later.taught}))
         seen = tuple(sorted({*self.seen, *later.seen}))
-        return Lessons(self.images + later.images, self.labels + later.labels, taught, seen)
+        return AdaptationHistory(
+            self.images + later.images, self.labels + later.labels, taught, seen
+        )
 
-    def share_of(self, later: "Lessons") -> float:
+    def share_of(self, later: "AdaptationHistory") -> float:
         """The weight of a later run beside these. Labels say so much more that they decide it."""
         if later.labels:
             return later.labels / (self.labels + later.labels)
         return later.images / (self.images + later.images)
 
 
-def write_lessons(folder: Path, lessons: Lessons) -> None:
+def write_history(folder: Path, lessons: AdaptationHistory) -> None:
     write_json(folder / LESSONS_FILE, {"format_version": FORMAT_VERSION, **vars(lessons)})
 
 
-def read_lessons(model: Model) -> Lessons:
-    if (own := lessons_of(model)) is not None:
+def read_history(model: Model) -> AdaptationHistory:
+    if (own := history_of(model)) is not None:
         return own
     if (folder := folder_of(model)) is None or not (file := folder / LESSONS_FILE).is_file():
-        return Lessons()
+        return AdaptationHistory()
     content = read_versioned(file, FORMAT_VERSION)
     try:
-        return validated(Lessons, content)
+        return validated(AdaptationHistory, content)
     except InputError as error:
         raise InputError(f"{file}: {error} Restore it from a copy, or delete it.") from error
 
@@ -76,7 +78,7 @@ def taught_among(model: Model, images: Listing, pixels: Sequence[str] = ()) -> n
 
     A run without lessons has their paths.
     """
-    if taught := set(read_lessons(model).taught):
+    if taught := set(read_history(model).taught):
         places = range(len(images.names))
         pixels = pixels or pixel_digests(images, places, model.preprocessing)
         return np.array([pixels[p] in taught or images.digest(p) in taught for p in places])

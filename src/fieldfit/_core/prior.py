@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fieldfit._core.errors import InputError, RunError
-from fieldfit._priors.ordering import Ordering
+from fieldfit._core.ordering import Ordering
 
 FORMAT_VERSION = 1
 UNSEEN = 1e-12  # stands in for a share of 0, so that unseen classes split what is left evenly
