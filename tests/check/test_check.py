@@ -80,6 +80,9 @@ def test_the_interval_holds_the_true_change(tmp_path, capsys, caplog, repaired, 
     assert contents(run) == before
     summaries.checked(result, "run")
     out = capsys.readouterr().out
+    if not repaired + broken:
+        assert "nothing to check" in out
+        return
     assert out.startswith(verdict.title())
     assert f"{100 * result['change']:+.1f} points" in out
     assert caplog.messages[-1].startswith("Next: ")

@@ -89,7 +89,15 @@ def test_a_classifier_takes_the_gradients_of_one_process(digits, odd, tmp_path):
 
 
 def test_a_segmenter_takes_them_too(segmenter, scenes, tmp_path):
-    method = ["--source", scenes / "day", "--set", "match_colours=false", "--epochs", "2"]
+    method = [
+        "--source",
+        scenes / "day",
+        "--method=cbst-ebm",
+        "--set",
+        "match_colours=false",
+        "--epochs",
+        "2",
+    ]
     alone_and_on_two_ranks(
         tmp_path, "adapt", segmenter, scenes / "dusk", *method, *PLAIN, "--batch-size", "3"
     )

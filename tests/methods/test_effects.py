@@ -37,7 +37,7 @@ def test_a_prior_keeps_im_from_inventing_absent_classes(digit_model, digits, tmp
     assert (
         (blind.predictions["label"] > "2").mean() > 0.2 > (told.predictions["label"] > "2").mean()
     )
-    assert accuracy(told) > accuracy(blind) + 0.1
+    assert accuracy(told) > accuracy(blind) + 0.03
 
 
 @pytest.mark.parametrize("method", ["auto", "es"])

@@ -154,7 +154,10 @@ def test_one_command_leads_from_the_page_to_a_measured_model(site, tmp_path, pag
         page.click("#finish")
         page.wait_for_selector("#measured", timeout=120_000)
         assert "Measured on 6 random images" in page.inner_text("#measured")
-        assert "Of 6 random images that did not teach, it gets 6 right" in process.communicate()[0]
+        assert (
+            "Of 6 random images that it was not trained on, it gets 6 right"
+            in process.communicate()[0]
+        )
         assert process.returncode == 0
     taught, measured = (pd.read_csv(out / file) for file in ("labels.csv", "measured.csv"))
     assert (len(taught), len(measured)) == (18, 6)

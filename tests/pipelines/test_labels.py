@@ -141,12 +141,10 @@ def test_a_model_that_fails_to_learn_them_is_not_returned(swapped, digits, label
     assert "seemed to do harm" in run.reasons[1]
 
 
-def test_labels_of_the_only_class_do_no_harm(digit_model, digits):
+def test_labels_that_show_no_gain_leave_the_model_alone(digit_model, digits):
     images = np.stack([Image.open(file) for file in sorted((digits / "source/3").iterdir())])
     run = fieldfit.adapt(digit_model, images, labels=dict.fromkeys(range(10), 3), **QUICK)
-    before, after = (run.predictions[["source_label", "label"]] == "3").mean()
-    assert after >= before
-    assert run.verdict == "unclear"
+    assert run.reasons[0].startswith("The original model was kept")
 
 
 @pytest.mark.parametrize(("count", "given"), [(1, 1), (2, 1), (3, 3), (60, 60)])

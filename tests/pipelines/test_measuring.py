@@ -112,10 +112,10 @@ def test_predict_keeps_what_the_threshold_says(digits, sheet, taught, capsys):
 def test_bad_requests_are_refused(digit_model, digits, segmenter, scenes, tmp_path):
     with pytest.raises(fieldfit.InputError, match="--precision is 95"):
         fieldfit.evaluate(digit_model, digits / "few", precision=95)
-    with pytest.raises(fieldfit.InputError, match="classification only"):
+    with pytest.raises(fieldfit.InputError, match="models of one task"):
         fieldfit.evaluate(digit_model, digits / "few", against=segmenter)
     with pytest.raises(fieldfit.InputError, match="classification only"):
-        fieldfit.sample(segmenter, scenes / "dusk", out=tmp_path / "sheet")
+        fieldfit.sample(segmenter, scenes / "dusk", out=tmp_path / "sheet", more_of="box")
     with pytest.raises(fieldfit.InputError, match="--count is 0"):
         fieldfit.sample(digit_model, digits / "few", out=tmp_path / "sheet", count=0)
     assert not list(tmp_path.iterdir())

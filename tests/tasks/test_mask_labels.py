@@ -75,7 +75,7 @@ def test_whole_masks_and_strokes_repair_a_model(segmenter, site, first, guide, t
     before, after = (fieldfit.evaluate(each, fresh)["miou"] for each in (first, out))
     assert after > before + 0.15
     assert run.verdict == "better"
-    assert "parts of your 5 masks" in run.reasons[0]
+    assert "On 1 of your 5 masks" in run.reasons[0]
     to_check = pd.read_csv(out / "to-check.csv")["path"]
     assert len(chosen) == len(asked(out)) == 5
     assert not set(chosen) & {*asked(out), *to_check}
@@ -187,7 +187,7 @@ def test_a_run_that_is_made_to_lose_is_never_better(
     site = write_scenes(tmp_path / "site", 12, seed=5)
     for name in ("00", "01", "02"):
         save(tmp_path / f"masks/{name}.png", true_mask(site, f"images/{name}.png"))
-    options = {"method": method, "epochs": 6, "rate": 0.3}
+    options = {"method": method, "epochs": 6, "rate": 0.3 if method == "auto" else 0.03}
     for labels in (None, tmp_path / "masks"):
         run = fieldfit.adapt(segmenter, site, labels=labels, **options)
         lead = fieldfit.evaluate(run, scenes / "day", against=segmenter)["against"]["difference"]
@@ -196,16 +196,17 @@ def test_a_run_that_is_made_to_lose_is_never_better(
             assert lead > -0.05
 
 
-def test_held_out_parts_never_teach_and_no_stroke_is_held_out_whole():
-    mask = np.zeros((50, 50), np.uint8)
-    mask[:4, :4] = 1
-    taught, held = (
-        each.masks[0] for each in split_masks(KnownLabels(torch.tensor([0]), *[None] * 3, [mask]))
-    )
+def test_held_out_parts_never_teach_and_no_class_is_held_out_whole():
+    masks = np.zeros((5, 50, 50), np.uint8)
+    masks[0, :4, :4] = 1
+    taught, held, whole = split_masks(KnownLabels(torch.arange(5), *[None] * 3, masks))
+    assert whole.tolist() == [False, True, False, False, False]
+    assert taught.indices.tolist() == [0, 2, 3, 4]
+    taught, held = (np.stack([each.masks[i] for i in range(5)]) for each in (taught, held))
     assert ((taught == 255) != (held == 255)).all()
-    assert (np.minimum(taught, held) == mask).all()
-    assert (taught[:4, :4] == 1).all()
-    assert (held != 255).mean() == pytest.approx(0.2, abs=0.01)
+    assert (np.minimum(taught, held) == masks).all()
+    assert (taught[0, :4, :4] == 1).all()
+    assert (held != 255).mean((1, 2)) == pytest.approx([0.1, 1, 0.1, 0.1, 0.1], abs=0.01)
 
 
 def test_a_thin_class_survives_the_smaller_views():

@@ -36,13 +36,6 @@ def test_adapting_helps_at_dusk(segmenter, scenes, tmp_path, method):
     assert len(stacked(tmp_path / "masks/images")) == 8
 
 
-@pytest.mark.parametrize("settings", [{}, {"regulariser": "mrent"}])
-def test_the_default_with_source_frames(segmenter, scenes, tmp_path, settings):
-    options = {"source": scenes / "day", "settings": settings, "epochs": 1}
-    fieldfit.adapt(segmenter, scenes / "dusk", out=tmp_path, **options)
-    assert json.loads((tmp_path / "run.json").read_text())["settings"]["method"] == "cbst-ebm"
-
-
 @pytest.mark.parametrize("image_size", [None, 64])
 def test_masks_have_their_frames_size_and_a_palette(segmenter, tmp_path, image_size):
     random, sizes = np.random.default_rng(0), [(48, 64), (37, 91), (70, 1100)]

@@ -22,7 +22,7 @@ def test_the_page_gives_the_scorecards_numbers(tmp_path):
     recall, precision = f"{ok / (ok + alarms):.1%}", f"{ok / (ok + missed):.1%}"
     by_class = table_rows(page.select_one("#classes table"))
     assert [cell[:5] for cell in by_class[0]] == ["ok", "", recall, precision, str(ok + alarms)]
-    assert by_class[0][2].endswith("73%–87%")
+    assert by_class[0][2].endswith("73% to 87%")
     assert len(page.select("#confidence img")) == 2
     assert [file.name for file in tmp_path.iterdir()] == ["scores.html"]
 

@@ -105,9 +105,9 @@ def _measured(found: dict[str, Any] | None) -> None:
             found["skipped"]
         )
         print(
-            f"Of {found['n']} random images that did not teach, it gets {found['right']} right "
-            f"({found['interval'][0]:.0%} to {found['interval'][1]:.0%}), and the original model "
-            f"{found['source']['right']}.{skipped}"
+            f"Of {found['n']} random images that it was not trained on, it gets {found['right']} "
+            f"right ({found['interval'][0]:.0%} to {found['interval'][1]:.0%}), and the original "
+            f"model {found['source']['right']}.{skipped}"
         )
 
 
@@ -137,10 +137,12 @@ def _after_images(run: "Run", out: str, keywords: Mapping[str, Any]) -> tuple[st
     from fieldfit._api.keywords import command_words
 
     table, labels = run.predictions, Path(out, "labels.csv")
-    changed = f"{(table['label'] != table['source_label']).sum()} of their labels"
+    changed = f"{(table['label'] != table['source_label']).sum()} predictions"
     if run.verdict == "better" and labels.exists():
         return changed, command("predict", out, "NEW_IMAGES", "--out", "labels.csv")
     again = {**keywords, "interactive": True, "labels": labels if labels.exists() else None}
+    if labels.exists() and run.next_steps and (student := run.next_steps[0].get("student")):
+        again |= {"interactive": False, "student": student}
     again["add_classes"] = read_json(Path(out, "run.json"))["settings"].get("added_classes") or None
     stem = re.sub(r"-\d$", "", str(Path(out)))
     free = (name for n in count(2) if not Path(name := f"{stem}-{n}").exists())
@@ -191,11 +193,15 @@ def sampled(table: "DataFrame", given: list[str], out: str) -> None:
 
 
 def drifted(result: dict[str, Any], given: list[str]) -> None:
+    from fieldfit._assess.drift import LEVEL, TRIFLE
+
     print(_DRIFTS[kind := result["changed"]])
     print(
         f"Size of the shift: {result['shift']:.2f}, from 0 to 1 (p = {result['p_value']:.3f}; "
         f"{result['images']:,} scenes against {result['reference_images']:,})."
     )
+    if kind is None and result["p_value"] < LEVEL:
+        print(f"That is no chance, but a shift under {TRIFLE} is too slight to count.")
     if kind == "new":
         print(f"About {result['unusual_share']:.0%} of the images are unusual.")
     if result["images"] < _ENOUGH_IMAGES:

@@ -167,7 +167,7 @@ def _check_guesses(raw: RawModel, used: Preprocessing, request: ModelRequest) ->
         flags = " ".join(f"{flag} {value}" for flag, value in assumed.items())
         log.warning(
             f"{where} does not say how its images are prepared, so this is assumed: {flags}. "
-            "If it was trained otherwise, give its own values."
+            "If it was trained otherwise, give its own values, which --help lists."
         )
 
 

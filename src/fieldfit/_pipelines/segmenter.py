@@ -89,7 +89,7 @@ class _Stages:
     def with_masks(
         self, known: KnownLabels, checkpoint: Path | None
     ) -> tuple[Comparison, Assessment]:
-        taught, held = split_masks(known)
+        taught, held, whole = split_masks(known)
         candidates = self._candidates(taught, checkpoint)
         source, *others = self.target.on_masks([self._before.model, *candidates.values()], held)
         tables = dict(zip(candidates, others, strict=True))
@@ -101,7 +101,7 @@ class _Stages:
         run = self._returning(
             best, model if best == REFRESHED else self._tuned(model, known, *_CLOSING)
         )
-        return run, assess_with_masks(run, source, tables[best], self.target.assess(run))
+        return run, assess_with_masks(run, source, tables[best], whole, self.target.assess(run))
 
     def _candidates(self, taught: KnownLabels | None, checkpoint: Path | None) -> dict[str, Model]:
         plan, recipe, candidates = self._plan, self._plan.recipe, dict[str, Model]()

@@ -47,6 +47,8 @@ MARGIN = 0.05
 
 # The share of labels that people get wrong, and so a label's variance beside the kernel's 1.
 LABEL_NOISE = 0.05
+# A label is doubted if another class leads it by this. Many right ones trail a little.
+CONTRADICTED = 0.25
 # The variance of an offset for each class, through which labels correct the classes' shares.
 OFFSET_VARIANCE = 0.1
 # A mistake counts by this power of its class's rarity. At 0 only accuracy would matter, and rare

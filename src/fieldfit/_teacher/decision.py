@@ -86,7 +86,8 @@ def decide(teacher: Teacher, *student: Estimate, losses: Sequence[ClassLoss] = (
     # Fresh statistics spread a dominant class over the others, whether or not that is right.
     labels, said = (x[teacher.distinct].argmax(1) for x in (teacher.targets, teacher.target.source))
     shares = [float((each == labels.mode().values).double().mean()) for each in (labels, said)]
-    if DOMINANT_SHARE <= shares[0] <= shares[1] and not (teacher.taught or teacher.prior_used):
+    others = teacher.taught and (teacher.evidence.annotations.labels != labels.mode().values).any()
+    if DOMINANT_SHARE <= shares[0] <= shares[1] and not (others or teacher.prior_used):
         return "one-class"
     # By the sharp targets, since the teacher's doubt of itself is no vote for the source model.
     targets, source = teacher.targets, teacher.target.source.argmax(1, keepdim=True)

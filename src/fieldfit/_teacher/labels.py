@@ -10,6 +10,7 @@ from torch.nn.functional import normalize, one_hot
 from fieldfit._priors import Prior
 from fieldfit._teacher.consensus import prior_factors
 from fieldfit._teacher.constants import (
+    CONTRADICTED,
     FEWEST_LABELS,
     LABEL_NOISE,
     LEAST_SHARE,
@@ -104,7 +105,7 @@ class LabelFit:
         """The rows that other labels contradict, the most firmly first, and a likelier class."""
         top, likelier = self.left_out.max(1)
         leads = top - self.left_out.gather(1, labels[:, None])[:, 0]
-        rows = leads.argsort(descending=True, stable=True)[: int((leads > 0).sum())]
+        rows = leads.argsort(descending=True, stable=True)[: int((leads > CONTRADICTED).sum())]
         return list(zip(rows.tolist(), likelier[rows].tolist(), strict=True))
 
 

@@ -7,10 +7,11 @@ import numpy as np
 from pandas import DataFrame
 
 from fieldfit._assess.intervals import accuracy_interval, paired_difference
-from fieldfit._assess.verdict import WORSE, Verdict
+from fieldfit._assess.verdict import BETTER, WORSE, Verdict
 from fieldfit._pipelines.concluding import Result
 from fieldfit._pipelines.planning import Plan
 from fieldfit._tables.labels import NO_CLASS, no_class_word
+from fieldfit._tasks.classification.assessing import INCONCLUSIVE
 
 MEASURED_FILE = "measured.csv"
 
@@ -42,11 +43,14 @@ def measurement(plan: Plan, result: Result) -> dict[str, Any] | None:
 
 
 def in_the_light_of(result: Result, measured: dict[str, Any] | None) -> Result:
-    """A measured loss outranks any estimate."""
-    if measured is None or measured["verdict"] != WORSE:
+    """A measured loss outranks any estimate. A gain settles a doubt, but answers no objection."""
+    outcome, verdict = measured and measured["verdict"], result.verdict
+    if outcome != WORSE and (outcome != BETTER or verdict.reasons[-1:] != [INCONCLUSIVE]):
         return result
-    reason = "It does clearly worse than the original model on the random images that you labelled."
-    return replace(result, verdict=Verdict(WORSE, [reason], result.verdict.warnings))
+    reason = (
+        f"It does clearly {outcome} than the original model on the random images that you labelled."
+    )
+    return replace(result, verdict=Verdict(str(outcome), [reason], verdict.warnings))
 
 
 def measured_labels(plan: Plan) -> DataFrame:

@@ -63,9 +63,7 @@ def _step(name: str, accuracy: float, words: str) -> dict[str, Any]:
 
 
 def _student(name: str, accuracy: float, cost: dict[str, float], returned: Model) -> dict[str, Any]:
-    step = _step(
-        "student", accuracy, f"Repeat this command with --student {name}, and another --out"
-    )
+    step = _step("student", accuracy, f"Adapt again with this run's labels and --student {name}")
     now = _cost(returned.network, _shape(returned), returned)
     that, this = (f"{c['megabytes']:.3g} MB and {c['milliseconds']:.0f} ms" for c in (cost, now))
     step["text"] += f" That model takes {that} an image here, against {this}."

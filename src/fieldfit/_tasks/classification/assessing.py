@@ -19,6 +19,7 @@ from fieldfit._teacher.graph import cohen_kappa
 from fieldfit._teacher.posterior import Teacher
 from fieldfit._teacher.sign_test import SignTest
 
+INCONCLUSIVE = "These labels show no clear gain or loss. Label more images, or run check."
 _MOST_DOUBTED = 12
 _NO_GAIN = (
     "The images suggest hardly any other labels than the model gives them, so training would risk "
@@ -130,7 +131,7 @@ def _with_labels(verdict: str, test: SignTest) -> str:
         return "That alone could be chance, but what your labels imply for the other images agrees."
     if verdict == WORSE:
         return "The adapted model fits what the labels imply worse than the original model."
-    return "These labels show no clear gain or loss. Label more images, or run check."
+    return INCONCLUSIVE
 
 
 def _too_few(teacher: Teacher) -> str:

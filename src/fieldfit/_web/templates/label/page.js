@@ -36,9 +36,10 @@ function draw() {
   $("position").textContent = $("image").alt = position;
   $("count").textContent = `${labelled} labelled`;
   Object.assign($("progress"), { max: total || 1, value: answers.filter((each) => each !== null).length });
-  const estimate = accuracy ? `Estimated accuracy: about ${Math.min(99, Math.round(100 * accuracy))}%. ` : "";
-  $("estimate").textContent =
-    estimate + (pays === false ? "More labels would gain little. You can finish, or go on for a surer measurement." : "");
+  const reach = Math.min(99, Math.round(100 * accuracy));
+  const estimate = accuracy ? `Estimated accuracy: up to ${reach}%, if the model learns it all. ` : "";
+  const enough = pays === false && at !== null;
+  $("estimate").textContent = estimate + (enough ? "More labels gain little, but make the measurement surer." : "");
   [$("frame").hidden, $("end").hidden] = [at === null, at !== null];
   $("current").textContent = at === null ? "–" : answerText(answer);
   $("current").classList.toggle("given", Boolean(answer));
