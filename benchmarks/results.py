@@ -45,7 +45,7 @@ def teacher(data: Path, work: Path, **shared: object) -> None:
 
 
 def office(data: Path, work: Path, **shared: object) -> None:
-    methods = ["shot", "auto"]
+    methods = ["auto"]
     fieldfit.bench("office31", data=data, methods=methods, priors=["none"], **FROZEN, **shared)
 
 

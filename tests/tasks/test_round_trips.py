@@ -53,7 +53,7 @@ def test_cvat_gets_every_name_as_it_is(tmp_path, first, library):
     shutil.unpack_archive(tmp_path / "draft.zip", export := tmp_path / "draft")
     if library:
         datumaro = pytest.importorskip("datumaro")
-        data = datumaro.Dataset.import_from(str(export), "voc")
+        data = datumaro.Dataset.import_from(str(export), "voc_segmentation")
         (item,), names = data, data.categories()[datumaro.AnnotationType.label]
         assert {names[each.label].name for each in item.annotations} == set(classes)
         data.export(str(export := tmp_path / "export"), "voc_segmentation", label_map="source")

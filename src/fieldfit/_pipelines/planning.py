@@ -36,6 +36,7 @@ from fieldfit._tasks.registry import place_model
 
 MOST_CLASSES = 2000  # the teacher holds matrices of images × classes, and classes × classes
 EXAMPLES_PER_CLASS = 100  # the centroid of so many source images is reliable
+_SOURCE_METHODS = (AUTO, "cbst", "crst", "cbst-ebm", "crst-ebm")
 _IN_WORDS = {"all": "the whole network", "last": "the last stage", "head": "the head"}
 
 
@@ -265,10 +266,10 @@ def _check_source(method: str, recipe: Recipe, task: BaseTask, given: bool, guid
         )
     if "source" in recipe.views or not given:
         return
-    if method not in task.source_methods:
+    if method not in _SOURCE_METHODS:
         raise InputError(
             f"--method {method} uses no source images. Drop --source, or use one of "
-            f"{listed(task.source_methods)}."
+            f"{listed(_SOURCE_METHODS)}."
         )
     if not guided:
         log.warning(

@@ -96,7 +96,6 @@ class BaseTask(Task, Protocol):
     unit: ClassVar[str]  # what one row is
     metric: ClassVar[tuple[str, str]]  # the main score's key, and its name for users
     default_arch: ClassVar[str]
-    source_methods: ClassVar[tuple[str, ...]]  # those that take --source
     source_free_methods: ClassVar[str]  # for messages
     unsupported: ClassVar[Mapping[str, str]]  # each option of the other task, and the refusal
     smallest_batch: ClassVar[int]  # on which BatchNorm trains well

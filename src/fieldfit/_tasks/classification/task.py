@@ -59,7 +59,6 @@ class Classification(BaseTask):
     unit = "image"
     metric = ("accuracy", "accuracy")
     default_arch = "resnet18.a1_in1k"
-    source_methods = ("auto", "cbst", "crst", "cbst-ebm", "crst-ebm")
     source_free_methods = "auto, es, eks, shot or kshot"
     smallest_batch = 8
     guide_sees_patches = False

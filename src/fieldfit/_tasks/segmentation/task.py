@@ -59,7 +59,6 @@ class Segmentation(BaseTask):
     unit = "pixel"
     metric = ("miou", "mIoU")
     default_arch = "fpn"
-    source_methods = ("auto", "cbst", "crst", "cbst-ebm", "crst-ebm")
     source_free_methods = "auto, teacher or bn"
     guide_sees_patches = True
     smallest_batch = 1
