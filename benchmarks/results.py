@@ -53,9 +53,10 @@ def masks(data: Path, work: Path, **shared: object) -> None:
     if not (pairs := work / "mask-pairs").exists():
         write_pairs(data, pairs)
     tasks = [f"{pair.name}-own" for pair in sorted(pairs.iterdir())]
-    options = {"data": pairs, "tasks": tasks, "seeds": [0], **shared}
-    fieldfit.bench("field", methods=["auto", "fine-tuning"], labels=[5], **options)
-    fieldfit.bench("field", methods=["auto+source"], **options)
+    methods = ["auto", "fine-tuning"]
+    fieldfit.bench(
+        "field", data=pairs, tasks=tasks, methods=methods, labels=[5], seeds=[0], **shared
+    )
 
 
 def monitoring(data: Path, work: Path, **shared: object) -> None:
