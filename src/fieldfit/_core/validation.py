@@ -1,6 +1,6 @@
 """Checking values against their type annotations, with pydantic."""
 
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, TypeVar
 
 from annotated_types import Interval
 from pydantic import FiniteFloat, TypeAdapter, ValidationError
@@ -30,8 +30,3 @@ def validated(kind: type[Value], value: object, name: str = "") -> Value:
         rule = _PLAIN_RULES.get(first["type"], rule.partition(", unable")[0])
         found = "missing" if first["type"] == "missing" else f"{first['input']!r:.80}"
         raise InputError(f"{field} is {found}. {rule}." if field else f"{rule}.") from error
-
-
-def dumped(record: object) -> dict[str, Any]:
-    """A dataclass as a dict with its stored names, and without the fields that are None."""
-    return TypeAdapter(type(record)).dump_python(record, by_alias=True, exclude_none=True)

@@ -37,8 +37,7 @@ from fieldfit._methods.terms import cross_entropy_term
 from fieldfit._methods.thresholds import RisingShare, Thresholds
 
 DESCRIBED_FRAMES = 500  # a random sample, from which the frames to label are chosen
-# Of its logits, which are overconfident, beside the model's.
-_GUIDE_WEIGHT, _LABELLED_GUIDE_WEIGHT = 0.4, 0.4
+_GUIDE_WEIGHT = 0.4  # of its logits, which are overconfident, beside the model's
 _SHRINKAGE, _LABELLED_SHRINKAGE = 1.0, 0.1  # other labels than the site's own need more
 _PSEUDO_PATCHES = 3  # of each class beside the masks, for a class that those lack
 _RATE, _LABELLED_RATE = 3e-3, 1e-2  # masks can overturn whole regions, so the model must move more
@@ -152,8 +151,7 @@ class PixelLabeller(Labeller):
         if guide is None:
             return logits
         patches = torch.from_numpy(self._patches[index]).float()
-        weight = _GUIDE_WEIGHT if self._known is None else _LABELLED_GUIDE_WEIGHT
-        return logits + weight * guide.logits(patches, logits.shape[1:])
+        return logits + _GUIDE_WEIGHT * guide.logits(patches, logits.shape[1:])
 
     def _mask(self, index: int) -> np.ndarray | None:
         known = self._known

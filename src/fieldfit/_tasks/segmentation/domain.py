@@ -215,10 +215,8 @@ class FrameDomain(Domain):
             remaining = torch.from_numpy(self._truth[index]).flatten().long()
             for logits in self.full_logits(model, index):
                 labels, remaining = remaining[: len(logits)], remaining[len(logits) :]
-                logits, labels = (
-                    logits[(known := labels != IGNORED).to(logits.device)],
-                    labels[known],
-                )
+                known = labels != IGNORED
+                logits, labels = logits[known.to(logits.device)], labels[known]
                 for readout, card in cards.items():
                     card.add(
                         readout.log_probabilities(logits).cpu(), logits.argmax(1).cpu(), labels
