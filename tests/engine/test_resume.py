@@ -8,9 +8,12 @@ import time
 from pathlib import Path
 
 import pytest
+import torch
 from support import contents
 
 import fieldfit
+from fieldfit._engine.history import Checkpoint
+from fieldfit.parts import Batch, Thresholds
 
 
 def results(folder):
@@ -48,7 +51,7 @@ def test_a_killed_process_resumes_to_the_same_bytes(
 
 
 @pytest.mark.usefixtures("unguarded")
-@pytest.mark.parametrize("job", ["train", "train pixels", "teacher", "crst-ebm"])
+@pytest.mark.parametrize("job", ["train", "train pixels", "auto", "crst-ebm"])
 def test_every_kind_of_job_resumes(job, digits, scenes, segmenter, tmp_path, interrupt, caplog):
     command, arguments, options = {
         "train": (fieldfit.train, [digits / "source"], {"arch": "lenet"}),
@@ -57,8 +60,12 @@ def test_every_kind_of_job_resumes(job, digits, scenes, segmenter, tmp_path, int
             [scenes / "day"],
             {"arch": "fpn:test_resnet", "pretrained": False},
         ),
-        "teacher": (fieldfit.adapt, [segmenter, scenes / "dusk"], {}),
-        "crst-ebm": (fieldfit.adapt, [segmenter, scenes / "dusk"], {"source": scenes / "day"}),
+        "auto": (fieldfit.adapt, [segmenter, scenes / "dusk"], {}),
+        "crst-ebm": (
+            fieldfit.adapt,
+            [segmenter, scenes / "dusk"],
+            {"method": job, "source": scenes / "day"},
+        ),
     }[job]
     command(*arguments, out=tmp_path / "whole", epochs=3, **options)
     interrupt(command, *arguments, out=tmp_path / "broken", epochs=3, **options)
@@ -66,6 +73,36 @@ def test_every_kind_of_job_resumes(job, digits, scenes, segmenter, tmp_path, int
         command(*arguments, out=tmp_path / "broken", epochs=3, resume=True, **options)
     assert "Resuming after epoch" in caplog.text
     assert results(tmp_path / "broken") == results(tmp_path / "whole")
+
+
+def test_a_long_run_keeps_its_last_labels_of_pixels_and_resumes_with_them(
+    segmenter, scenes, tmp_path, monkeypatch
+):
+    def adapt(out, **options):
+        options |= {"method": "cbst", "source": scenes / "day", "epochs": 7}
+        return fieldfit.adapt(segmenter, scenes / "dusk", out=tmp_path / out, **options)
+
+    def save_and_stop(self, history):
+        if len(history) == 5:
+            save(self, history)
+            raise KeyboardInterrupt
+
+    def settle_and_note(self, round_index):
+        settle(self, round_index)
+        labelled.append(self._bank.read(Batch(torch.arange(8))))
+
+    save, settle, labelled = Checkpoint.save, Thresholds.settle, []
+    monkeypatch.setattr(Thresholds, "settle", settle_and_note)
+    with monkeypatch.context() as patch:
+        patch.setattr(Checkpoint, "save", save_and_stop)
+        with pytest.raises(KeyboardInterrupt):
+            adapt("run")
+    history = json.loads((adapt("run", resume=True).path / "run.json").read_text())["history"]
+    shares = [epoch["labelled_share"] for epoch in history]
+    assert max(shares[:3]) < 0.6 < 0.95 < min(shares[3:])
+    assert len(labelled) == 5
+    assert labelled[4].equal(labelled[3])
+    assert not labelled[3].equal(labelled[2])
 
 
 @pytest.mark.usefixtures("unguarded")

@@ -10,14 +10,15 @@ from PIL import Image
 from support import save, scene, write_scenes
 
 import fieldfit
-from fieldfit._core.contracts import KnownLabels, Targets
+from fieldfit._assess.verdict import Comparison, Predicted
+from fieldfit._core.contracts import KnownLabels, Outputs, Targets
 from fieldfit._core.options import InferenceOptions
 from fieldfit._data.listing import list_images
 from fieldfit._methods.thresholds import Thresholds
 from fieldfit._tasks.registry import place_model
 from fieldfit._tasks.segmentation import teacher
 from fieldfit._tasks.segmentation.annotation import label_studio
-from fieldfit._tasks.segmentation.mask_evidence import split_masks
+from fieldfit._tasks.segmentation.mask_evidence import assess_with_masks, split_masks
 
 CLASSES = ("sky", "ground", "box")
 
@@ -72,8 +73,14 @@ def test_whole_masks_and_strokes_repair_a_model(segmenter, site, first, guide, t
     fresh = write_scenes(tmp_path / "fresh", 6, seed=3)
     for file in (fresh / "images").iterdir():
         save(file, np.asarray(Image.open(file))[..., [2, 0, 1]] // 2)
-    before, after = (fieldfit.evaluate(each, fresh)["miou"] for each in (first, out))
-    assert after > before + 0.15
+    before, after = (fieldfit.evaluate(each, fresh) for each in (first, out))
+    assert after["miou"] > before["miou"] + 0.15
+    if step == 1:
+        assert run.estimate["accuracy"] == pytest.approx(after["accuracy"], abs=0.1)
+        assert run.estimate["source"]["miou"] < run.estimate["miou"] - 0.15
+        assert "Estimated mIoU" in (out / "report.html").read_text()
+    else:  # strokes are no sample of a frame's pixels
+        assert run.estimate is None
     assert run.verdict == "better"
     assert "On 1 of your 5 masks" in run.reasons[0]
     to_check = pd.read_csv(out / "to-check.csv")["path"]
@@ -173,7 +180,9 @@ def test_a_faulty_export_is_refused(read, tmp_path, write, message):
 
 
 def test_a_few_frames_without_masks_leave_the_model_as_it_is(segmenter, tmp_path):
-    run = fieldfit.adapt(segmenter, write_scenes(tmp_path, 3, seed=5, light=0.5))
+    site = write_scenes(tmp_path / "site", 3, seed=5, light=0.5)
+    run = fieldfit.adapt(segmenter, site, out=tmp_path / "run")
+    assert json.loads((run.path / "run.json").read_text())["choices"]["candidate"] == "source"
     assert "it takes 6 frames" in run.reasons[1]
     assert not run.predictions["changed"].any()
 
@@ -199,7 +208,7 @@ def test_a_run_that_is_made_to_lose_is_never_better(
 def test_held_out_parts_never_teach_and_no_class_is_held_out_whole():
     masks = np.zeros((5, 50, 50), np.uint8)
     masks[0, :4, :4] = 1
-    taught, held, whole = split_masks(KnownLabels(torch.arange(5), *[None] * 3, masks))
+    taught, held, whole, _ = split_masks(KnownLabels(torch.arange(5), *[None] * 3, masks))
     assert whole.tolist() == [False, True, False, False, False]
     assert taught.indices.tolist() == [0, 2, 3, 4]
     taught, held = (np.stack([each.masks[i] for i in range(5)]) for each in (taught, held))
@@ -207,6 +216,34 @@ def test_held_out_parts_never_teach_and_no_class_is_held_out_whole():
     assert (np.minimum(taught, held) == masks).all()
     assert (taught[0, :4, :4] == 1).all()
     assert (held != 255).mean((1, 2)) == pytest.approx([0.1, 1, 0.1, 0.1, 0.1], abs=0.01)
+
+
+def test_a_mask_that_owes_nothing_to_a_draft_is_held_out_first():
+    masks = np.zeros((5, 50, 50), np.uint8)
+    masks[1, 10:] = 255
+    split = split_masks(KnownLabels(torch.arange(5), *[None] * 3, masks, {0: masks[0]}))
+    assert split.complete.tolist() == [False, False, True, True, True]
+    assert split.whole.tolist() == [False, False, True, False, False]
+
+
+@pytest.mark.parametrize(("changed", "verdict"), [(10, "better"), (60, "unclear")])
+def test_masks_that_do_not_explain_the_change_prove_no_gain(segmenter, changed, verdict):
+    model, logits = fieldfit.load(segmenter), torch.eye(3)[torch.arange(100) % 3]
+    moved = torch.cat([logits[:changed].roll(1, 1), logits[changed:]])
+    run = Comparison(*(Predicted(model, Outputs(each)) for each in (logits, moved)))
+    source, adapted = (
+        np.array([[[right + k] * 3, [100] * 3, [100] * 3] for k in range(5)]) for right in (85, 95)
+    )
+    found = assess_with_masks(run, source, adapted, np.arange(5) == 0, None)
+    assert found.verdict.verdict == verdict
+
+
+def test_a_model_is_no_surer_for_losing_a_thin_class():
+    sharp, lost = torch.full((2, 1, 1, 100, 1), 0.02)
+    sharp[:, :, :5], lost[:] = 0.7, 0.001
+    sharp, lost = (torch.cat([1 - each, each], 1) for each in (sharp, lost))
+    assert lost.amax(1).mean() > sharp.amax(1).mean()
+    assert teacher.sureness(lost) < teacher.sureness(sharp)
 
 
 def test_a_thin_class_survives_the_smaller_views():

@@ -75,3 +75,4 @@ def test_what_a_person_left_as_it_was_is_no_evidence(segmenter, tmp_path):
     record = json.loads((tmp_path / "second/run.json").read_text())
     assert record["choices"]["held_out"]["source"] > 0.95
     assert record["verdict"] != "better"
+    assert record["estimate"] is None

@@ -4,32 +4,48 @@ Each comes from leaving out one frame at a time (the jackknife of Quenouille and
 holds each frame's right, true and predicted pixels of each class.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from scipy.stats import t as student
+
+from fieldfit._assess.intervals import verdict_of
+
+_Score = Callable[[np.ndarray], np.ndarray]
+_FEWEST_FRAMES = 3  # for an estimate
+
+
+def totals_of(confusion: np.ndarray) -> np.ndarray:
+    """One frame's entry of `frames`. The rows of `confusion` are the true classes."""
+    return np.stack([confusion.diagonal(), confusion.sum(1), confusion.sum(0)])
 
 
 def accuracy(totals: np.ndarray) -> np.ndarray:
     return totals[..., 0, :].sum(-1) / np.maximum(totals[..., 1, :].sum(-1), 1)
 
 
+def ious(totals: np.ndarray) -> np.ndarray:
+    right, true, given = np.moveaxis(totals, -2, 0)
+    return right / np.maximum(true + given - right, 1)
+
+
 def miou(totals: np.ndarray) -> np.ndarray:
     """Over the classes that the truth has."""
-    right, true, given = np.moveaxis(totals, -2, 0)
-    ious = right / np.maximum(true + given - right, 1)
-    return ious.sum(-1) / np.maximum((true > 0).sum(-1), 1)
+    return ious(totals).sum(-1) / np.maximum((totals[..., 1, :] > 0).sum(-1), 1)
 
 
-def _interval(
-    score: Callable[[np.ndarray], np.ndarray], frames: np.ndarray, least: float
-) -> list[float] | None:
-    if (count := len(frames)) < 2:
-        return None
-    whole, others = score(frames.sum(0)), score(frames.sum(0) - frames)
-    margin = student.ppf(0.975, count - 1) * others.std() * (count - 1) ** 0.5
-    return np.clip([whole - margin, whole + margin], least, 1).tolist()
+def _margin(score: _Score, frames: np.ndarray) -> float:
+    count, others = len(frames), score(frames.sum(0) - frames)
+    return float(student.ppf(0.975, count - 1) * others.std() * (count - 1) ** 0.5)
+
+
+def _around(centre: np.ndarray, margin: float, least: float) -> list[float]:
+    return np.clip([centre - margin, centre + margin], least, 1).tolist()
+
+
+def _interval(score: _Score, frames: np.ndarray, least: float) -> list[float] | None:
+    return _around(score(frames.sum(0)), _margin(score, frames), least) if len(frames) > 1 else None
 
 
 def frame_intervals(frames: np.ndarray) -> dict[str, Any]:
@@ -49,8 +65,40 @@ def miou_difference(frames: np.ndarray, others: np.ndarray) -> dict[str, Any]:
     both = np.stack([frames, others], axis=1)
     low, high = _interval(lead, both, -1) or [-1.0, 1.0]
     return {
-        "verdict": "better" if low > 0 else "worse" if high < 0 else "unclear",
+        "verdict": verdict_of(low, high),
         "miou": float(miou(others.sum(0))),
         "difference": float(lead(both.sum(0))),
         "interval": [low, high],
     }
+
+
+def frames_estimate(
+    adapted: np.ndarray, source: np.ndarray, whole: np.ndarray, classes: Sequence[str]
+) -> dict[str, Any] | None:
+    """The `estimate` of run.json, from the `whole` frames, of which no part taught.
+
+    The others have only parts that did not. Those would flatter, but show how much frames differ.
+    """
+    pixels = source[:, 1].sum(1).clip(1)
+    weights = (pixels.max(initial=1) / pixels)[:, None, None]  # a part stands for its whole frame
+
+    def figures(frames: np.ndarray, columns: slice, score: _Score, *names: str) -> dict[str, Any]:
+        rows = source[:, 1, columns].any(1)
+        margin = _margin(score, (frames * weights)[rows, :, columns])
+        centre = score(frames[whole, :, columns].sum(0))
+        interval = _around(centre, margin * (rows.sum() / (rows & whole).sum()) ** 0.5, 0)
+        return dict(zip(names, (float(centre), interval), strict=True))
+
+    def both(columns: slice, with_miou: bool = False) -> dict[str, Any] | None:
+        shown = source[:, 1, columns].any(1)
+        if shown.sum() < _FEWEST_FRAMES or not (shown & whole).any():
+            return None
+        after, before = (
+            figures(each, columns, accuracy, "accuracy", "interval")
+            | (figures(each, columns, miou, "miou", "miou_interval") if with_miou else {})
+            for each in (adapted, source)
+        )
+        return after | {"source": before}
+
+    by_class = {name: both(slice(k, k + 1)) for k, name in enumerate(classes)}
+    return (overall := both(slice(None), True)) and overall | {"by_class": by_class}

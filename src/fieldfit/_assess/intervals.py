@@ -72,6 +72,11 @@ def fewest_images(rate: float, risk: float) -> int:
     return math.ceil(math.log(risk) / math.log(min(rate, 1 - 1e-9)))
 
 
+def verdict_of(low: float, high: float) -> str:
+    """From the interval of a difference."""
+    return "better" if low > 0 else "worse" if high < 0 else "unclear"
+
+
 def paired_difference(
     right: np.ndarray, other: np.ndarray, design: Design | None = None
 ) -> dict[str, Any]:
@@ -84,7 +89,7 @@ def paired_difference(
     margin = _DEVIATIONS * np.sqrt((won + lost - (won - lost) ** 2) / (count + 2))
     low, high = np.clip([won - lost - margin, won - lost + margin], -1, 1).tolist()
     return {
-        "verdict": "better" if low > 0 else "worse" if high < 0 else "unclear",
+        "verdict": verdict_of(low, high),
         "accuracy": design.mean(other),
         "difference": design.mean(right) - design.mean(other),
         "interval": [low, high],

@@ -8,7 +8,7 @@ import torch
 from scipy.optimize import linear_sum_assignment
 from torch import Tensor
 
-from fieldfit._assess.frames import frame_intervals
+from fieldfit._assess.frames import frame_intervals, ious, miou
 from fieldfit._assess.intervals import Design
 from fieldfit._models.model import Model, Readout, readout_of
 from fieldfit._tables.labels import NO_CLASS
@@ -20,12 +20,10 @@ _FINE_BINS = _ECE_BINS * 1000
 _COVERAGES = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0)
 
 
-def mean_iou(confusion: np.ndarray, counted: np.ndarray) -> tuple[float, list[float | None]]:
-    """The mean intersection over union of the `counted` classes, and that of each class."""
-    both = confusion.diagonal()
-    each = both / np.maximum(confusion.sum(0) + confusion.sum(1) - both, 1)
-    by_class = zip(each.tolist(), counted, strict=True)
-    return float(each[counted].mean()), [iou if wanted else None for iou, wanted in by_class]
+def confusion(truth: np.ndarray, predicted: np.ndarray, classes: int) -> np.ndarray:
+    """Rows are true classes."""
+    cells = truth.astype(np.int64) * classes + predicted
+    return np.bincount(cells, minlength=classes**2).reshape(classes, classes)
 
 
 class Scorecard:
@@ -98,8 +96,9 @@ class Scorecard:
             "brier": self._brier / total,
         }
         if self._with_iou:
-            scores["miou"], each = mean_iou(self.confusion, present)
-            scores["iou"] = dict(zip(self.classes, each, strict=True))
+            each = zip(self.classes, ious(self._totals).tolist(), present, strict=True)
+            scores["miou"] = float(miou(self._totals))
+            scores["iou"] = {name: iou if counted else None for name, iou, counted in each}
             scores |= frame_intervals(self.frames)
         columns = self.classes, counts.tolist(), _ratios(right, true), _ratios(right, given)
         scores["by_class"] = {

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from fieldfit._check.sample import Sample
+from fieldfit._core.errors import InputError
 from fieldfit._core.files import PathLike
 from fieldfit._core.progress import log
 from fieldfit._core.sharing import shareable_names
@@ -18,9 +19,12 @@ def write_page_for(table: Path, sample: Sample, images: PathLike | None) -> Path
     rows, site = read_table(table, columns=("path", "label")), sample.site or Path()
     paths, everything = rows.column("path"), set(sample.predictions["path"])
     for place in [Path(images)] if images else [site, sample.folder.parent / site.name]:
-        if not (images or (site.name and place.exists())):
+        if not (images or site.name):
             continue
-        listing = list_images(place)
+        try:
+            listing = list_images(place)
+        except InputError:  # the table is written, and serves without a page
+            continue
         files = {as_read_back(name): listing.fetch(i) for i, name in enumerate(listing.names)}
         if everything <= files.keys():
             break

@@ -79,7 +79,7 @@ def adapted(run: "Run", out: str, keywords: Mapping[str, Any]) -> None:
     changed, step = _AFTER_ADAPTING[run.model.task](run, out, keywords)
     print(f"Adapted to {len(run.predictions)} images. Changed: {changed}.")
     _measured(run.measured)
-    _estimated(run.estimate)
+    _estimated(run.estimate, run.model.task)
     basis = (
         ""
         if Path(out, "labels.csv").exists() or keywords.get("labels")
@@ -93,7 +93,7 @@ def adapted(run: "Run", out: str, keywords: Mapping[str, Any]) -> None:
         print(f"Warning: {warning}", file=sys.stderr)
     for gain in run.next_steps[:1]:
         print(f"For a better model: {gain['text']}")
-    if run.estimate is not None and not run.next_steps:
+    if run.estimate is not None and "miou" not in run.estimate and not run.next_steps:
         print("More labels, more images or another student would gain under half a point.")
     print(f"The run is in {out}; open report.html.")
     hint(step)
@@ -111,17 +111,21 @@ def _measured(found: dict[str, Any] | None) -> None:
         )
 
 
-def _estimated(estimate: dict[str, Any] | None) -> None:
-    def figure(found: dict[str, Any] | None) -> str:
+def _estimated(estimate: dict[str, Any] | None, task: str) -> None:
+    def figure(found: dict[str, Any] | None, *keys: str) -> str:
         if found is None:
             return "-"
-        return "{:.0%} ({:.0%} to {:.0%})".format(found["accuracy"], *found["interval"])
+        score, interval = (found[key] for key in keys or ("accuracy", "interval"))
+        return "{:.0%} ({:.0%} to {:.0%})".format(score, *interval)
 
     if estimate is None:
-        print("Accuracy on new images: unknown. This run has no evidence for a figure.")
+        print(f"Accuracy on new images: unknown. {_NO_ESTIMATE[task]}")
         return
     print(f"Estimated accuracy on new images, with its 95% interval: {figure(estimate)}")
     print(f"The original model's: {figure(estimate['source'])}")
+    if "miou" in estimate:
+        after, before = (figure(x, "miou", "miou_interval") for x in (estimate, estimate["source"]))
+        print(f"That counts pixels. The estimated mIoU is {after}, and the original's {before}.")
     known = [(name, own) for name, own in estimate["by_class"].items() if own is not None]
     weakest = sorted(known, key=lambda item: item[1]["accuracy"])[:_SHOWN_CLASSES]
     rows = [[name, figure(own["source"]), figure(own)] for name, own in weakest]
@@ -149,13 +153,19 @@ def _after_images(run: "Run", out: str, keywords: Mapping[str, Any]) -> tuple[st
     return changed, command(*command_words(fieldfit.adapt, again)[1:], "--out", next(free))
 
 
-def _after_frames(run: "Run", out: str, _: Mapping[str, Any]) -> tuple[str, str]:
+def _after_frames(run: "Run", out: str, keywords: Mapping[str, Any]) -> tuple[str, str]:
     step = "to teach the model, correct the masks in to-label/. To check it, draw those of "
     step += f"to-check.csv, then {command('check', out, 'MASKS')}"
+    if run.verdict == "better" and keywords.get("labels"):
+        step = command("predict", out, "NEW_IMAGES", "--out", "MASKS")
     return f"{run.predictions['changed'].mean():.1%} of the pixels", step
 
 
 _AFTER_ADAPTING = {CLASSIFICATION: _after_images, SEGMENTATION: _after_frames}
+_NO_ESTIMATE = {
+    CLASSIFICATION: "This run has no evidence for a figure.",
+    SEGMENTATION: "A figure takes three whole masks, drawn without a draft.",
+}
 
 
 def predicted(table: "DataFrame", given: list[str], out: str) -> None:

@@ -179,6 +179,9 @@ class Labeller:
         """The network whose outputs are watched, and whose weights the run ends with."""
         return learner
 
+    def _watched(self, learner: nn.Module) -> nn.Module:
+        return self.judge(learner)
+
     def watch(self, batch: Batch, outputs: Outputs) -> None:
         """See the rows of some images. Every image comes once a round, in index order."""
         raise NotImplementedError
@@ -306,6 +309,7 @@ class TaskDefaults:
     self_training: Schedule
     self_training_statistics: Statistics
     matches_colours: bool
+    labels_drift: bool  # under further rounds than the papers' three
     energy: EnergyForm
     # The averaged teacher, which has no source.
     teacher_batch_size: int

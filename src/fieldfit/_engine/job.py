@@ -31,6 +31,7 @@ class Job:
     """`labelled` holds each labelled stream under the name of its view, such as `source`.
 
     `first_outputs`, if given, are the source model's on the whole target, for the first labels.
+    `length` sets the images in an epoch.
     """
 
     learner: Learner
@@ -41,11 +42,13 @@ class Job:
     seed: int = 0
     bfloat16: bool = False
     first_outputs: Outputs | None = None
+    length: int | None = None
 
     @property
     def epoch_length(self) -> int:
         """An epoch is one pass over the target, or without one over the source."""
-        return len(self.labelled["source"].indices if self.target is None else self.target)
+        images = self.labelled["source"].indices if self.target is None else self.target
+        return self.length or len(images)
 
     @property
     def steps_per_epoch(self) -> int:
@@ -61,6 +64,8 @@ def draw_batches(
     """
     views, labeller = job.recipe.views, job.recipe.labeller
     length, steps = job.epoch_length, job.steps_per_epoch
+    if among is None:
+        among = torch.arange(length if job.target is None else len(job.target))
     labelled = {
         view: _split(
             _repeated(each.indices, min(length, steps * (each.most_in_a_batch or length))), steps
@@ -68,9 +73,7 @@ def draw_batches(
         for view, each in job.labelled.items()
         if view in views
     }
-    target_batches = _split(
-        _repeated(torch.arange(length) if among is None else among, length), steps
-    )
+    target_batches = _split(_repeated(among, length), steps)
     reseed_ranks()
     for step, indices in enumerate(target_batches):
         inputs, truth, grid, windows = {}, {}, None, None

@@ -65,7 +65,7 @@ def relabel(job: Job, labeller: Labeller, memory: MemoryBank, round_index: int) 
     assert job.target is not None
     if not labeller._watches:  # noqa: SLF001
         return
-    judge = labeller.judge(job.learner).eval()
+    judge = labeller._watched(job.learner).eval()  # noqa: SLF001
     remembered = memory and judge is job.learner
     rows = memory.replay() if remembered else infer(job.task, judge, job.target, "Labelling")
     if round_index == 0 and job.first_outputs is not None:

@@ -20,12 +20,11 @@ from fieldfit._methods.terms import (
     evidential_term,
     labelled_term,
 )
-from fieldfit._methods.thresholds import RisingShare, Thresholds
+from fieldfit._methods.thresholds import ROUNDS, RisingShare, SettlingThresholds, Thresholds
 
 ENERGY_WEIGHT = 0.1
 _REGULARISERS = {"mrkld": (mrkld, 0.1), "mrent": (mrent, 0.1), "mrl2": (mrl2, 0.025)}
 _LRENT_WEIGHT = 0.25
-_ROUNDS = 3
 
 
 def self_training(
@@ -55,14 +54,15 @@ def self_training(
         terms.append((bounded_energy_term if bounded else energy_term)(alpha))
     softness = (regulariser_weight or _LRENT_WEIGHT) if regulariser == "lrent" else 0.0
     rising = RisingShare(share, share_step, most_share)
-    labeller = Thresholds(setup, rising, softness=softness, spatial_prior=spatial_prior)
     defaults = setup.task.defaults
+    kind = SettlingThresholds if defaults.labels_drift else Thresholds
+    labeller = kind(setup, rising, softness=softness, spatial_prior=spatial_prior)
     epochs = epochs_per_round or defaults.self_training.epochs_per_round
     return Recipe(
         labeller,
         terms,
         trains=("backbone", "neck", "head"),
-        schedule=replace(defaults.self_training, epochs=_ROUNDS * epochs, epochs_per_round=epochs),
+        schedule=replace(defaults.self_training, epochs=ROUNDS * epochs, epochs_per_round=epochs),
         statistics=statistics or defaults.self_training_statistics,
         matches_colours=defaults.matches_colours and match_colours,
     )

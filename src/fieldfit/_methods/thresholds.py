@@ -1,7 +1,9 @@
 """Class-balanced thresholds (CBST: Zou, Yu, Kumar and Wang, ECCV 2018), for images and pixels."""
 
+import copy
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -12,6 +14,7 @@ from fieldfit._losses import lrent_labels
 
 # Bins are even in log-odds, since confidences crowd just below 1. Beyond 14, float32 is noise.
 _REACH, _BINS = 14.0, 2800
+ROUNDS = 3
 _RARE_SHARE = 0.001
 _RARE_CROP_CHANCE = 0.8
 
@@ -94,6 +97,37 @@ class Thresholds(Labeller):
 
     def centres(self, indices: Tensor) -> Tensor | None:
         return self._places.centres(indices)
+
+
+class SettlingThresholds(Thresholds):
+    """After the papers' rounds, it labels every sample, and keeps those labels.
+
+    A segmenter's edges are the pixels under the thresholds, so nothing holds them in place in a
+    long run, and each new round would adopt their drift.
+    """
+
+    _last: nn.Module | None = None  # the model that made the kept labels, for a resumed run
+
+    def start(self, learner: nn.Module, source: Stream | None) -> None:
+        super().start(learner, source)
+        self._learner = learner
+
+    def _watched(self, learner: nn.Module) -> nn.Module:
+        return learner if self._last is None else self._last
+
+    def settle(self, round_index: int) -> None:
+        if round_index >= ROUNDS:
+            self._share, self._watches = RisingShare(1.0), False
+            self._last = copy.deepcopy(self._watched(self._learner))
+        super().settle(round_index)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {} if self._last is None else self._last.state_dict()
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        if state:
+            self._last = copy.deepcopy(self._learner)
+            self._last.load_state_dict(state)
 
 
 class ConfidenceHistogram:

@@ -40,7 +40,7 @@ from fieldfit._pipelines.concluding import Attempt, Result, conclude
 from fieldfit._pipelines.continuing import continuation_of
 from fieldfit._pipelines.planning import Plan, make_plan
 from fieldfit._pipelines.preparing import begin
-from fieldfit._pipelines.segmenter import adapt_segmenter
+from fieldfit._pipelines.segmenters.choosing import adapt_segmenter
 from fieldfit._runs.history import write_history
 from fieldfit._runs.record import RunRecord, as_json, versions
 from fieldfit._runs.run import Run, read_run

@@ -73,6 +73,7 @@ class Classification(BaseTask):
         self_training=Schedule(epochs_per_round=2),
         self_training_statistics="batch",
         matches_colours=False,
+        labels_drift=False,
         teacher_batch_size=64,
         teacher_statistics="fresh",
         energy="paper",

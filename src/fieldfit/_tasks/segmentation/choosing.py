@@ -13,6 +13,7 @@ def frames_to_label(shares: Tensor, looks: Tensor | None, labelled: Sequence[int
 
     `shares` is frames × classes, and `looks` adds each class's mean features. A chosen frame serves
     another, for one class, as far as it shows much of that class and the two look alike in it.
+    The first is a random frame: `split_masks` holds it out, so it must be a fair test.
     """
     demand = shares.sqrt() / shares.sqrt().sum(0).clamp(min=1e-9)
     supply = shares / (shares + (demand * shares).sum(0)).clamp(min=1e-9)
@@ -30,7 +31,10 @@ def frames_to_label(shares: Tensor, looks: Tensor | None, labelled: Sequence[int
     chosen: list[int] = []
     left = [frame for frame in range(len(shares)) if frame not in labelled]
     while left and len(chosen) < FRAMES_TO_LABEL:
-        best = max(left, key=lambda frame: float((demand * (1 - served) * service(frame)).sum()))
+        best = max(
+            left if chosen else left[:1],
+            key=lambda frame: float((demand * (1 - served) * service(frame)).sum()),
+        )
         served += (1 - served) * service(best)
         chosen.append(best)
         left.remove(best)

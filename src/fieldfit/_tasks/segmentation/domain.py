@@ -12,14 +12,15 @@ from pandas import DataFrame
 from torch import Tensor
 
 from fieldfit._assess.confidence import TopClass, top_class_of_parts
-from fieldfit._assess.metrics import Scorecard
+from fieldfit._assess.frames import totals_of
+from fieldfit._assess.metrics import Scorecard, confusion
 from fieldfit._assess.verdict import Assessment, Comparison, Predicted
 from fieldfit._core.contracts import Batch, KnownLabels, Outputs
 from fieldfit._core.progress import track
 from fieldfit._core.task import IGNORED
 from fieldfit._data.cache import ArrayStore, ImageCache
 from fieldfit._engine.inference import infer
-from fieldfit._methods.pixels.method import PixelLabeller, confusion
+from fieldfit._methods.pixels.labeller import PixelLabeller
 from fieldfit._models.model import Model, Readout, device_of, readout_of
 from fieldfit._tasks.base import DECIMALS, BaseTask, Domain, LabelRequest
 from fieldfit._tasks.segmentation.annotation.drafts import write_drafts
@@ -106,20 +107,20 @@ class FrameDomain(Domain):
         rescaled = (smaller.outputs(side.model, "Assessing") for side in (run.before, run.after))
         return assess_segmenter(run, [outputs.logits.argmax(1) for outputs in rescaled])
 
-    def on_masks(self, models: Sequence[Model], known: KnownLabels) -> Tensor:
-        """A confusion matrix for each model and mask.
+    def on_masks(self, models: Sequence[Model], known: KnownLabels) -> np.ndarray:
+        """For each model and mask, the right, true and predicted pixels of each class.
 
         A draft that was left as it was is no evidence against the first model.
         """
         assert known.masks is not None
-        tables, indices = [], known.indices.tolist()
+        totals, indices, classes = [], known.indices.tolist(), len(self.model.classes)
         for index in track(indices, "Assessing", len(indices)):
-            said = [self._labels(model, index).flatten() for model in models]
-            truth = torch.from_numpy(known.masks[index]).flatten().long()
+            said, truth = [self._labels(m, index).numpy() for m in models], known.masks[index]
+            counted = truth != IGNORED
             if (draft := (known.drafts or {}).get(index)) is not None:
-                truth[(truth == torch.from_numpy(draft).flatten()) & (truth != said[0])] = IGNORED
-            tables.append(torch.stack([confusion(truth, x, len(self.model.classes)) for x in said]))
-        return torch.stack(tables, dim=1)
+                counted &= (truth != draft) | (truth == said[0])
+            totals.append([totals_of(confusion(truth[counted], x[counted], classes)) for x in said])
+        return np.stack(totals, axis=1)
 
     def _labels(self, model: Model, index: int) -> Tensor:
         bands = [logits.argmax(1).cpu() for logits in self.full_logits(model, index)]

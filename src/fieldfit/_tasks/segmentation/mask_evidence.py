@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from scipy.stats import t as student
-from torch import Tensor
 
+from fieldfit._assess.frames import accuracy, miou
 from fieldfit._assess.shares import collapse_warnings
 from fieldfit._assess.verdict import (
     BETTER,
@@ -21,21 +21,30 @@ from fieldfit._assess.verdict import (
 from fieldfit._core.contracts import KnownLabels
 from fieldfit._core.task import IGNORED
 from fieldfit._data.cache import ArrayStore
-from fieldfit._methods.pixels.method import mean_ious
 from fieldfit._teacher.sign_test import SignTest
 
 LEAST_CHANGE = 0.02  # in mean IoU
 _WHOLE_SHARE = 0.2
 _BLOCKS = 10  # along a side, of which one in each row and column is held out
 _LEVEL = 0.95
+_LEAST_DRAWN = 0.75  # of a complete mask
+_FEW_CHANGES = 0.01
+_UNLIKE = (
+    "But far more changed in the other frames than your masks explain. Draw masks for those that "
+    "changed most, which the report shows."
+)
 
 
 class MaskSplit(NamedTuple):
-    """`whole` says of each mask whether all of it is held out."""
+    """`whole` says of each mask whether all of it is held out.
+
+    A `complete` one covers its frame, and owes nothing to a draft, so it can give an accuracy.
+    """
 
     taught: KnownLabels
     held: KnownLabels
-    whole: Tensor
+    whole: np.ndarray
+    complete: np.ndarray
 
 
 def split_masks(known: KnownLabels) -> MaskSplit:
@@ -47,7 +56,10 @@ def split_masks(known: KnownLabels) -> MaskSplit:
     indices, (taught, held) = known.indices.tolist(), (ArrayStore(np.uint8) for _ in range(2))
     counts = np.stack([_pixels(known.masks[index]) for index in indices])
     whole, wanted = np.zeros(len(indices), bool), round(len(indices) * _WHOLE_SHARE)
-    for place, index in enumerate(indices):
+    complete = counts[:, :IGNORED].sum(1) >= _LEAST_DRAWN * counts.sum(1)
+    complete &= ~np.isin(indices, list(known.drafts or ()))
+    for place in np.argsort(~complete, kind="stable"):
+        index = indices[place]
         others = counts[~whole].sum(0) - counts[place]
         whole[place] = whole.sum() < wanted and others[:IGNORED][counts[place, :IGNORED] > 0].all()
         mask = known.masks[index]
@@ -55,9 +67,8 @@ def split_masks(known: KnownLabels) -> MaskSplit:
         out = (3 * rows[:, None] + columns + index) % _BLOCKS == 0
         out = whole[place] | (out & (2 * _pixels(mask[out]) <= counts[place])[mask])
         taught[index], held[index] = np.where(out, IGNORED, mask), np.where(out, mask, IGNORED)
-    whole_masks = torch.from_numpy(whole)
-    teaching = known._replace(masks=taught, indices=known.indices[~whole_masks])
-    return MaskSplit(teaching, known._replace(masks=held), whole_masks)
+    teaching = known._replace(masks=taught, indices=known.indices[torch.from_numpy(~whole)])
+    return MaskSplit(teaching, known._replace(masks=held), whole, complete)
 
 
 def _pixels(mask: np.ndarray) -> np.ndarray:
@@ -65,21 +76,22 @@ def _pixels(mask: np.ndarray) -> np.ndarray:
 
 
 def assess_with_masks(
-    run: Comparison, source: Tensor, adapted: Tensor, whole: Tensor, without: Assessment
+    run: Comparison, source: np.ndarray, adapted: np.ndarray, whole: np.ndarray, without: Assessment
 ) -> Assessment:
-    """Each model has a confusion matrix for each mask. `without` is the label-free assessment."""
+    """Each model has its totals on each mask. `without` is the label-free assessment."""
     tested = source.sum((1, 2)) > 0
     if not tested.any():
         return replace(without, refusal=())
     source, adapted, whole = source[tested], adapted[tested], whole[tested]
-    gains = mean_ious(adapted) - mean_ious(source)  # pixels of one frame are not independent
-    overall = float(mean_ious(adapted.sum(0)) - mean_ious(source.sum(0)))
+    gains = miou(adapted) - miou(source)  # pixels of one frame are not independent
+    overall = float(miou(adapted.sum(0)) - miou(source.sum(0)))
     rows = whole if whole.any() else ~whole
-    before, after = (float(mean_ious(each[rows].sum(0))) for each in (source, adapted))
-    signs = (whole.any() and gains.mean() > _margin(gains), without.verdict.verdict == BETTER)
+    before, after = (float(miou(each[rows].sum(0))) for each in (source, adapted))
     verdict = UNCLEAR, "These masks show no clear gain or loss. Draw more, or run check."
-    if min(overall, after - before) >= LEAST_CHANGE and any(signs):
-        verdict = BETTER, "The other frames point to a gain too."
+    if unlike_the_frames(run, source, adapted):
+        verdict = UNCLEAR, _UNLIKE
+    elif min(overall, after - before) >= LEAST_CHANGE and whole.any() and _beyond_chance(gains):
+        verdict = BETTER, "Parts that were held out of your other masks show a gain too."
     elif overall <= -LEAST_CHANGE:
         verdict = WORSE, "The adapted model fits your masks worse than the original model."
     basis = f"{int(whole.sum())} of your" if whole.any() else "parts of your"
@@ -92,18 +104,20 @@ def assess_with_masks(
     test = SignTest(len(gains), int((gains > 0).sum()), int((gains < 0).sum()))
     return Assessment(
         Verdict(verdict[0], [facts, verdict[1]], warnings),
-        _accuracy(adapted),
-        _accuracy(source),
+        float(accuracy(adapted.sum(0))),
+        float(accuracy(source.sum(0))),
         refusal=() if overall > 0 else [facts],
         on_labels=LabelFindings(test, []),
     )
 
 
-def _margin(gains: Tensor) -> float:
-    if len(gains) < 2:
-        return torch.inf
-    return float(student.ppf(_LEVEL, len(gains) - 1) * gains.std() / len(gains) ** 0.5)
+def unlike_the_frames(run: Comparison, source: np.ndarray, adapted: np.ndarray) -> bool:
+    """Where two models differ, one is wrong. So the masks should show about that many errors."""
+    errors = sum(1 - float(accuracy(each.sum(0))) for each in (source, adapted))
+    return run.changed > 2 * errors + _FEW_CHANGES
 
 
-def _accuracy(tables: Tensor) -> float:
-    return float(tables.sum(0).trace() / tables.sum().clamp(min=1))
+def _beyond_chance(gains: np.ndarray) -> bool:
+    if (count := len(gains)) < 2:
+        return False
+    return bool(gains.mean() > student.ppf(_LEVEL, count - 1) * gains.std(ddof=1) / count**0.5)

@@ -92,6 +92,7 @@ class Segmentation(BaseTask):
         self_training=Schedule(batch_size=4, rate=2.5e-3, optimiser="adam"),
         self_training_statistics="blended",
         matches_colours=True,
+        labels_drift=True,
         teacher_batch_size=4,
         teacher_statistics="blended",
         energy="bounded",

@@ -9,12 +9,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import avg_pool2d, interpolate, normalize
 
-from fieldfit._core.contracts import Batch, Outputs
+from fieldfit._core.contracts import Batch, Forward, Outputs
 from fieldfit._core.progress import log
 from fieldfit._engine.batch_norm import batch_norms, prepare_statistics, refresh
 from fieldfit._engine.devices import seeded
 from fieldfit._engine.inference import infer
 from fieldfit._engine.job import Job
+from fieldfit._models.model import Model
 from fieldfit._models.splitting import Learner
 from fieldfit._tasks.segmentation.evidence import OTHER_SCALE
 from fieldfit._tasks.segmentation.streams import FrameStream
@@ -22,7 +23,8 @@ from fieldfit._tasks.segmentation.tiles import TestTime, averaged_logits
 
 _SMALLEST_SCALE, _LARGEST_SCALE = 1 / 8, 4.0
 _FRAMES, _SQUARE = 16, 14
-_NO_MISMATCH, _NEARER = 0.02, 0.9
+_NO_MISMATCH, _NEARER, _SURER = 0.02, 0.9, 0.01
+_LEAST_PROBABILITY = 1e-4
 
 
 @torch.no_grad()
@@ -39,26 +41,35 @@ def settle(job: Job) -> None:
         prepare_statistics(replace(job, target=job.target.at_scale(scale), recipe=recipe))
 
 
-def opinions(job: Job, earlier: Learner, test_time: TestTime) -> Iterator[tuple[Batch, Outputs]]:
-    """Each frame's probabilities by the job's model, and on smaller frames by an `earlier` one.
+def opinions(
+    job: Job, source: Learner, tuned: Model | None, test_time: TestTime
+) -> Iterator[tuple[Batch, Outputs]]:
+    """Each frame's log probabilities by the job's model, and on smaller frames by the `source`.
 
-    Thin classes would not survive those, and keep the probabilities of the whole frame.
+    Thin classes would not survive those, and keep the probabilities of the whole frame. A model
+    that was `tuned` on a few masks has half of the say: it also learns what is peculiar to them.
     """
     assert isinstance(job.target, FrameStream)
     network, smaller = job.learner.eval(), replace(test_time, scales=(OTHER_SCALE,), flip=False)
-    others = _with_both_statistics(replace(job, learner=earlier.eval()))
+    others = _with_both_statistics(replace(job, learner=source.eval()))
     frames = job.target.plain(torch.arange(min(len(job.target), _FRAMES)))
     thin = thin_classes(torch.cat([network(x[None]).logits for x in frames]), frames.shape[-2:])
 
-    def probabilities(tile: Tensor) -> Outputs:
-        # Enlarged before the softmax, since enlarged probabilities would thicken thin classes.
-        own = interpolate(network(tile).logits, tile.shape[-2:], mode="bilinear")
+    def enlarged(forward: Forward, tile: Tensor) -> Tensor:
+        """Before the softmax, since enlarged probabilities would thicken thin classes."""
+        return interpolate(forward(tile).logits, tile.shape[-2:], mode="bilinear")
+
+    def log_probabilities(tile: Tensor) -> Outputs:
+        own = enlarged(network, tile)
         mean = _mean_probabilities([own, *(averaged_logits(x, tile, smaller) for x in others)])
         whole, broad = own.softmax(1), ~thin[:, None, None]
         shared = normalize(mean * broad, p=1) * (whole * broad).sum(1, keepdim=True)
-        return Outputs(shared.where(broad, whole))
+        said = [shared.where(broad, whole)]
+        if tuned is not None:
+            said.append(enlarged(tuned, tile).softmax(1))
+        return Outputs(torch.stack(said).clamp(min=_LEAST_PROBABILITY).log().mean(0))
 
-    yield from infer(job.task, probabilities, job.target, "Predicting")
+    yield from infer(job.task, log_probabilities, job.target, "Predicting")
 
 
 def thin_classes(logits: Tensor, size: Sequence[int]) -> Tensor:
@@ -99,7 +110,7 @@ def _best_scale(job: Job, frames: FrameStream, own: float) -> float:
     def confidence(scale: float) -> float:
         networks = _with_both_statistics(replace(job, target=frames.at_scale(scale)), 2)
         logits = [torch.cat([net(x[None]).logits for x in sample(scale)]) for net in networks]
-        return float(_mean_probabilities(logits).amax(1).mean())
+        return sureness(_mean_probabilities(logits))
 
     if len(frames) < 2 or not batch_norms(job.learner):
         return own
@@ -108,12 +119,20 @@ def _best_scale(job: Job, frames: FrameStream, own: float) -> float:
         scale, current = own, start
         while current > _NO_MISMATCH and _SMALLEST_SCALE <= scale * factor <= _LARGEST_SCALE:
             nearer = mismatch(scale * factor)
-            if nearer > _NEARER * current or confidence(scale * factor) <= confidence(scale):
+            if nearer > _NEARER * current:
+                break
+            if confidence(scale * factor) < confidence(scale) + _SURER:
                 break
             scale, current = scale * factor, nearer
         if scale != own:
             return scale
     return own
+
+
+def sureness(probabilities: Tensor) -> float:
+    """Each class's expected precision, averaged. Pixels get surer when a thin class vanishes."""
+    by_class = probabilities.transpose(0, 1).flatten(1)
+    return float((by_class.square().sum(1) / by_class.sum(1).clamp(min=1e-9)).mean())
 
 
 def _variance_mismatch(network: nn.Module, frames: Tensor) -> float:
