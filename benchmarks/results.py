@@ -9,7 +9,7 @@ import shutil
 from pathlib import Path
 
 import pandas as pd
-from mask_pairs import write_pairs
+from mask_pairs import write_pairs, write_unshifted
 
 import fieldfit
 from fieldfit._features.store import sharing_features
@@ -49,14 +49,30 @@ def office(data: Path, work: Path, **shared: object) -> None:
     fieldfit.bench("office31", data=data, methods=methods, priors=["none"], **FROZEN, **shared)
 
 
-def masks(data: Path, work: Path, **shared: object) -> None:
+def _mask_pairs(data: Path, work: Path) -> Path:
     if not (pairs := work / "mask-pairs").exists():
         write_pairs(data, pairs)
-    tasks = [f"{pair.name}-own" for pair in sorted(pairs.iterdir())]
-    methods = ["auto", "fine-tuning"]
+    return pairs
+
+
+def masks(data: Path, work: Path, **shared: object) -> None:
+    tasks = [f"{pair}-own" for pair in ("cells", "cracks", "dusk", "outlines", "roads")]
+    pairs, methods = _mask_pairs(data, work), ["auto", "fine-tuning"]
     fieldfit.bench(
-        "field", data=pairs, tasks=tasks, methods=methods, labels=[5], seeds=[0], **shared
+        "field", data=pairs, tasks=tasks, methods=methods, labels=[5], seeds=[0, 1], **shared
     )
+
+
+def sources(data: Path, work: Path, **shared: object) -> None:
+    tasks = [f"{pair}-own" for pair in ("cells", "dusk", "outlines", "roads")]
+    pairs, methods = _mask_pairs(data, work), ["auto", "auto+source", "cbst", "cbst-ebm"]
+    fieldfit.bench("field", data=pairs, tasks=tasks, methods=methods, seeds=[0], **shared)
+
+
+def unshifted(data: Path, work: Path, **shared: object) -> None:
+    if not (pair := work / "holdout").exists():
+        write_unshifted(data, _mask_pairs(data, work), pair)
+    fieldfit.bench("field", data=pair, methods=["auto"], seeds=[0], **shared)
 
 
 def monitoring(data: Path, work: Path, **shared: object) -> None:
@@ -95,6 +111,8 @@ TABLES = {
     teacher: ("fresh_accuracy", True),
     office: ("accuracy", True),
     masks: ("fresh_miou", True),
+    sources: ("fresh_miou", False),
+    unshifted: ("fresh_miou", False),
     sites: ("fresh_accuracy", False),
     monitoring: (None, False),
 }

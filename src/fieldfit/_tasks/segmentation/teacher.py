@@ -23,7 +23,7 @@ from fieldfit._tasks.segmentation.tiles import TestTime, averaged_logits
 
 _SMALLEST_SCALE, _LARGEST_SCALE = 1 / 8, 4.0
 _FRAMES, _SQUARE = 16, 14
-_NO_MISMATCH, _NEARER, _SURER = 0.02, 0.9, 0.01
+_NO_MISMATCH, _NEARER, _COST_OF_THIN = 0.02, 0.9, 0.05
 _LEAST_PROBABILITY = 1e-4
 
 
@@ -98,7 +98,8 @@ def _mean_probabilities(maps: list[Tensor]) -> Tensor:
 def _best_scale(job: Job, frames: FrameStream, own: float) -> float:
     """Halve or double while two signs agree, since each alone also follows the kind of scene.
 
-    BatchNorm's inputs must vary more nearly as they did in training, and the model be surer.
+    BatchNorm's inputs must vary more nearly as they did in training, and the model be surer: the
+    more so, the more of its classes are thin at the new scale.
     """
 
     def mismatch(scale: float) -> float:
@@ -107,10 +108,12 @@ def _best_scale(job: Job, frames: FrameStream, own: float) -> float:
     def sample(scale: float) -> Tensor:
         return frames.at_scale(scale).plain(torch.arange(min(len(frames), _FRAMES)))
 
-    def confidence(scale: float) -> float:
+    def sure_and_thin(scale: float) -> tuple[float, float]:
         networks = _with_both_statistics(replace(job, target=frames.at_scale(scale)), 2)
-        logits = [torch.cat([net(x[None]).logits for x in sample(scale)]) for net in networks]
-        return sureness(_mean_probabilities(logits))
+        pixels = sample(scale)
+        logits = [torch.cat([net(x[None]).logits for x in pixels]) for net in networks]
+        thin = thin_classes(logits[0], pixels.shape[-2:])
+        return sureness(_mean_probabilities(logits)), float(thin.float().mean())
 
     if len(frames) < 2 or not batch_norms(job.learner):
         return own
@@ -121,7 +124,8 @@ def _best_scale(job: Job, frames: FrameStream, own: float) -> float:
             nearer = mismatch(scale * factor)
             if nearer > _NEARER * current:
                 break
-            if confidence(scale * factor) < confidence(scale) + _SURER:
+            (new, thin), (old, _) = sure_and_thin(scale * factor), sure_and_thin(scale)
+            if new <= old + _COST_OF_THIN * thin:
                 break
             scale, current = scale * factor, nearer
         if scale != own:
