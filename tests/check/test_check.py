@@ -146,6 +146,14 @@ def test_more_rows_settle_an_unclear_verdict(tmp_path, caplog):
     assert (second["verdict"], second["labelled"]) == ("better", len(longer))
 
 
+def test_further_rows_come_without_a_page_if_the_images_are_gone(gain, tmp_path, caplog):
+    (tmp_path / "empty").mkdir()
+    result = checked(gain.path, gain.table, more=10, images=tmp_path / "empty")
+    assert len(pd.read_csv(result["more_file"])) == 60
+    assert result["more_page"] is None
+    assert "has no page" in caplog.text
+
+
 def test_further_rows_end_with_the_changed_images_and_with_their_run(gain, tmp_path):
     file = checked(gain.path, gain.table, more=10)["more_file"]
     assert checked(gain.path, filled(file, gain.truth))["labelled"] == 60

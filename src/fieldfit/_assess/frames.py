@@ -101,4 +101,7 @@ def frames_estimate(
         return after | {"source": before}
 
     by_class = {name: both(slice(k, k + 1)) for k, name in enumerate(classes)}
-    return (overall := both(slice(None), True)) and overall | {"by_class": by_class}
+    return (overall := both(slice(None), True)) and overall | {
+        "frames": int(whole.sum()),
+        "by_class": by_class,
+    }

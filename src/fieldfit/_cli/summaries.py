@@ -126,6 +126,7 @@ def _estimated(estimate: dict[str, Any] | None, task: str) -> None:
     if "miou" in estimate:
         after, before = (figure(x, "miou", "miou_interval") for x in (estimate, estimate["source"]))
         print(f"That counts pixels. The estimated mIoU is {after}, and the original's {before}.")
+        print(f"These figures rest on {estimate['frames']} of your masks.")
     known = [(name, own) for name, own in estimate["by_class"].items() if own is not None]
     weakest = sorted(known, key=lambda item: item[1]["accuracy"])[:_SHOWN_CLASSES]
     rows = [[name, figure(own["source"]), figure(own)] for name, own in weakest]
@@ -154,17 +155,16 @@ def _after_images(run: "Run", out: str, keywords: Mapping[str, Any]) -> tuple[st
 
 
 def _after_frames(run: "Run", out: str, keywords: Mapping[str, Any]) -> tuple[str, str]:
-    step = "to teach the model, correct the masks in to-label/. To check it, draw those of "
-    step += f"to-check.csv, then {command('check', out, 'MASKS')}"
-    if run.verdict == "better" and keywords.get("labels"):
-        step = command("predict", out, "NEW_IMAGES", "--out", "MASKS")
+    step = f"to measure the change, draw the masks of to-check.csv, then {command('check', out, 'MASKS')}"
+    if not (run.verdict == "better" and keywords.get("labels")):
+        step = f"to teach the model, correct the masks in to-label/. Or, {step}"
     return f"{run.predictions['changed'].mean():.1%} of the pixels", step
 
 
 _AFTER_ADAPTING = {CLASSIFICATION: _after_images, SEGMENTATION: _after_frames}
 _NO_ESTIMATE = {
     CLASSIFICATION: "This run has no evidence for a figure.",
-    SEGMENTATION: "A figure takes three whole masks, drawn without a draft.",
+    SEGMENTATION: "Corrected drafts teach, but a figure takes three masks drawn without one.",
 }
 
 

@@ -158,8 +158,8 @@ def _check_random(
 ) -> None:
     problem = f"The labels are not a sheet that fieldfit sample has drawn from {where}"
     way_out = (
-        "Label such a sheet. If you drew these images at random yourself, give their table as "
-        "IMAGES, without --labels."
+        "Label such a sheet. If you drew these images at random yourself, give their table, or "
+        "frames with their masks, as IMAGES, without --labels."
     )
     if not random and options.promises:
         raise InputError(f"{problem}, so they can promise nothing about it. {way_out}")

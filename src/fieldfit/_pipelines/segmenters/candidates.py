@@ -102,7 +102,7 @@ class Trainer:
 
     def _tuned(self, start: Model, known: KnownLabels, share: float, rate: float) -> Model:
         """Plain training on crops of the masks."""
-        log.info("Training on your masks alone.")
+        log.info("Fine-tuning on your masks.")
         size, terms = self._plan.recipe.schedule.batch_size, [cross_entropy_term(1.0, "source")]
         schedule = Schedule(batch_size=size, optimiser="adam", decay=polynomial_decay)
         recipe = Recipe(None, terms, trains=get_args(Part), schedule=schedule, statistics="source")

@@ -88,6 +88,8 @@ def assess_with_masks(
     rows = whole if whole.any() else ~whole
     before, after = (float(miou(each[rows].sum(0))) for each in (source, adapted))
     verdict = UNCLEAR, "These masks show no clear gain or loss. Draw more, or run check."
+    if not whole.any():
+        verdict = UNCLEAR, "To show a gain, it takes three masks, with each class in two of them."
     if unlike_the_frames(run, source, adapted):
         verdict = UNCLEAR, _UNLIKE
     elif min(overall, after - before) >= LEAST_CHANGE and whole.any() and _beyond_chance(gains):
