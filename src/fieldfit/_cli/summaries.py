@@ -155,7 +155,8 @@ def _after_images(run: "Run", out: str, keywords: Mapping[str, Any]) -> tuple[st
 
 
 def _after_frames(run: "Run", out: str, keywords: Mapping[str, Any]) -> tuple[str, str]:
-    step = f"to measure the change, draw the masks of to-check.csv, then {command('check', out, 'MASKS')}"
+    check = command("check", out, "MASKS")
+    step = f"to measure the change, draw the masks of to-check.csv, then {check}"
     if not (run.verdict == "better" and keywords.get("labels")):
         step = f"to teach the model, correct the masks in to-label/. Or, {step}"
     return f"{run.predictions['changed'].mean():.1%} of the pixels", step
