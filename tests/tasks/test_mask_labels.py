@@ -11,6 +11,7 @@ from support import save, scene, write_scenes
 
 import fieldfit
 from fieldfit._assess.verdict import Comparison, Predicted
+from fieldfit._cli import summaries
 from fieldfit._core.contracts import KnownLabels, Outputs, Targets
 from fieldfit._core.options import InferenceOptions
 from fieldfit._data.listing import list_images
@@ -60,7 +61,9 @@ def true_mask(site, path):
 
 
 @pytest.mark.parametrize("step", [1, 8])
-def test_whole_masks_and_strokes_repair_a_model(segmenter, site, first, guide, tmp_path, step):
+def test_whole_masks_and_strokes_repair_a_model(
+    segmenter, site, first, guide, tmp_path, capsys, step
+):
     for path in (chosen := asked(first)):
         mask = np.full((48, 64), 255, np.uint8)
         for row in (2, 3):
@@ -79,6 +82,8 @@ def test_whole_masks_and_strokes_repair_a_model(segmenter, site, first, guide, t
         assert run.estimate["accuracy"] == pytest.approx(after["accuracy"], abs=0.1)
         assert run.estimate["source"]["miou"] < run.estimate["miou"] - 0.15
         assert "Estimated mIoU" in (out / "report.html").read_text()
+        summaries.adapted(run, str(out), {"labels": "masks"})
+        assert "rest on 1 of your masks" in capsys.readouterr().out
     else:  # strokes are no sample of a frame's pixels
         assert run.estimate is None
     assert run.verdict == "better"

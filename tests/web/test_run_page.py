@@ -94,7 +94,7 @@ def test_the_most_changed_frames_come_first_and_none_comes_twice(page_of):
     assert sorted(changed + uncertain) == [f"dusk/{i}.png" for i in range(6)]
     views = [words(title) for title in page.select_one(".frames").select("figcaption")]
     assert views == ["Frame", "Before", "After", "Uncertainty"]
-    assert "fieldfit check RUN MASKS" in words(page.section)
+    assert "fieldfit check RUN MASKS" in words(page.select_one("#next"))
 
 
 def test_undecodable_bytes_and_controls_in_file_names_are_replaced(page_of):

@@ -26,7 +26,9 @@ def evaluated(scores: dict[str, Any], model: str, against: str | None) -> None:
         rows.append(["H-score", percent(scores["h_score"])])
     print_table(rows)
     if against is not None:
-        _compared(scores["against"], model, against)
+        found = scores["against"]
+        score = f"an mIoU of {found['miou']:.1%}" if iou else f"{found['accuracy']:.1%}"
+        _compared(found, score, model, against)
     if "threshold" in scores:
         _thresholded(scores["threshold"], scores["n"] + scores.get("none", 0))
     for name, found in scores.get("recall", {}).items():
@@ -77,14 +79,13 @@ def _caught(name: str, found: dict[str, Any]) -> None:
     )
 
 
-def _compared(found: dict[str, Any], model: str, other: str) -> None:
+def _compared(found: dict[str, Any], score: str, model: str, other: str) -> None:
     verdicts = {
         "better": f"Better: {model} is more accurate than {other}",
         "worse": f"Worse: {model} is less accurate than {other}",
         "unclear": f"Unclear: these labels do not tell {model} from {other}",
     }
     low, high = map(points, found["interval"])
-    score = f"an mIoU of {found['miou']:.1%}" if "miou" in found else f"{found['accuracy']:.1%}"
     print(f"\n{verdicts[found['verdict']]}, which scores {score}.")
     print(f"Difference: {points(found['difference'])} points (95% interval {low} to {high}).")
 

@@ -93,8 +93,8 @@ def adapted(run: "Run", out: str, keywords: Mapping[str, Any]) -> None:
         print(f"Warning: {warning}", file=sys.stderr)
     for gain in run.next_steps[:1]:
         print(f"For a better model: {gain['text']}")
-    if run.estimate is not None and "miou" not in run.estimate and not run.next_steps:
-        print("More labels, more images or another student would gain under half a point.")
+    if run.estimate is not None and not run.next_steps:
+        print(_AFTER_AN_ESTIMATE[run.model.task](run.estimate))
     print(f"The run is in {out}; open report.html.")
     hint(step)
 
@@ -111,25 +111,22 @@ def _measured(found: dict[str, Any] | None) -> None:
         )
 
 
-def _estimated(estimate: dict[str, Any] | None, task: str) -> None:
-    def figure(found: dict[str, Any] | None, *keys: str) -> str:
-        if found is None:
-            return "-"
-        score, interval = (found[key] for key in keys or ("accuracy", "interval"))
-        return "{:.0%} ({:.0%} to {:.0%})".format(score, *interval)
+def _figure(found: Mapping[str, Any] | None, *keys: str) -> str:
+    if found is None:
+        return "-"
+    score, interval = (found[key] for key in keys or ("accuracy", "interval"))
+    return "{:.0%} ({:.0%} to {:.0%})".format(score, *interval)
 
+
+def _estimated(estimate: dict[str, Any] | None, task: str) -> None:
     if estimate is None:
         print(f"Accuracy on new images: unknown. {_NO_ESTIMATE[task]}")
         return
-    print(f"Estimated accuracy on new images, with its 95% interval: {figure(estimate)}")
-    print(f"The original model's: {figure(estimate['source'])}")
-    if "miou" in estimate:
-        after, before = (figure(x, "miou", "miou_interval") for x in (estimate, estimate["source"]))
-        print(f"That counts pixels. The estimated mIoU is {after}, and the original's {before}.")
-        print(f"These figures rest on {estimate['frames']} of your masks.")
+    print(f"Estimated accuracy on new images, with its 95% interval: {_figure(estimate)}")
+    print(f"The original model's: {_figure(estimate['source'])}")
     known = [(name, own) for name, own in estimate["by_class"].items() if own is not None]
     weakest = sorted(known, key=lambda item: item[1]["accuracy"])[:_SHOWN_CLASSES]
-    rows = [[name, figure(own["source"]), figure(own)] for name, own in weakest]
+    rows = [[name, _figure(own["source"]), _figure(own)] for name, own in weakest]
     if rows:
         print_table([["Recall, weakest first", "Before", "After"], *rows])
     if rest := [name for name, own in estimate["by_class"].items() if own is None]:
@@ -162,7 +159,20 @@ def _after_frames(run: "Run", out: str, keywords: Mapping[str, Any]) -> tuple[st
     return f"{run.predictions['changed'].mean():.1%} of the pixels", step
 
 
+def _nothing_would_gain(_: Mapping[str, Any]) -> str:
+    return "More labels, more images or another student would gain under half a point."
+
+
+def _of_pixels(estimate: Mapping[str, Any]) -> str:
+    after, before = (_figure(x, "miou", "miou_interval") for x in (estimate, estimate["source"]))
+    return (
+        f"Estimated mIoU: {after}. The original model's: {before}. The estimates count pixels, "
+        f"and rest on {estimate['frames']} of your masks."
+    )
+
+
 _AFTER_ADAPTING = {CLASSIFICATION: _after_images, SEGMENTATION: _after_frames}
+_AFTER_AN_ESTIMATE = {CLASSIFICATION: _nothing_would_gain, SEGMENTATION: _of_pixels}
 _NO_ESTIMATE = {
     CLASSIFICATION: "This run has no evidence for a figure.",
     SEGMENTATION: "Corrected drafts teach, but a figure takes three masks drawn without one.",
