@@ -82,26 +82,26 @@ def frames_estimate(
     pixels = source[:, 1].sum(1).clip(1)
     weights = (pixels.max(initial=1) / pixels)[:, None, None]  # a part stands for its whole frame
 
-    def figures(frames: np.ndarray, columns: slice, score: _Score, *names: str) -> dict[str, Any]:
-        rows = source[:, 1, columns].any(1)
-        margin = _margin(score, (frames * weights)[rows, :, columns])
-        centre = score(frames[whole, :, columns].sum(0))
-        interval = _around(centre, margin * (rows.sum() / (rows & whole).sum()) ** 0.5, 0)
-        return dict(zip(names, (float(centre), interval), strict=True))
-
-    def both(columns: slice, with_miou: bool = False) -> dict[str, Any] | None:
+    def both(columns: slice, scores: Sequence[tuple[_Score, str, str]]) -> dict[str, Any] | None:
+        """Each of the `scores` comes with its key, and that of its interval."""
         shown = source[:, 1, columns].any(1)
         if shown.sum() < _FEWEST_FRAMES or not (shown & whole).any():
             return None
-        after, before = (
-            figures(each, columns, accuracy, "accuracy", "interval")
-            | (figures(each, columns, miou, "miou", "miou_interval") if with_miou else {})
-            for each in (adapted, source)
-        )
-        return after | {"source": before}
+        widening = (shown.sum() / (shown & whole).sum()) ** 0.5
 
-    by_class = {name: both(slice(k, k + 1)) for k, name in enumerate(classes)}
-    return (overall := both(slice(None), True)) and overall | {
-        "frames": int(whole.sum()),
-        "by_class": by_class,
-    }
+        def figures(frames: np.ndarray) -> dict[str, Any]:
+            found: dict[str, Any] = {}
+            for score, name, interval in scores:
+                centre = score(frames[whole, :, columns].sum(0))
+                margin = _margin(score, frames[shown, :, columns] * weights[shown]) * widening
+                found |= {name: float(centre), interval: _around(centre, margin, 0)}
+            return found
+
+        return figures(adapted) | {"source": figures(source)}
+
+    right = (accuracy, "accuracy", "interval")
+    overall = both(slice(None), [right, (miou, "miou", "miou_interval")])
+    if overall is None:
+        return None
+    by_class = {name: both(slice(k, k + 1), [right]) for k, name in enumerate(classes)}
+    return overall | {"frames": int(whole.sum()), "by_class": by_class}

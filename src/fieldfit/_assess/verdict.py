@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fieldfit._assess.confidence import calibrated_readout
+from fieldfit._assess.confidence import calibrated_readout, top_class
 from fieldfit._core.contracts import Outputs
 from fieldfit._models.linear_head import head_logits
 from fieldfit._models.model import Model, Readout, readout_of
@@ -46,6 +46,9 @@ class Predicted(NamedTuple):
     def through_head_of(self, model: Model) -> "Predicted":
         """The outputs of a `model` that differs only in its linear head, without a pass."""
         return Predicted(model, Outputs(head_logits(model, self.features), self.features))
+
+    def mean_confidence(self, rows: Tensor) -> float:
+        return float(top_class(self.outputs.logits[rows], readout_of(self.model)).confidence.mean())
 
     def calibrated(self, accuracy: float | None, rows: Tensor | None = None) -> Readout:
         """The read-out whose mean confidence on `rows` is `accuracy`, or else the model's own."""

@@ -12,6 +12,7 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import betaincinv, ndtri
 
+from fieldfit._assess.intervals import verdict_of
 from fieldfit._check.sample import IMAGES, Design
 
 LEVEL = 0.95
@@ -30,7 +31,7 @@ class Change(NamedTuple):
 
     @property
     def verdict(self) -> str:
-        return "better" if self.low > 0 else "worse" if self.high < 0 else "unclear"
+        return verdict_of(self.low, self.high)
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,6 @@ from typing import Any
 from torch import Tensor
 
 from fieldfit._assess.abstention import blank_features, flattened, no_class_offset, with_energy
-from fieldfit._assess.confidence import top_class
 from fieldfit._assess.verdict import (
     BETTER,
     UNCLEAR,
@@ -67,9 +66,13 @@ class Result:
     blank: Sequence[int]
 
 
+def keeps_source(plan: Plan, found: Assessment) -> bool:
+    return plan.recipe.guarded and bool(found.refusal)
+
+
 def conclude(plan: Plan, attempt: Attempt, continuation: Continuation) -> Result:
     run, found, choices = attempt.run, attempt.found, dict(attempt.choices)
-    kept = plan.recipe.guarded and bool(found.refusal)
+    kept = keeps_source(plan, found)
     after, verdict, accuracy = run.after, found.verdict, found.accuracy
     calibrates = plan.settings.calibrate and not (kept and continuation.keeps_calibration)
     unknown = run.unknown if plan.is_auto and has_linear_head(after.model) else None
@@ -89,7 +92,7 @@ def conclude(plan: Plan, attempt: Attempt, continuation: Continuation) -> Result
         after = flattened(after, unknown.believed * unknown.set_aside, blanks)
     if not plan.is_auto and accuracy is not None and found.most_accuracy is not None:
         # Its confidence is a second estimate, and moves only as far as the teacher rules it out.
-        accuracy = min(max(_confidence(after, run.ordinary), accuracy), found.most_accuracy)
+        accuracy = min(max(after.mean_confidence(run.ordinary), accuracy), found.most_accuracy)
     if calibrates:
         after = _calibrated(
             after, _with_history(run, accuracy, verdict, continuation), run.ordinary
@@ -131,10 +134,6 @@ def conclude(plan: Plan, attempt: Attempt, continuation: Continuation) -> Result
     )
 
 
-def _confidence(side: Predicted, rows: Tensor) -> float:
-    return float(top_class(side.outputs.logits[rows], readout_of(side.model)).confidence.mean())
-
-
 def _with_history(
     run: Comparison, accuracy: float | None, verdict: Verdict, continuation: Continuation
 ) -> float | None:
@@ -144,7 +143,7 @@ def _with_history(
         or (continuation.follows_labels and verdict.verdict != BETTER)
     ):
         return accuracy
-    earlier = _confidence(run.before, run.ordinary)
+    earlier = run.before.mean_confidence(run.ordinary)
     return earlier if continuation.keeps_calibration or accuracy is None else min(accuracy, earlier)
 
 

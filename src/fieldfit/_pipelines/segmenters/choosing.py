@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any, NamedTuple, cast
 
 from fieldfit._assess.frames import frames_estimate, miou
-from fieldfit._assess.verdict import UNCLEAR, Assessment, Comparison, Predicted
+from fieldfit._assess.verdict import Assessment, Comparison, Predicted
 from fieldfit._core.contracts import KnownLabels
 from fieldfit._models.model import Model
-from fieldfit._pipelines.concluding import Attempt
+from fieldfit._pipelines.concluding import Attempt, keeps_source
 from fieldfit._pipelines.continuing import Continuation
 from fieldfit._pipelines.planning import Plan
 from fieldfit._pipelines.segmenters.candidates import REFRESHED, SOURCE, TRAINED, Trainer
@@ -55,7 +55,9 @@ def adapt_segmenter(
         return Comparison(before, Predicted(model, target.outputs(model)), plan.prior, prior_used)
 
     def weighed(model: Model) -> Model:
-        return moved_back(model, [(plan.model, continuation.share)])
+        if continuation.share >= 1:
+            return model
+        return moved_back(copy.deepcopy(model), [(plan.model, continuation.share)])
 
     if known is not None:
         choice = _with_masks(plan, trainer, known, weighed, compared)
@@ -65,17 +67,15 @@ def adapt_segmenter(
     else:
         candidates = {name: weighed(model) for name, model in trainer.candidates().items()}
         choice = _without_masks(target, candidates, compared)
-    choices = trainer.choices | {"candidate": SOURCE if _keeps(plan, choice.found) else choice.name}
+    choices = trainer.choices | {
+        "candidate": SOURCE if keeps_source(plan, choice.found) else choice.name
+    }
     choices |= {"held_out": choice.held_out} if choice.held_out else {}
     labelled = sorted({*([] if known is None else known.indices.tolist()), *plan.labelled_earlier})
     to_label = target.to_label(choice.run.after.model, labelled, trainer.labeller)
     return Attempt(
         choice.run, choice.found, trainer.history, choices, to_label, estimate=choice.estimate
     )
-
-
-def _keeps(plan: Plan, found: Assessment) -> bool:
-    return plan.recipe.guarded and bool(found.refusal)
 
 
 def _without_masks(
@@ -86,7 +86,7 @@ def _without_masks(
         instead = target.assess(other := compared(candidates[REFRESHED]))
         if not instead.refusal:
             reasons = [_ONLY_REFRESHED, *found.refusal]
-            verdict = replace(instead.verdict, verdict=UNCLEAR, reasons=reasons)
+            verdict = replace(instead.verdict, reasons=reasons)
             return _Choice(REFRESHED, other, replace(instead, verdict=verdict))
     return _Choice(TRAINED, run, found)
 
@@ -100,16 +100,16 @@ def _with_masks(
 ) -> _Choice:
     target, split = cast(FrameDomain, plan.target), split_masks(known)
     candidates = trainer.candidates(split.taught)
-    judged = [plan.model, *(weighed(copy.deepcopy(model)) for model in candidates.values())]
+    judged = [plan.model, *map(weighed, candidates.values())]
     totals = dict(zip([SOURCE, *candidates], target.on_masks(judged, split.held), strict=True))
     scores = {name: float(miou(each.sum(0))) for name, each in totals.items()}
     # Parts of the frames that it learnt from flatter a model that has seen no others.
     best = max(candidates, key=lambda name: scores[name] + LEAST_CHANGE * (name == TRAINED))
     run = compared(weighed(trainer.on_all_masks(best, candidates[best], known)))
-    found = assess_with_masks(run, totals[SOURCE], totals[best], split.whole, target.assess(run))
+    found = assess_with_masks(run, totals[SOURCE], totals[best], split.whole, target.assess)
     if unlike_the_frames(run, totals[SOURCE], totals[best]):
         return _Choice(best, run, found, scores)
-    returned, rows = totals[SOURCE if _keeps(plan, found) else best], split.complete
+    returned, rows = totals[SOURCE if keeps_source(plan, found) else best], split.complete
     estimate = frames_estimate(
         returned[rows], totals[SOURCE][rows], split.whole[rows], plan.model.classes
     )

@@ -6,13 +6,12 @@ from dataclasses import replace
 import numpy as np
 from torch import Tensor
 
-from fieldfit._assess.confidence import top_class
 from fieldfit._assess.frames import accuracy, ious, totals_of
 from fieldfit._assess.metrics import confusion
 from fieldfit._assess.shares import collapsed, share_warnings
 from fieldfit._assess.verdict import UNCLEAR, WORSE, Assessment, Comparison, Verdict
 from fieldfit._engine.batch_norm import batch_norms
-from fieldfit._models.model import Model, readout_of
+from fieldfit._models.model import Model
 
 OTHER_SCALE = 0.7
 _SMALL_SHIFT_AGREEMENT = 0.75
@@ -33,9 +32,7 @@ def assess_segmenter(run: Comparison, rescaled: Sequence[Tensor]) -> Assessment:
     verdict = _verdict(run, before, after)
     steady = [float(accuracy(each)) for each in totals]
     # Training makes a model surer and steadier whether it is right or not, so neither counts.
-    sure = float(
-        top_class(run.before.outputs.logits, readout_of(run.before.model)).confidence.mean()
-    )
+    sure = run.before.mean_confidence(run.ordinary)
     earlier, later = (min(sure, share) for share in steady)
     found = Assessment(verdict, later, earlier, most_accuracy=steady[1])
     # A model can be wrong at every scale, so a fall proves no harm, though it is a reason to stop.

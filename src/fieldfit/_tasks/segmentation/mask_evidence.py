@@ -1,5 +1,6 @@
 """Judging segmenters on parts of the user's masks that none of them was trained on."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -76,12 +77,16 @@ def _pixels(mask: np.ndarray) -> np.ndarray:
 
 
 def assess_with_masks(
-    run: Comparison, source: np.ndarray, adapted: np.ndarray, whole: np.ndarray, without: Assessment
+    run: Comparison,
+    source: np.ndarray,
+    adapted: np.ndarray,
+    whole: np.ndarray,
+    without: Callable[[Comparison], Assessment],
 ) -> Assessment:
-    """Each model has its totals on each mask. `without` is the label-free assessment."""
+    """Each model has its totals on each mask. `without` assesses a run that they cannot test."""
     tested = source.sum((1, 2)) > 0
     if not tested.any():
-        return replace(without, refusal=())
+        return replace(without(run), refusal=())
     source, adapted, whole = source[tested], adapted[tested], whole[tested]
     gains = miou(adapted) - miou(source)  # pixels of one frame are not independent
     overall = float(miou(adapted.sum(0)) - miou(source.sum(0)))
